@@ -1,0 +1,94 @@
+cmake_minimum_required(VERSION 3.26)
+project(hoikernels LANGUAGES CXX)
+
+option(HOIKERNELS_CUDA "Build the CUDA kernels if nvcc is found" ON)
+option(HOIKERNELS_CUDA_SHIM "For tests: build only the CUDA sources, to run on the host" OFF)
+
+set(OP_SOURCES
+    csrc/common/device.cpp csrc/common/runtime_ops.cpp csrc/common/tensor.cpp csrc/graph/shapes.cpp
+    csrc/aggregate/ops.cpp csrc/dtw/ops.cpp csrc/edge/box_ops.cpp csrc/edge/ops.cpp csrc/lie/ops.cpp)
+set(CPU_KERNELS csrc/aggregate/cpu.cpp csrc/dtw/cpu.cpp csrc/edge/cpu.cpp csrc/lie/cpu.cpp)
+set(CUDA_KERNELS
+    csrc/aggregate/cuda.cu csrc/dtw/cuda.cu csrc/dtw/few_channels.cu csrc/dtw/many_channels.cu
+    csrc/edge/cuda.cu csrc/lie/cuda.cu)
+set(CUDA_SUPPORT csrc/common/half_product.cpp)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# torch is loaded first, so its libraries need no search path.
+set(CMAKE_SKIP_RPATH ON)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+function(find_python_package name result)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('${name}').submodule_search_locations[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} "${folder}" PARENT_SCOPE)
+endfunction()
+find_python_package(torch TORCH_FOLDER)
+
+include_directories(csrc)
+include_directories(SYSTEM "${TORCH_FOLDER}/include")
+add_compile_definitions(TORCH_TARGET_VERSION=0x020a000000000000)  # the stable ABI of torch 2.10
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;-fno-math-errno>")
+
+add_library(hoikernels_ops MODULE ${OP_SOURCES})
+target_link_libraries(hoikernels_ops PRIVATE "${TORCH_FOLDER}/lib/libtorch_cpu.so" ${CMAKE_DL_LIBS})
+
+if(HOIKERNELS_CUDA_SHIM)
+  include(python_tests/cuda_shim/shim.cmake)
+  return()
+endif()
+
+target_sources(hoikernels_ops PRIVATE csrc/common/interrupt.cpp csrc/simd/isa.cpp)
+target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+
+# The baseline is linked first, so its copy of any inline function that targets share is kept.
+function(add_cpu_target name pack_bytes)
+  add_library(${name} OBJECT ${CPU_KERNELS})
+  target_compile_definitions(${name} PRIVATE HK_TARGET=${name} HK_PACK_BYTES=${pack_bytes})
+  target_compile_options(${name} PRIVATE -ffp-contract=fast ${ARGN})
+  target_link_libraries(hoikernels_ops PRIVATE ${name})
+endfunction()
+add_cpu_target(baseline 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(AVX2_FLAGS -mavx2 -mfma -mf16c)
+  add_cpu_target(avx2 32 ${AVX2_FLAGS})
+  add_cpu_target(avx512 64 ${AVX2_FLAGS} -mavx512f -mavx512vl -mavx512dq -mavx512bw
+                 -mprefer-vector-width=512)
+endif()
+
+if(HOIKERNELS_CUDA)
+  find_program(NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin NO_CACHE)
+endif()
+if(NVCC)
+  include(cmake/cuda_architectures.cmake)
+  set(CMAKE_CUDA_COMPILER "${NVCC}" CACHE FILEPATH "")
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  choose_cuda_architectures(ARCHITECTURES "7.5;8.0;9.0+PTX")
+  add_library(cuda OBJECT ${CUDA_KERNELS})
+  set_target_properties(cuda PROPERTIES CUDA_ARCHITECTURES "${ARCHITECTURES}")
+  target_compile_definitions(cuda PRIVATE HK_TARGET=cuda)
+  target_compile_options(cuda PRIVATE --expt-relaxed-constexpr)
+  target_sources(hoikernels_ops PRIVATE ${CUDA_SUPPORT} csrc/common/cuda_status.cpp)
+  target_link_libraries(hoikernels_ops PRIVATE cuda CUDA::cudart_static)
+else()
+  message(WARNING "Building hoikernels for the CPU only: nvcc was not found, or HOIKERNELS_CUDA=0.")
+  target_sources(hoikernels_ops PRIVATE csrc/common/cuda_absent.cpp)
+endif()
+
+find_python_package(pybind11 PYBIND11_FOLDER)
+find_package(pybind11 CONFIG REQUIRED PATHS "${PYBIND11_FOLDER}" NO_DEFAULT_PATH)
+pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp csrc/python/number_table.cpp)
+string(REGEX REPLACE "([0-9]+[a-z]?)-real" "sm_\\1" ARCHITECTURE_NAMES "${ARCHITECTURES}")
+string(REGEX REPLACE "([0-9]+[a-z]?)-virtual" "compute_\\1" ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
+string(REPLACE ";" " " ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
+target_compile_definitions(_native PRIVATE
+  HK_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  HK_CUDA_VERSION="${CUDAToolkit_VERSION}"
+  HK_CUDA_ARCHITECTURES="${ARCHITECTURE_NAMES}")

@@ -1,0 +1,27 @@
+# Sets `result` to CMake's spelling of the architectures to build: those in TORCH_CUDA_ARCH_LIST,
+# else those of the local GPUs, else `fallback`. The newest always comes as PTX too.
+function(choose_cuda_architectures result fallback)
+  set(wanted "$ENV{TORCH_CUDA_ARCH_LIST}")
+  if(NOT wanted)
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE wanted RESULT_VARIABLE failed ERROR_QUIET)
+    if(failed OR NOT wanted)
+      set(wanted "${fallback}")
+    endif()
+  endif()
+
+  string(REGEX MATCHALL "[^; ,\n]+" wanted "${wanted}")
+  list(SORT wanted COMPARE NATURAL)
+  list(GET wanted -1 newest)
+  foreach(entry IN LISTS wanted)
+    if(NOT entry MATCHES "^([0-9]+)\\.([0-9][a-z]?)(\\+PTX)?$")
+      message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST: expected entries like 8.0 or 9.0+PTX, got ${entry}")
+    endif()
+    list(APPEND architectures "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real")
+    if(CMAKE_MATCH_3 OR entry STREQUAL newest)
+      list(APPEND architectures "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-virtual")
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES architectures)
+  set(${result} "${architectures}" PARENT_SCOPE)
+endfunction()

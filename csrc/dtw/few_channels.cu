@@ -1,0 +1,168 @@
+// DTW with the frames of x in registers and costs computed on the way (see wavefront.cuh). The
+// groups of a warp take consecutive x series and share one y, so its loads hit the same lines.
+// Warps stay resident and draw tasks from a counter. Bound by instruction issue: a cell with one
+// channel is a subtraction, a multiply-add and a three-way minimum.
+#include "common/launch.cuh"
+#include "dtw/wavefront.cuh"
+
+namespace hk::cuda {
+namespace {
+
+constexpr int kThreads = 128, kWarps = kThreads / kWarp;
+
+// For Least to Most channels; those missing are zero.
+template <class S, int Least, int Most, int Rows>
+struct DifferenceCosts {
+  static constexpr int kRows = Rows, kChannels = Most;
+  struct Column {
+    S values[Most];
+  };
+  const S *x, *y;
+  int channels;
+  int loaded_row = -1;
+  Column rows[Rows] = {};
+
+  __device__ Column frame(const S* series, int index) const {
+    const S* values = series + int64_t{index} * (Least == Most ? Most : channels);
+    Column column;
+    HK_UNROLL
+    for (int d = 0; d < Most; ++d)
+      column.values[d] = d < Least || d < channels ? __ldg(values + d) : 0;
+    return column;
+  }
+  __device__ void load_rows(int row, int length) {
+    if (row == loaded_row) return;  // a single strip keeps its rows from one y to the next
+    loaded_row = row;
+    HK_UNROLL
+    for (int r = 0; r < Rows; ++r) rows[r] = frame(x, lesser(row + r, length - 1));
+  }
+  __device__ Column load(int column) const { return frame(y, column); }
+  __device__ Column unreachable() const { return {{infinity<S>()}}; }
+  __device__ S cost(const Column& column, int r) const {
+    S sum = 0;
+    HK_UNROLL
+    for (int d = 0; d < Most; ++d) {
+      const S difference = rows[r].values[d] - column.values[d];
+      sum = d == 0 ? difference * difference : sum + difference * difference;
+    }
+    return sum;
+  }
+};
+
+struct Plan {
+  LaneGroups groups;
+  int64_t warps;
+  int64_t seam_values;  // a warp's; 0 if one strip is enough
+  int64_t y_run;        // y series in a task
+  double cost = INFINITY;
+};
+
+template <class S, class Costs, bool Banded>
+__global__ void __launch_bounds__(kThreads)
+    align_pairs(CudaJob<S> job, Plan plan, S* seams, unsigned long long* next_task) {
+  const DtwMatrix& args = job.args;
+  const int64_t warp = global_thread() / kWarp, runs = ceil_div(args.y.count, plan.y_run);
+  const int per_warp = plan.groups.per_warp(), group = plan.groups.group();
+  S* seam = seams + warp * plan.seam_values + per_warp + group;
+  while (warp < plan.warps) {
+    const int64_t task = from_first_lane(lane_index() == 0 ? atomicAdd(next_task, 1ULL) : 0);
+    const int64_t tile = quotient(task, runs), first_x = tile * per_warp, x = first_x + group;
+    if (first_x >= args.x.count) return;
+    const int rows = group < per_warp && x < args.x.count ? job.x[x].length : 0;
+    const int warp_rows = group_max(rows);
+    Costs costs{static_cast<const S*>(args.x.values) + x * args.x.time * args.channels, nullptr,
+                args.channels};
+
+    const int64_t first_y = (task - tile * runs) * plan.y_run;
+    const int64_t end_y = lesser(first_y + plan.y_run, args.y.count);
+    for (int64_t y = args.symmetric ? greater(first_y, first_x) : first_y; y < end_y; ++y) {
+      costs.y = static_cast<const S*>(args.y.values) + y * args.y.time * args.channels;
+      const int columns = job.y[y].length;
+      const Band band = Band::of(Banded ? args.radius : DtwMatrix::kNoBand, rows, columns);
+      sweep_rows<Banded>(costs, Alignment<S>{rows, columns, band, seam, per_warp}, plan.groups, 0,
+                         warp_rows, [&](S total) {
+                           if (!args.symmetric || x <= y)
+                             write_result(args, x, y, job.x[x], job.y[y], total);
+                         });
+    }
+  }
+}
+
+// Tries every group size against a count of issued instructions. Large groups waste steps filling
+// the wavefront and cells outside a band; small ones need more strips and more pairs.
+template <class S, class Costs>
+Plan best_plan(const DtwMatrix& args, int64_t resident_warps) {
+  constexpr double kStepInstructions = Costs::kRows * (4 * Costs::kChannels + 2) + 24;
+  constexpr double kSeamPenalty = 1.08;
+  constexpr double kSaturatingShare = 0.4;  // with fewer warps than this, latency sets the pace
+  const Band band = Band::of(args.radius, args.x.time, args.y.time);
+  Plan best;
+  for (int size = 1; size <= kWarp; ++size) {
+    Plan plan{{size}};
+    const int64_t height = size * Costs::kRows, strips = ceil_div(args.x.time, height);
+    const int64_t columns = lesser<int64_t>(args.y.time, height + band.high - band.low);
+    const int64_t pairs = ceil_div(args.x.count, plan.groups.per_warp()) * args.y.count;
+    plan.seam_values = strips > 1 ? int64_t{args.y.time + 1} * plan.groups.per_warp() : 0;
+    const int64_t fit = args.memory_limit / (plan.seam_values * sizeof(S) + 1);
+    plan.warps = clamp<int64_t>(lesser(fit, pairs), 1, resident_warps);
+    plan.y_run = clamp<int64_t>(pairs / (32 * plan.warps), 1, 16);
+    const double steps = strips * (ceil_div(columns, 2) + size) * (strips > 1 ? kSeamPenalty : 1);
+    plan.cost = steps * kStepInstructions * pairs / plan.warps *
+                greater<double>(plan.warps, kSaturatingShare * resident_warps);
+    if (plan.cost < best.cost) best = plan;
+  }
+  return best;
+}
+
+// Runs the best of the kernels with these numbers of rows a lane.
+template <class S, int Least, int Most, int... Rows>
+void run_best(const Device& device, const CudaJob<S>& job) {
+  Plan plan;
+  void (*kernel)(CudaJob<S>, Plan, S*, unsigned long long*) = nullptr;
+  const auto consider = [&](auto costs) {
+    using Costs = decltype(costs);
+    const auto candidate =
+        job.args.banded() ? align_pairs<S, Costs, true> : align_pairs<S, Costs, false>;
+    const Plan option =
+        best_plan<S, Costs>(job.args, resident_blocks(device, candidate, kThreads) * kWarps);
+    if (option.cost < plan.cost) plan = option, kernel = candidate;
+  };
+  (consider(DifferenceCosts<S, Least, Most, Rows>{}), ...);
+
+  const Allocation seams(device, plan.warps * plan.seam_values * sizeof(S));
+  const Allocation counter(device, sizeof(unsigned long long));
+  check_cuda(cudaMemsetAsync(counter.as<void>(), 0, sizeof(unsigned long long),
+                             static_cast<cudaStream_t>(device.stream)));
+  launch(device, kernel, grid_covering(plan.warps * kWarp, kThreads), job, plan, seams.as<S>(),
+         counter.as<unsigned long long>());
+}
+
+}  // namespace
+
+bool has_few_channels(const DtwMatrix& args) {
+  return args.channels <= (args.dtype == DType::float64 ? 8 : 16);
+}
+
+template <class S>
+void run_few_channels(const Device& device, const CudaJob<S>& job) {
+  const int channels = job.args.channels;
+  if constexpr (kIsFloat<S>) {
+    if (channels == 1) return run_best<S, 1, 1, 32, 26, 12>(device, job);
+    if (channels == 2) return run_best<S, 2, 2, 16>(device, job);
+    if (channels == 3) return run_best<S, 3, 3, 16>(device, job);
+    if (channels == 4) return run_best<S, 4, 4, 12>(device, job);
+    if (channels <= 6) return run_best<S, 5, 6, 8>(device, job);
+    if (channels <= 8) return run_best<S, 7, 8, 8>(device, job);
+    if (channels <= 12) return run_best<S, 9, 12, 4>(device, job);
+    run_best<S, 13, 16, 4>(device, job);
+  } else {
+    if (channels == 1) return run_best<S, 1, 1, 16>(device, job);
+    if (channels <= 4) return run_best<S, 2, 4, 4>(device, job);
+    run_best<S, 5, 8, 4>(device, job);
+  }
+}
+
+template void run_few_channels(const Device&, const CudaJob<float>&);
+template void run_few_channels(const Device&, const CudaJob<double>&);
+
+}  // namespace hk::cuda

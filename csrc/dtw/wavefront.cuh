@@ -1,0 +1,132 @@
+// The recurrence on CUDA. A group of lanes owns a pair. Each lane keeps Costs::kRows rows in
+// registers and does two columns a step, one step behind the lane above, which hands its last row
+// down by shuffle. Taller matrices go in strips, joined by one row in global memory.
+//
+// Costs gives: load_rows(first row), load(column), unreachable() (a column of infinite costs), and
+// cost(loaded column, row of this lane).
+#pragma once
+
+#include "common/warp.cuh"
+#include "dtw/math.h"
+
+namespace hk::cuda {
+
+template <class S>
+struct CudaJob {
+  DtwMatrix args;
+  const Summary<S>*x, *y;
+};
+
+struct LaneGroups {
+  int size;  // any number up to a warp; lanes left over idle
+
+  HK_FN int per_warp() const { return kWarp / size; }
+  __device__ int group() const { return lane_index() / size; }
+  __device__ int rank() const { return lane_index() % size; }
+};
+
+template <class S>
+struct Alignment {
+  int rows, columns;  // no rows for an idle group
+  Band band;
+  S* seam;  // the row between strips: column j is seam[j * seam_stride], from j = -1
+  int seam_stride;
+};
+
+// Leaves the last column of this lane's rows in `cells`.
+template <bool Banded, class S, class Costs>
+__device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<S>& pair,
+                                            LaneGroups groups, int strip_row,
+                                            S (&cells)[Costs::kRows]) {
+  constexpr int kRows = Costs::kRows;
+  const S inf = infinity<S>();
+  const int rank = groups.rank(), next_strip_row = strip_row + groups.size * kRows;
+  const int row = strip_row + rank * kRows;
+  const int begin = Banded ? greater(0, strip_row + pair.band.low) : 0;
+  const int end = Banded ? lesser(pair.columns, next_strip_row + pair.band.high) : pair.columns;
+  const int steps = row < pair.rows ? (end - begin + 1) / 2 : 0;
+  const int warp_steps = group_max(steps ? steps + rank : 0);
+
+  // An odd number of columns starts one early, on a column that no path can use.
+  int column = end - 2 * steps;
+  const bool leads = rank == 0, writes_seam = rank == groups.size - 1 && next_strip_row < pair.rows;
+  const int seam_end = leads && strip_row > 0 && steps > 0 ? lesser(end, strip_row + pair.band.high) : 0;
+  const auto above = [&](int j) {
+    if (strip_row == 0) return leads && j == -1 ? S{0} : inf;
+    const bool written = j >= greater(0, strip_row - 1 + pair.band.low) && j < seam_end;
+    return written ? pair.seam[int64_t{j} * pair.seam_stride] : inf;
+  };
+  S corner = above(column - 1), next_up[2] = {above(column), above(column + 1)};
+  S* seam = pair.seam + int64_t{column} * pair.seam_stride;
+  typename Costs::Column next[2] = {costs.unreachable(), costs.unreachable()};
+  if (steps > 0) {
+    if (column >= 0) next[0] = costs.load(column);
+    next[1] = costs.load(column + 1);
+  }
+  HK_UNROLL
+  for (int r = 0; r < kRows; ++r) cells[r] = inf;
+
+  S last_row[2] = {inf, inf};
+  for (int step = -rank; step < warp_steps - rank; ++step) {
+    S up[2] = {from_previous_lane(last_row[0]), from_previous_lane(last_row[1])};
+    if (static_cast<unsigned>(step) >= static_cast<unsigned>(steps)) continue;
+    if (leads) up[0] = next_up[0], up[1] = next_up[1];
+
+    // The next step's loads go out now, and arrive while this one computes.
+    const typename Costs::Column now[2] = {next[0], next[1]};
+    const int offset = column - row;
+    column += 2;
+    if (column < end) next[0] = costs.load(column), next[1] = costs.load(column + 1);
+    next_up[0] = column < seam_end ? seam[2 * pair.seam_stride] : inf;
+    next_up[1] = column + 1 < seam_end ? seam[3 * pair.seam_stride] : inf;
+
+    S diagonal = corner;
+    corner = up[1];
+    HK_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      S first = costs.cost(now[0], r) + least(cells[r], diagonal, up[0]);
+      if (Banded && !pair.band.allows(offset - r)) first = inf;
+      S second = costs.cost(now[1], r) + least(up[0], up[1], first);
+      if (Banded && !pair.band.allows(offset - r + 1)) second = inf;
+      diagonal = cells[r];
+      up[0] = first;
+      up[1] = cells[r] = second;
+    }
+    last_row[0] = up[0], last_row[1] = up[1];
+    if (writes_seam) seam[0] = up[0], seam[pair.seam_stride] = up[1];
+    seam += 2 * pair.seam_stride;
+  }
+}
+
+// Sweeps rows [begin, end) of the warp's pairs. The lane that holds a pair's last cell calls
+// finish(total). `end` is the same in every lane.
+template <bool Banded, class S, class Costs, class Finish>
+__device__ __forceinline__ void sweep_rows(Costs& costs, const Alignment<S>& pair,
+                                           LaneGroups groups, int begin, int end,
+                                           const Finish& finish) {
+  constexpr int kRows = Costs::kRows;
+  for (int strip_row = begin; strip_row < end; strip_row += groups.size * kRows) {
+    const int row = strip_row + groups.rank() * kRows;
+    if (row < pair.rows) costs.load_rows(row, pair.rows);
+    S cells[kRows];
+    sweep_strip<Banded>(costs, pair, groups, strip_row, cells);
+    sync_warp();
+    if (row < pair.rows && pair.rows <= row + kRows) {
+      S total = cells[0];
+      HK_UNROLL
+      for (int r = 1; r < kRows; ++r) total = row + r < pair.rows ? cells[r] : total;
+      finish(total);
+    }
+  }
+}
+
+// Whether the kernel for few channels covers this job, and that kernel.
+bool has_few_channels(const DtwMatrix& args);
+template <class S>
+void run_few_channels(const Device& device, const CudaJob<S>& job);
+
+// `centre` is null in float64, which has no tensor-core path.
+template <class S>
+void run_many_channels(const Device& device, const CudaJob<S>& job, const S* centre);
+
+}  // namespace hk::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "common/device.h"
+#include "graph/edges.h"
+
+namespace hk {
+
+struct EdgeOperands {
+  Edges edges;
+  DType dtype;
+  const void *receivers, *senders;
+  const void* features;  // per edge; may be null
+  int64_t receiver_width, sender_width, feature_width;
+};
+
+struct EdgeConcat : EdgeOperands {
+  void* output;
+};
+
+struct EdgeSum : EdgeOperands {
+  bool relu;
+  void* output;
+};
+
+// Sums the gradient of a ReLU edge sum at one side's nodes. `features_grad` may be null.
+struct ReluEdgeSumGrad : EdgeOperands {
+  Side side;
+  const void* grad;
+  void *nodes_grad, *features_grad;
+};
+
+// Sums columns [first, first + width) of per-edge rows at one side's nodes.
+struct SumEdgeRows {
+  Edges edges;
+  DType dtype;
+  Side side;
+  const void* rows;
+  int64_t stride, first, width;
+  void* output;
+};
+
+struct BoxPairs {
+  static constexpr int kFeatures = 36;
+  static constexpr int kGradients = 8;  // the receiver's box, then the sender's
+
+  Edges edges;
+  DType dtype;
+  const void* boxes;
+  const void* sizes;  // (height, width) in the compute type: per graph if dense, else per node
+  bool one_size;      // or one for all
+  double limit;       // features saturate here, to stay finite in `dtype`
+  const void* grad;   // null in the forward pass
+  void* output;       // the features, or each edge's gradients in the compute type
+};
+
+HK_KERNEL(EdgeConcat)
+HK_KERNEL(EdgeSum)
+HK_KERNEL(ReluEdgeSumGrad)
+HK_KERNEL(SumEdgeRows)
+HK_KERNEL(BoxPairs)
+
+}  // namespace hk

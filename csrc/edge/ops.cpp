@@ -1,0 +1,154 @@
+#include "edge/args.h"
+#include "graph/shapes.h"
+
+namespace hk {
+namespace {
+
+using OptionalString = std::optional<std::string>;
+
+bool is_relu(const OptionalString& activation) {
+  HK_CHECK(!activation || *activation == "relu", "activation: expected None or 'relu', got '",
+           *activation, "'");
+  return activation.has_value();
+}
+
+// The checked and contiguous arguments of edge_concat and edge_sum.
+struct Operands {
+  const GraphShapes shapes;
+  const DeviceScope device;
+  const Tensor receivers, senders;
+  OptionalTensor features;
+  EdgeOperands args;
+
+  Operands(const Tensor& raw_receivers, const Tensor& raw_senders,
+           const OptionalTensor& raw_features, HK_GRAPH_PARAMETERS)
+      : shapes(GraphShapes::of_nodes(HK_GRAPH, raw_receivers, "receivers", raw_senders)),
+        device(raw_receivers),
+        receivers(contiguous(device, raw_receivers)),
+        senders(alike(raw_senders, "senders")),
+        args{shapes.edges,
+             floating_dtype(receivers, "receivers"),
+             receivers.data_ptr(),
+             senders.data_ptr(),
+             nullptr,
+             channels_of(receivers, "receivers", shapes.receiver),
+             channels_of(senders, "senders", shapes.sender),
+             0} {
+    if (!raw_features) return;
+    args.feature_width = channels_of(*raw_features, "edges", shapes.edge);
+    features = alike(*raw_features, "edges");
+    args.features = features->data_ptr();
+  }
+
+  Tensor alike(const Tensor& tensor, const char* name) const {
+    check_alike(tensor, name, receivers, "receivers");
+    return contiguous(device, tensor);
+  }
+
+  void check_equal_widths() const {
+    check_shape(senders, "senders", joined(shapes.sender, {args.receiver_width}));
+    if (features) check_shape(*features, "edges", joined(shapes.edge, {args.receiver_width}));
+  }
+
+  Tensor new_rows(const Shape& leading, int64_t width) const {
+    return empty(device, joined(leading, {width}), receivers.scalar_type());
+  }
+
+  Tensor new_node_rows(Side side) const {
+    return side == Side::receiver ? new_rows(shapes.receiver, args.receiver_width)
+                                  : new_rows(shapes.sender, args.sender_width);
+  }
+
+  Tensor sum_rows(const Tensor& rows, Side side, int64_t first) const {
+    Tensor output = new_node_rows(side);
+    dispatch(device, SumEdgeRows{args.edges, args.dtype, side, rows.data_ptr(), rows.sizes().back(),
+                                 first, output.sizes().back(), output.data_ptr()});
+    return output;
+  }
+
+  Tensor sum_gated(const Tensor& grad, Side side, void* features_grad) const {
+    Tensor output = new_node_rows(side);
+    dispatch(device,
+             ReluEdgeSumGrad{args, side, grad.data_ptr(), output.data_ptr(), features_grad});
+    return output;
+  }
+};
+
+Tensor edge_concat(const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
+                   HK_GRAPH_PARAMETERS) {
+  const Operands in(receivers, senders, edges, HK_GRAPH);
+  Tensor output = in.new_rows(
+      in.shapes.edge, in.args.receiver_width + in.args.sender_width + in.args.feature_width);
+  dispatch(in.device, EdgeConcat{in.args, output.data_ptr()});
+  return output;
+}
+
+// The gradient of `edges` is a slice of `grad`, which the caller takes as a view.
+std::tuple<Tensor, Tensor> edge_concat_backward(const Tensor& raw_grad, const Tensor& receivers,
+                                                const Tensor& senders, HK_GRAPH_PARAMETERS) {
+  const Operands in(receivers, senders, std::nullopt, HK_GRAPH);
+  const int64_t nodes_width = in.args.receiver_width + in.args.sender_width;
+  HK_CHECK(channels_of(raw_grad, "grad", in.shapes.edge) >= nodes_width, "grad: expected at least ",
+           nodes_width, " channels, got ", describe(raw_grad));
+  const Tensor grad = in.alike(raw_grad, "grad");
+  return {in.sum_rows(grad, Side::receiver, 0),
+          in.sum_rows(grad, Side::sender, in.args.receiver_width)};
+}
+
+Tensor edge_sum(const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
+                HK_GRAPH_PARAMETERS, const OptionalString& activation) {
+  const Operands in(receivers, senders, edges, HK_GRAPH);
+  in.check_equal_widths();
+  const bool relu = is_relu(activation);
+  Tensor output = in.new_rows(in.shapes.edge, in.args.receiver_width);
+  dispatch(in.device, EdgeSum{in.args, relu, output.data_ptr()});
+  return output;
+}
+
+// The third result has elements only with both an activation and `edges`. Without an activation,
+// the gradient of `edges` is `grad` itself.
+std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(const Tensor& raw_grad,
+                                                     const Tensor& receivers, const Tensor& senders,
+                                                     const OptionalTensor& edges,
+                                                     HK_GRAPH_PARAMETERS,
+                                                     const OptionalString& activation) {
+  const Operands in(receivers, senders, edges, HK_GRAPH);
+  in.check_equal_widths();
+  check_shape(raw_grad, "grad", joined(in.shapes.edge, {in.args.receiver_width}));
+  const Tensor grad = in.alike(raw_grad, "grad");
+  const bool relu = is_relu(activation);
+  if (relu && edges) {
+    Tensor gated = in.new_rows(in.shapes.edge, in.args.receiver_width);
+    Tensor at_receivers = in.sum_gated(grad, Side::receiver, gated.data_ptr());
+    return {at_receivers, in.sum_rows(gated, Side::sender, 0), gated};
+  }
+  const auto sum = [&](Side side) {
+    return relu ? in.sum_gated(grad, side, nullptr) : in.sum_rows(grad, side, 0);
+  };
+  return {sum(Side::receiver), sum(Side::sender), in.new_rows({}, 0)};
+}
+
+void implement(Library& m) {
+  m.impl("edge_concat", TORCH_BOX(&edge_concat));
+  m.impl("edge_concat_backward", TORCH_BOX(&edge_concat_backward));
+  m.impl("edge_sum", TORCH_BOX(&edge_sum));
+  m.impl("edge_sum_backward", TORCH_BOX(&edge_sum_backward));
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
+  m.def("edge_concat(Tensor receivers, Tensor senders, Tensor? edges, " HK_GRAPH_SCHEMA
+        ") -> Tensor");
+  m.def("edge_concat_backward(Tensor grad, Tensor receivers, Tensor senders, " HK_GRAPH_SCHEMA
+        ") -> (Tensor, Tensor)");
+  m.def("edge_sum(Tensor receivers, Tensor senders, Tensor? edges, " HK_GRAPH_SCHEMA
+        ", str? activation) -> Tensor");
+  m.def(
+      "edge_sum_backward(Tensor grad, Tensor receivers, Tensor senders, Tensor? "
+      "edges, " HK_GRAPH_SCHEMA ", str? activation) -> (Tensor, Tensor, Tensor)");
+}
+
+HK_IMPLEMENT(implement)
+
+}  // namespace hk

@@ -1,0 +1,140 @@
+// The CPU loops over graphs (see terms.h): lanes across channels, threads across nodes or edges.
+#pragma once
+
+#include "common/device.h"
+#include "graph/terms.h"
+#include "simd/pack.h"
+
+namespace hk::HK_TARGET {
+
+constexpr int64_t kValuesPerThread = 1 << 15;
+
+// Calls body(begin, end) on ranges of nodes with about equal numbers of edges.
+template <class Body>
+void parallel_for_nodes(const Edges& edges, Side side, int64_t width, const Body& body) {
+  const auto node_at = [&](int64_t work) {
+    int64_t low = 0, high = edges.nodes(side);
+    while (low < high) {
+      const int64_t middle = (low + high) / 2;
+      edges.edges_before(side, middle) + middle < work ? low = middle + 1 : high = middle;
+    }
+    return low;
+  };
+  parallel_for(edges.count + edges.nodes(side), ceil_div(kValuesPerThread, width + 1),
+               [&](int64_t begin, int64_t end) { body(node_at(begin), node_at(end)); });
+}
+
+// Sums for Nodes consecutive nodes and Packs packs of channels, held in registers.
+template <int Nodes, int Packs, class V, class Term, class T>
+HK_FN void sum_block(const Edges& edges, Side side, const Star& star, const Term& term, int part,
+                     int64_t channel, T* out) {
+  V sums[Nodes][Packs] = {};
+  for (int64_t k = 0; k < star.degree; ++k) {
+    const Edge edge = Nodes > 1 ? star.dense_edge(k) : star[k];
+    HK_UNROLL
+    for (int node = 0; node < Nodes; ++node) {
+      const auto row = term.row(edges.shifted(side, edge, node), part);
+      HK_UNROLL
+      for (int p = 0; p < Packs; ++p)
+        sums[node][p] += row.template value<V>(channel + p * kLanes<V>);
+    }
+  }
+  HK_UNROLL
+  for (int node = 0; node < Nodes; ++node) {
+    T* target = out + ((star.node + node) * term.parts + part) * term.width + channel;
+    HK_UNROLL
+    for (int p = 0; p < Packs; ++p) store(target + p * kLanes<V>, sums[node][p]);
+  }
+}
+
+// Covers the channels from `channel` on with ever smaller blocks; the last may overlap.
+template <int Nodes, int Packs, class V, class Term, class T>
+void sum_channels(const Edges& edges, Side side, const Star& star, const Term term, int part,
+                  int64_t channel, T* out) {
+  constexpr int kStep = Packs * kLanes<V>;
+  for (; Packs == 1 ? channel < term.width : channel + kStep <= term.width; channel += kStep) {
+    sum_block<Nodes, Packs, V>(edges, side, star, term, part, lesser(channel, term.width - kStep),
+                               out);
+  }
+  if constexpr (Packs > 1) {
+    if (channel < term.width)
+      sum_channels<Nodes, Packs / 2, V>(edges, side, star, term, part, channel, out);
+  }
+}
+
+template <int Nodes, class Term, class T>
+void sum_star(const Edges& edges, Side side, const Star& star, const Term& term, T* out) {
+  using V = Pack<Compute<T>>;
+  constexpr int kPacks = Nodes == 1 ? 8 : kRegisters / 8;
+  for (int part = 0; part < term.parts; ++part) {
+    if (term.width >= kLanes<V>) {
+      sum_channels<Nodes, kPacks, V>(edges, side, star, term, part, 0, out);
+    } else {
+      sum_channels<Nodes, 2, Compute<T>>(edges, side, star, term, part, 0, out);
+    }
+  }
+}
+
+template <class Term, class T>
+void sum_at_nodes(const Device&, const Edges& edges, Side side, const Term& term, T* out) {
+  constexpr int kTile = Term::kSameRowForAllNodes ? 5 : 1;
+  parallel_for_nodes(edges, side, term.parts * term.width, [&](int64_t node, int64_t end) {
+    const int64_t per_graph = edges.nodes_per_graph(side);
+    while (node < end) {
+      const Star star = edges.star(side, node);
+      if (kTile > 1 && !edges.packed && node + kTile <= end &&
+          node % per_graph + kTile <= per_graph) {
+        sum_star<kTile>(edges, side, star, term, out);
+        node += kTile;
+      } else {
+        sum_star<1>(edges, side, star, term, out);
+        ++node;
+      }
+    }
+  });
+}
+
+// Visits edges begin to end in order, dividing once per receiver rather than once per edge.
+template <class Body>
+HK_FN void walk_edges(const Edges& edges, int64_t begin, int64_t end, const Body& body) {
+  for (int64_t id = begin; id < end;) {
+    Edge edge = edges[id];
+    id = edges.packed ? id + 1 : lesser(end, (edge.own + 1) * edges.columns);
+    for (; edge.id < id; ++edge.id, ++edge.other) body(edge);
+  }
+}
+
+template <class S, class Row>
+HK_FN S emit_row(const Row& row, int64_t width) {
+  using V = Pack<S>;
+  constexpr int kChains = 4;
+  V sums[kChains] = {};
+  int64_t c = 0;
+  while (c + kChains * kLanes<V> <= width) {
+    HK_UNROLL
+    for (int chain = 0; chain < kChains; ++chain, c += kLanes<V>) {
+      sums[chain] += row.emit(c, row.template fetch<V>(c));
+    }
+  }
+  for (; c + kLanes<V> <= width; c += kLanes<V>) sums[0] += row.emit(c, row.template fetch<V>(c));
+  S total = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (; c < width; ++c) total += row.emit(c, row.template fetch<S>(c));
+  return total;
+}
+
+template <class T, class Term>
+void for_each_edge(const Device&, const Edges& edges, const Term& shared_term) {
+  const int64_t grain = ceil_div(kValuesPerThread, shared_term.parts * shared_term.widest() + 1);
+  parallel_for(edges.count, grain, [&](int64_t begin, int64_t end) {
+    const Term term = shared_term;  // a local copy cannot alias the stores
+    walk_edges(edges, begin, end, [&](const Edge& edge) {
+      for (int part = 0; part < term.parts; ++part) {
+        const auto row = term.row(edge, part);
+        [[maybe_unused]] const auto total = emit_row<Compute<T>>(row, row.width);
+        if constexpr (Term::kSumsChannels) term.finish(edge, part, total);
+      }
+    });
+  });
+}
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,47 @@
+// Graph kernels are two loops (loops.h on the CPU, loops.cuh on CUDA) over small "terms", which
+// hold the formulas for both devices. A term's channels come in `parts`: heads, or the segments of
+// a concatenation. `term.row(edge, part)` gives one edge's pointers, and channel c is read as V.
+//
+// sum_at_nodes(edges, side, term, out): out[node, part, c] = sum over edges of row.value<V>(c).
+//   kSameRowForAllNodes: the value is a factor times a row of `other`, so dense graphs share loads.
+// for_each_edge(edges, term): row.emit(c, row.fetch<V>(c)). Loads and stores are kept apart so that
+//   a GPU can batch the loads. kSumsChannels: term.finish(edge, part, sum of what emit returned).
+//
+// `term.alignment()` is the bitwise or of its addresses and its row sizes in bytes.
+#pragma once
+
+#include "graph/edges.h"
+#include "simd/lanes.h"
+
+namespace hk::HK_TARGET {
+
+template <class... Pointers>
+uintptr_t address_bits(Pointers... pointers) {
+  return (reinterpret_cast<uintptr_t>(pointers) | ...);
+}
+
+template <class T, class... Widths>
+uintptr_t width_bits(Widths... widths) {
+  return ((widths * sizeof(T)) | ...);
+}
+
+// The plain sum of rows of a per-edge tensor, which may be a slice of wider rows.
+template <class T>
+struct EdgeRows {
+  static constexpr bool kSameRowForAllNodes = false;
+  static constexpr int parts = 1;
+  const T* values;
+  int64_t stride, width;
+
+  struct Row {
+    const T* data;
+    template <class V>
+    HK_FN V value(int64_t c) const {
+      return load<V>(data + c);
+    }
+  };
+  HK_FN Row row(const Edge& edge, int) const { return {values + edge.id * stride}; }
+  uintptr_t alignment() const { return address_bits(values) | width_bits<T>(stride, width); }
+};
+
+}  // namespace hk::HK_TARGET

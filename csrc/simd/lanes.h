@@ -1,0 +1,100 @@
+// Formulas are templates over a type V: a scalar, a CPU pack (pack.h) or a CUDA thread's 16 bytes
+// (vec.cuh). Scalars and packs share arithmetic, comparisons and `mask ? a : b`; this header adds
+// what the language does not.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "common/dtype.h"
+
+namespace hk::HK_TARGET {
+
+template <class V, class = void>
+struct LaneOf {
+  using type = V;
+};
+template <class V>
+struct LaneOf<V, std::void_t<decltype(std::declval<V>()[0])>> {
+  using type = std::decay_t<decltype(std::declval<V>()[0])>;
+};
+
+template <class V>
+using Scalar = typename LaneOf<V>::type;
+template <class V>
+constexpr int kLanes = sizeof(V) / sizeof(Scalar<V>);
+template <class V>
+constexpr bool kIsScalar = std::is_arithmetic_v<V>;
+template <class V>
+constexpr bool kIsFloat = std::is_same_v<Scalar<V>, float>;
+
+template <class V>
+HK_FN V splat(Scalar<V> value) {
+  return value - V{};
+}
+
+template <class V>
+HK_FN V infinity() {
+  return splat<V>(INFINITY);
+}
+
+template <class To, class From>
+HK_FN To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// Specialised for packs and CUDA vectors.
+template <class V, class = void>
+struct LaneOps {
+  template <class T>
+  static HK_FN V load(const T* data) {
+    return static_cast<V>(*data);
+  }
+  template <class T>
+  static HK_FN void store(T* data, V value) {
+    *data = static_cast<T>(value);
+  }
+  static HK_FN V sum(V value) { return value; }
+  static HK_FN V square_root(V value) { return std::sqrt(value); }
+  static HK_FN V logarithm(V value) { return std::log(value); }
+  static HK_FN V gate(V opener, V value) { return opener <= 0 ? V{} : value; }
+};
+
+// Reads kLanes<V> consecutive values, widening them from their storage type.
+template <class V, class T>
+HK_FN V load(const T* data) {
+  return LaneOps<V>::load(data);
+}
+
+template <class V, class T>
+HK_FN void store(T* data, V value) {
+  LaneOps<V>::store(data, value);
+}
+
+template <class V>
+HK_FN Scalar<V> sum_lanes(V value) {
+  return LaneOps<V>::sum(value);
+}
+
+template <class V>
+HK_FN V square_root(V value) {
+  return LaneOps<V>::square_root(value);
+}
+
+// Precondition: the value is a positive normal number, or NaN.
+template <class V>
+HK_FN V logarithm(V value) {
+  return LaneOps<V>::logarithm(value);
+}
+
+// Zero where `opener` <= 0, else `value`. gate(x, x) is a ReLU that keeps NaN.
+template <class V>
+HK_FN V gate(V opener, V value) {
+  return LaneOps<V>::gate(opener, value);
+}
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,1 @@
+"""Public functions, each beside its fake kernel and its autograd."""

@@ -1,0 +1,113 @@
+"""Joins a compiled op to its fake kernel, its gradients and its reference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from hoikernels.ops.library import kernels
+
+Gradients = Sequence[Tensor | None]
+# (which arguments want a gradient, the result's gradient, *arguments) -> the leading arguments'
+Backward = Callable[..., Gradients]
+
+
+def transforming() -> bool:
+    """Whether `torch.func` or forward-mode AD is active.
+
+    Custom ops give silently wrong derivatives under them, so the reference runs instead.
+    """
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def reference_gradients(
+    reference: Callable[..., Tensor], wanted: Sequence[bool], grad: Tensor, *args: Any
+) -> Gradients:
+    """Gradients that can be differentiated again."""
+    places = [place for place, want in enumerate(wanted) if want]
+
+    def of_wanted(*tensors: Tensor) -> Tensor:
+        given = dict(zip(places, tensors, strict=True))
+        return reference(*(given.get(place, arg) for place, arg in enumerate(args)))
+
+    pull_back = torch.func.vjp(of_wanted, *(args[place] for place in places))[1]
+    found = dict(zip(places, pull_back(grad), strict=True))
+    return [found.get(place) for place in range(len(args))]
+
+
+def fake(name: str, kernel: Callable[..., Any]) -> None:
+    torch.library.register_fake(f"hoikernels::{name}", kernel)
+
+
+def contiguous_like(tensor: Tensor, wanted: bool = True) -> Tensor:
+    """For fake kernels: a gradient that is not wanted has no elements."""
+    return tensor.new_empty(tensor.shape if wanted else (0,))
+
+
+def bind(
+    name: str,
+    reference: Callable[..., Tensor],
+    fake_kernel: Callable[..., Tensor],
+    backward: Backward,
+    keep: Callable[..., tuple[Any, ...]] = lambda *args: args,
+) -> Callable[..., Tensor]:
+    """Returns the op as public functions call it.
+
+    Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
+    not read for stand-ins of the same shape.
+    """
+    op = getattr(kernels, name).default
+    below_autograd = torch._C._AutoDispatchBelowAutograd
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        kept = keep(*inputs)
+        ctx.options = [None if isinstance(arg, Tensor) else arg for arg in kept]
+        ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in kept])
+
+    def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        pairs = zip(ctx.saved_tensors, ctx.options, strict=True)
+        args = [option if tensor is None else tensor for tensor, option in pairs]
+        wanted = ctx.needs_input_grad
+        if torch.is_grad_enabled() or transforming():
+            found = reference_gradients(reference, wanted, grad, *args)
+        else:
+            found = backward(wanted, grad, *args)
+        return tuple([found[place] if want else None for place, want in enumerate(wanted)])
+
+    def forward(ctx: Any, *args: Any) -> Tensor:
+        with below_autograd():
+            output = op(*args)
+        save(ctx, args, output)
+        return output
+
+    fake(name, fake_kernel)
+    torch.library.register_autograd(op, differentiate, setup_context=save)
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
+    # Function.apply only adds support for the transforms that never get here.
+    record = super(torch.autograd.Function, function).apply
+
+    def call(*args: Any) -> Tensor:
+        if transforming():
+            return reference(*args)
+        if torch.compiler.is_compiling():
+            return op(*args)
+        # The registered autograd kernel costs more than a small op, so eager calls go round it.
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
+            return record(*args)
+        with below_autograd():
+            return op(*args)
+
+    return call
+
+
+def promoted(*tensors: Any) -> tuple[Any, ...]:
+    """Under autocast, where dtypes mix by design, casts to the widest. None passes through."""
+    if not torch._C._is_any_autocast_enabled():
+        return tensors
+    dtype = tensors[0].dtype
+    for tensor in tensors[1:]:
+        dtype = dtype if tensor is None else torch.promote_types(dtype, tensor.dtype)
+    return tuple([t.to(dtype) if t is not None and t.is_floating_point() else t for t in tensors])

@@ -1,0 +1,170 @@
+"""The edges of a packed batch of graphs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Counts = Sequence[int] | Tensor
+Device = torch.device | str | None
+
+MAX_SIZE = 2**31 - 1  # of nodes and of edges: indices are 32-bit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Build one with `complete`, `bipartite` or `from_edge_index`, and reuse it across calls.
+
+    Building checks the indices and sorts the edges by both ends, so the ops need do neither.
+    """
+
+    table: Tensor  # int32 [6, E]: see csrc/graph/edges.h
+    receiver_offsets: Tensor  # int32 [receivers + 1]
+    sender_offsets: Tensor  # int32 [senders + 1]
+    counts: Tensor | None = None  # receivers in each graph of the batch, where known
+
+    @classmethod
+    def complete(cls, counts: Counts, device: Device = None) -> "Graph":
+        """Joins all nodes within each graph, self-edges included.
+
+        Edges are ordered by graph, then receiver, then sender.
+        """
+        sizes = _as_counts(counts, "counts", device)
+        return cls._joining(sizes, sizes)
+
+    @classmethod
+    def bipartite(
+        cls, receiver_counts: Counts, sender_counts: Counts, device: Device = None
+    ) -> "Graph":
+        """Joins each graph's receivers to all its senders, which are numbered separately."""
+        rows = _as_counts(receiver_counts, "receiver_counts", device)
+        columns = _as_counts(sender_counts, "sender_counts", rows.device)
+        if len(rows) != len(columns):
+            raise ValueError(
+                f"sender_counts: expected {len(rows)} counts like receiver_counts, "
+                f"got {len(columns)}"
+            )
+        return cls._joining(rows, columns)
+
+    @classmethod
+    def from_edge_index(cls, edge_index: Tensor, num_nodes: int) -> "Graph":
+        """From [2, E] indices: row 0 sends and row 1 receives. The edges keep their order."""
+        index = _as_integers(edge_index, "edge_index", None)
+        if index.dim() != 2 or len(index) != 2:
+            raise ValueError(f"edge_index: expected shape [2, edges], got {list(index.shape)}")
+        _check_size("num_nodes", num_nodes)
+        _check_size("edge_index", index.shape[1])
+        outside = index[(index < 0) | (index >= num_nodes)]
+        if len(outside):
+            raise ValueError(
+                f"edge_index: expected nodes from 0 to {num_nodes - 1}, got {int(outside[0])}"
+            )
+        return cls._sorting(index[1], index[0], num_nodes, num_nodes, None)
+
+    @classmethod
+    def _joining(cls, rows: Tensor, columns: Tensor) -> "Graph":
+        for size in (rows.double(), columns.double(), rows.double() * columns):
+            _check_size("counts", int(size.sum()))
+        degrees = columns.repeat_interleave(rows)
+        first_senders = (columns.cumsum(0) - columns).repeat_interleave(rows)
+        receivers = torch.repeat_interleave(degrees)
+        shift = first_senders - (degrees.cumsum(0) - degrees)
+        senders = torch.arange(len(receivers), device=rows.device) + shift[receivers]
+        return cls._sorting(receivers, senders, len(degrees), int(columns.sum()), rows)
+
+    @classmethod
+    def _sorting(
+        cls,
+        receivers: Tensor,
+        senders: Tensor,
+        num_receivers: int,
+        num_senders: int,
+        counts: Tensor | None,
+    ) -> "Graph":
+        table, offsets = [receivers, senders], []
+        for own, other, size in (
+            (receivers, senders, num_receivers),
+            (senders, receivers, num_senders),
+        ):
+            order = own.argsort(stable=True)
+            table += [order, other[order]]
+            offsets.append(torch.bincount(own + 1, minlength=size + 1).cumsum(0).int())
+        return cls(torch.stack(table).int(), offsets[0], offsets[1], counts)
+
+    @property
+    def receivers(self) -> Tensor:
+        """The node that each edge points to: int64 [E]."""
+        return self.table[0].long()
+
+    @property
+    def senders(self) -> Tensor:
+        """The node that each edge comes from: int64 [E]."""
+        return self.table[1].long()
+
+    @property
+    def num_edges(self) -> int:
+        return self.table.shape[1]
+
+    @property
+    def num_receivers(self) -> int:
+        return self.receiver_offsets.shape[0] - 1
+
+    @property
+    def num_senders(self) -> int:
+        return self.sender_offsets.shape[0] - 1
+
+    def to(self, device: Device) -> "Graph":
+        counts = None if self.counts is None else self.counts.to(device)
+        table, receiver_offsets, sender_offsets = (part.to(device) for part in indices(self))
+        return Graph(table, receiver_offsets, sender_offsets, counts)
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(receivers={self.num_receivers}, senders={self.num_senders}, "
+            f"edges={self.num_edges}, device={self.table.device})"
+        )
+
+
+torch.export.register_dataclass(Graph, serialized_type_name="hoikernels.Graph")
+
+
+def indices(graph: Graph | None) -> tuple[Any, Any, Any]:
+    """The three tensors that stand for a graph in an op's schema."""
+    if graph is None:
+        return None, None, None
+    if not isinstance(graph, Graph):
+        raise TypeError(f"graph: expected a hoikernels.Graph or None, got {type(graph).__name__}")
+    return graph.table, graph.receiver_offsets, graph.sender_offsets
+
+
+def taking_indices(function: Callable[..., Tensor], place: int) -> Callable[..., Tensor]:
+    """Adapts a function with a graph argument at `place` to an op's schema."""
+
+    def adapted(*args: Any) -> Tensor:
+        graph = None if args[place] is None else Graph(*args[place : place + 3])
+        return function(*args[:place], graph, *args[place + 3 :])
+
+    return adapted
+
+
+def _as_integers(values: Counts, name: str, device: Device) -> Tensor:
+    tensor = torch.as_tensor(values, device=device)
+    if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
+        raise ValueError(f"{name}: expected integers, got {tensor.dtype}")
+    return tensor.to(torch.long, copy=True)
+
+
+def _as_counts(values: Counts, name: str, device: Device) -> Tensor:
+    counts = _as_integers(values, name, device)
+    if counts.dim() != 1:
+        raise ValueError(f"{name}: expected shape [graphs], got {list(counts.shape)}")
+    if (counts < 0).any():
+        raise ValueError(f"{name}: expected counts of at least 0, got {int(counts.min())}")
+    return counts
+
+
+def _check_size(name: str, size: int) -> None:
+    if not 0 <= size <= MAX_SIZE:
+        raise ValueError(f"{name}: expected 0 to {MAX_SIZE} nodes or edges, got {size}")

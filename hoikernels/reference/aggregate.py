@@ -1,0 +1,65 @@
+"""Weighted sums over each receiver's edges."""
+
+import torch
+from torch import Tensor
+
+from hoikernels.reference.common import Edges, check_choice, widened
+
+
+def _at_receivers(rows: Tensor, graph: Edges | None) -> Tensor:
+    if graph is None:
+        return rows.sum(2)
+    return rows.new_zeros((graph.num_receivers, *rows.shape[1:])).index_add(
+        0, graph.receivers, rows
+    )
+
+
+def _at_edges(nodes: Tensor, graph: Edges | None) -> Tensor:
+    return nodes[:, :, None] if graph is None else nodes[graph.receivers]
+
+
+def _largest(weights: Tensor, graph: Edges | None) -> Tensor:
+    if graph is None:
+        return weights.logsumexp(2)  # near enough, and defined for no senders
+    start = weights.new_full((graph.num_receivers, weights.shape[1]), -torch.inf)
+    return start.scatter_reduce(0, graph.receivers[:, None].expand_as(weights), weights, "amax")
+
+
+def _head_weights(weights: Tensor, graph: Edges | None, normalize: str | None) -> Tensor:
+    """Normalised, and with a head dimension."""
+    check_choice("normalize", normalize, [None, "mean", "softmax"])
+    edges = ("graphs", "receivers", "senders") if graph is None else graph.receivers.shape
+    with_heads = weights[..., None] if weights.dim() <= len(edges) else weights
+    a = widened(with_heads, "weights", *edges, "heads")
+    if normalize is None:
+        return a
+    if normalize == "softmax":
+        top = _largest(a.detach(), graph)
+        a = (a - _at_edges(torch.where(top == -torch.inf, 0.0, top), graph)).exp()
+    total = _at_receivers(a if normalize == "softmax" else torch.ones_like(a), graph)
+    return a / _at_edges(torch.where(total == 0, 1.0, total), graph)
+
+
+def _by_head(values: Tensor, heads: int) -> Tensor:
+    return values.unflatten(-1, (heads, values.shape[-1] // heads))
+
+
+def aggregate(
+    weights: Tensor, messages: Tensor, graph: Edges | None = None, normalize: str | None = None
+) -> Tensor:
+    a = _head_weights(weights, graph, normalize)
+    m = _by_head(widened(messages, "messages", *a.shape[:-1], "channels"), a.shape[-1])
+    return _at_receivers(a[..., None] * m, graph).flatten(-2).to(messages.dtype)
+
+
+def propagate(
+    weights: Tensor, senders: Tensor, graph: Edges | None = None, normalize: str | None = None
+) -> Tensor:
+    a = _head_weights(weights, graph, normalize)
+    nodes = (a.shape[0], a.shape[2]) if graph is None else (graph.num_senders,)
+    h = _by_head(widened(senders, "senders", *nodes, "channels"), a.shape[-1])
+    if graph is None:
+        total = torch.einsum("bvwh,bwhd->bvhd", a, h)
+    else:
+        total = _at_receivers(a[..., None] * h[graph.senders], graph)
+    return total.flatten(-2).to(senders.dtype)

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from hoikernels.ops.library import kernels
+
+ON_SHIM = kernels.instruction_set() == "shim"
+TARGETS = kernels.supported_instruction_sets().split()
+if torch.cuda.is_available():
+    TARGETS.append("cuda")
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture],
+)
+hypothesis.settings.load_profile("seeded")
+
+if ON_SHIM:
+    # The tensor-core product, which torch has only for CUDA.
+    _aten = torch.library.Library("aten", "IMPL")
+    _aten.impl(
+        "mm.dtype_out",
+        lambda a, b, dtype, *, out: out.copy_(a.to(dtype) @ b.to(dtype)),
+        "CPU",
+    )
+
+
+def pytest_collection_modifyitems(items):
+    if ON_SHIM:
+        items[:] = [
+            item
+            for item in items
+            if "device" in item.fixturenames and not item.get_closest_marker("slow")
+        ]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=TARGETS)
+def device(request):
+    """Each instruction set of this CPU in turn, and the GPU if there is one."""
+    if request.param == "cuda":
+        yield torch.device("cuda")
+        return
+    before = kernels.instruction_set()
+    kernels.use_instruction_set(request.param)
+    yield torch.device("cpu")
+    kernels.use_instruction_set(before)
+
+
+@pytest.fixture(params=["cpu", "cuda"] if "cuda" in TARGETS else ["cpu"])
+def torch_device(request):
+    """For tests of what lies above the kernels, where the instruction set plays no part."""
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def lengths_are_on_host(device):
+    return device.type == "cpu" and not ON_SHIM
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("HOIKERNELS_DATA"):
+        pytest.skip("HOIKERNELS_DATA is not set")
+    return Path(os.environ["HOIKERNELS_DATA"]).resolve()

@@ -1,0 +1,215 @@
+"""What every op promises, on each device and instruction set present."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from op_cases import CASES, EMPTY, ODD, TINY, WIDE
+from torch.autograd import forward_ad
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+
+
+def upstream(output):
+    """A fixed gradient that every dtype holds exactly."""
+    steps = torch.arange(output.numel(), device=output.device) * 7 % 17 - 8
+    return (steps / 8).to(output.dtype).view(output.shape)
+
+
+def results(function, inputs, arrange=lambda grad: grad):
+    """The output, then the gradient of each input."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    output = function(*inputs)
+    return [output.detach(), *torch.autograd.grad(output, inputs, arrange(upstream(output)))]
+
+
+def assert_match(actual, expected, tolerance=1e-12):
+    """Errors are measured against the largest value of each tensor."""
+    for got, wanted in zip(actual, expected, strict=True):
+        scale = wanted.abs().max().item() if wanted.numel() else 0
+        assert_close(got.to(wanted.dtype), wanted, rtol=0, atol=tolerance * scale)
+
+
+def strided(tensor):
+    return torch.stack([tensor, torch.full_like(tensor, torch.nan)], -1)[..., 0]
+
+
+def misaligned(tensor):
+    return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
+
+
+def expanded(tensor):
+    return tensor[:1].expand(tensor.shape)
+
+
+@pytest.mark.parametrize("size", [EMPTY, TINY, ODD, WIDE], ids=str)
+def test_values_and_gradients_match_the_reference(case, size, device):
+    op, reference, inputs = case.build(size, device)
+    assert_match(results(op, inputs), results(reference, inputs))
+
+
+@pytest.mark.parametrize("size", [ODD, WIDE], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_narrow_dtypes_are_kept_and_lose_only_their_rounding(case, dtype, size, device):
+    op, reference, inputs = case.build(size, device, dtype)
+    actual = results(op, inputs)
+    assert {tensor.dtype for tensor in actual} == {dtype}
+    assert_match(actual, results(reference, [t.double() for t in inputs]), TOLERANCE[dtype])
+
+
+def test_autocast_and_tf32_do_not_lower_float32(case, torch_device):
+    op, _, inputs = case.build(ODD, torch_device, torch.float32)
+    expected = op(*inputs)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast(torch_device.type, torch.bfloat16):
+            assert torch.equal(op(*inputs), expected)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("arrange", [strided, misaligned, expanded])
+def test_memory_layout_of_inputs_and_gradients_does_not_matter(case, arrange, device):
+    op, _, inputs = case.build((3, 48), device, torch.float32)
+    arranged = [arrange(tensor) for tensor in inputs]
+    plain = results(op, [t.clone() for t in arranged], lambda grad: arrange(grad).clone())
+    assert_match(results(op, arranged, arrange), plain, TOLERANCE[torch.float32])
+
+
+def test_each_gradient_can_be_asked_for_alone(case, device):
+    op, _, inputs = case.build(ODD, device)
+    for place, expected in enumerate(results(op, inputs)[1:]):
+        wanting = [t.detach().requires_grad_(i == place) for i, t in enumerate(inputs)]
+        output = op(*wanting)
+        assert_match(torch.autograd.grad(output, wanting[place], upstream(output)), [expected])
+
+
+def test_results_are_bit_identical_from_run_to_run(case, device):
+    op, _, inputs = case.build(WIDE, device, torch.float32)
+    assert_match(results(op, inputs), results(op, inputs), tolerance=0)
+
+
+def test_nan_reaches_the_outputs_that_depend_on_it_and_no_others(case, device):
+    op, reference, inputs = case.build(ODD, device, torch.float32)
+    for place in range(len(inputs)):
+        for position in (0, 3):
+            tainted = [tensor.clone() for tensor in inputs]
+            tainted[place].view(-1)[position] = torch.nan
+            assert torch.equal(op(*tainted).isnan(), reference(*tainted).isnan())
+
+
+def test_gradcheck_and_gradgradcheck(case, torch_device):
+    op, _, inputs = case.build(TINY, torch_device)
+    inputs = [tensor.requires_grad_() for tensor in inputs]
+    assert torch.autograd.gradcheck(op, inputs, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(op, inputs, fast_mode=True, nondet_tol=1e-12)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "hoikernels":
+            self.calls.append((op, args))
+        return op(*args, **(kwargs or {}))
+
+
+def test_opcheck_of_the_op_and_its_backward(case, torch_device):
+    op, _, inputs = case.build(TINY, torch_device, torch.float32)
+    with Recorder() as recorder:
+        results(op, inputs)
+    (forward, args), *backward = recorder.calls
+    assert set(torch.library.opcheck(forward, args).values()) == {"SUCCESS"}
+    for kernel, args in backward:
+        detached = [arg.detach() if isinstance(arg, torch.Tensor) else arg for arg in args]
+        torch.library.opcheck(kernel, detached, test_utils=["test_schema", "test_faketensor"])
+
+
+def test_compile_with_dynamic_shapes(case, torch_device):
+    torch.compiler.reset()
+    for size in (TINY, (3, 4)):
+        op, _, inputs = case.build(size, torch_device)
+        compiled = torch.compile(op, fullgraph=True, dynamic=True, backend="aot_eager")
+        assert_match(results(compiled, inputs), results(op, inputs))
+
+
+def test_export_keeps_the_kernel(case, torch_device):
+    op, _, inputs = case.build(TINY, torch_device)
+    module = type("Wrapper", (torch.nn.Module,), {"forward": lambda self, *args: op(*args)})()
+    program = torch.export.export(module, tuple(inputs))
+    assert f"hoikernels.{case.op}" in str(program.graph)
+    assert torch.equal(program.module()(*inputs), op(*inputs))
+
+
+def test_function_transforms_and_forward_mode(case, torch_device):
+    op, _, inputs = case.build(TINY, torch_device)
+    output, *gradients = results(op, inputs)
+    weights, every = upstream(output), tuple(range(len(inputs)))
+
+    stacked = [torch.stack([tensor, 1.01 * tensor]) for tensor in inputs]
+    assert_match(torch.func.vmap(op)(*stacked), [output, op(*(t[1] for t in stacked))])
+
+    jacobians = torch.func.jacrev(op, every)(*inputs)
+    assert_match([torch.tensordot(weights, j, output.dim()) for j in jacobians], gradients, 1e-10)
+
+    tangents = [torch.randn_like(tensor) for tensor in inputs]
+    expected = sum((g * t).sum() for g, t in zip(gradients, tangents, strict=True))
+    assert_close((torch.func.jvp(op, tuple(inputs), tuple(tangents))[1] * weights).sum(), expected)
+    with forward_ad.dual_level():
+        dual = op(*map(forward_ad.make_dual, inputs, tangents))
+        assert_close((forward_ad.unpack_dual(dual).tangent * weights).sum(), expected)
+
+
+@pytest.mark.parametrize("bad", ["integers", "shape", "mixed dtypes"])
+def test_bad_input_is_refused_with_what_was_expected(case, bad, torch_device):
+    op, _, inputs = case.build(ODD, torch_device)
+    if bad == "mixed dtypes" and len(inputs) == 1:
+        bad = "integers"
+    spoil = {
+        "integers": torch.Tensor.long,
+        "shape": torch.flatten,
+        "mixed dtypes": torch.Tensor.float,
+    }
+    with pytest.raises(ValueError, match=r"^\w+: expected .*, got "):
+        op(*inputs[:-1], spoil[bad](inputs[-1]))
+
+
+def test_several_threads_and_a_forked_worker(case):
+    op, _, inputs = case.build(WIDE, torch.device("cpu"), torch.float32)
+    expected = op(*inputs)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(torch.equal(got, expected) for got in pool.map(lambda _: op(*inputs), range(8)))
+    loader = torch.utils.data.DataLoader(
+        [0], num_workers=1, multiprocessing_context="fork", collate_fn=lambda _: op(*inputs)
+    )
+    assert torch.equal(next(iter(loader)), expected)
+
+
+@needs_gpu
+def test_cuda_graph_capture_on_a_side_stream(case):
+    """Capture fails on any host synchronisation, and misses any launch on another stream."""
+    op, _, inputs = case.build(ODD, torch.device("cuda"), torch.float32)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        op(*inputs)
+    with torch.cuda.graph(graph, stream=stream):
+        output = op(*inputs)
+    for tensor in inputs:
+        tensor.mul_(1.01)
+    graph.replay()
+    assert torch.equal(output, op(*inputs))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_device_other_than_the_current_one(case):
+    op, reference, inputs = case.build(ODD, torch.device("cuda", 1))
+    assert_match(results(op, inputs), results(reference, inputs))
+    assert torch.cuda.current_device() == 0

@@ -1,0 +1,150 @@
+import itertools
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import hoikernels as hk
+from hoikernels import reference
+
+
+def test_edges_are_ordered_by_graph_then_receiver_then_sender():
+    complete = hk.Graph.complete([2, 0, 1])
+    assert (complete.receivers.tolist(), complete.senders.tolist()) == (
+        [0, 0, 1, 1, 2],
+        [0, 1, 0, 1, 2],
+    )
+    bipartite = hk.Graph.bipartite([1, 0, 2], [2, 1, 1])
+    assert (bipartite.receivers.tolist(), bipartite.senders.tolist()) == (
+        [0, 0, 1, 2],
+        [0, 1, 3, 3],
+    )
+
+
+def test_edge_index_keeps_its_order_and_row_zero_sends():
+    graph = hk.Graph.from_edge_index(torch.tensor([[2, 0, 1], [0, 2, 0]]), 3)
+    nodes = torch.tensor([[10.0], [11], [12]])
+    assert hk.edge_concat(nodes, nodes, graph=graph).tolist() == [[10, 12], [12, 10], [10, 11]]
+
+
+@pytest.mark.parametrize(
+    ("build", "complaint"),
+    [
+        (lambda: hk.Graph.complete([2, -1]), "counts: expected counts of at least 0, got -1"),
+        (lambda: hk.Graph.complete([1.5]), "counts: expected integers"),
+        (lambda: hk.Graph.complete([10**6]), "counts: expected 0 to 2147483647"),
+        (lambda: hk.Graph.complete([2**62, 2**62]), "counts: expected 0 to 2147483647"),
+        (lambda: hk.Graph.bipartite([1], [1, 2]), "sender_counts: expected 1 counts"),
+        (lambda: hk.Graph.from_edge_index(torch.tensor([[0], [3]]), 3), "from 0 to 2, got 3"),
+        (lambda: hk.Graph.from_edge_index(torch.zeros(3, 2).long(), 3), r"shape \[2, edges\]"),
+        (lambda: hk.propagate(torch.ones(4), torch.ones(3, 1), hk.Graph.complete([2])), "senders"),
+        (lambda: hk.propagate(torch.ones(1, 1, 1, 2), torch.ones(1, 1, 3)), "2 heads, got 3"),
+        (lambda: hk.propagate(*torch.ones(2, 1, 1, 1), normalize="max"), "normalize: .* 'max'"),
+        (lambda: hk.edge_sum(*torch.ones(2, 1, 1, 1), activation="gelu"), "activation: .* 'gelu'"),
+        (lambda: hk.box_pair_features(torch.ones(2, 1, 4), torch.ones(3, 2)), "image_size"),
+    ],
+)
+def test_bad_graphs_and_options_are_named(build, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        build()
+
+
+def test_asymmetric_weights_agree_dense_packed_and_in_a_loop(device):
+    weights, messages = torch.randn(2, 3, 3, device=device), torch.randn(2, 3, 3, 5, device=device)
+    nodes = torch.randn(2, 3, 5, device=device)
+    aggregated, propagated = torch.zeros(2, 2, 3, 5, device=device)
+    for b, v, w in itertools.product(range(2), range(3), range(3)):
+        aggregated[b, v] += weights[b, v, w] * messages[b, v, w]
+        propagated[b, v] += weights[b, v, w] * nodes[b, w]
+    graph = hk.Graph.complete([3, 3], device)
+    for op, values, expected in (
+        (hk.aggregate, messages, aggregated),
+        (hk.propagate, nodes, propagated),
+    ):
+        assert_close(op(weights, values), expected)
+        assert_close(op(weights.flatten(), values.view(-1, 5), graph), expected.view(6, 5))
+
+
+@pytest.mark.parametrize("normalize", [None, "mean", "softmax"])
+def test_a_last_node_with_no_edges_is_kept_with_a_zero_message(normalize, device):
+    graph = hk.Graph.from_edge_index(torch.tensor([[0], [1]], device=device), 3)
+    output = hk.aggregate(
+        torch.ones(1, device=device), torch.ones(1, 2, device=device), graph, normalize
+    )
+    assert output.tolist() == [[0, 0], [1, 1], [0, 0]]
+
+
+def test_softmax_survives_large_and_fully_masked_weights(device):
+    weights = torch.tensor([[[1e4, 1e4], [-math.inf, 0], [-math.inf] * 2]], device=device)
+    senders = torch.tensor([[[2.0], [4]]], device=device)
+    for module in (hk, reference):
+        assert module.propagate(weights, senders, None, "softmax").flatten().tolist() == [3, 4, 0]
+
+
+def test_a_graph_gives_the_same_alone_as_among_larger_ones(device):
+    weights, nodes = torch.randn(4 + 900, device=device), torch.randn(32, 16, device=device)
+    alone = hk.propagate(weights[:4], nodes[:2], hk.Graph.complete([2], device), "softmax")
+    batched = hk.propagate(weights, nodes, hk.Graph.complete([2, 30], device), "softmax")
+    assert_close(batched[:2], alone)
+
+
+def test_one_node_with_most_of_the_edges(device):
+    index = torch.stack([torch.randint(5, (3000,)), (torch.rand(3000) < 0.01).long()])
+    graph = hk.Graph.from_edge_index(index.to(device), 5)
+    weights, nodes = (
+        torch.randn(3000, device=device).double(),
+        torch.randn(5, 40, device=device).double(),
+    )
+    assert_close(hk.propagate(weights, nodes, graph), reference.propagate(weights, nodes, graph))
+
+
+def test_one_tensor_as_receivers_and_senders_gets_both_gradients(torch_device):
+    nodes = torch.randn(1, 3, 2, dtype=torch.float64, device=torch_device, requires_grad=True)
+    for create_graph in (False, True):
+        (grad,) = torch.autograd.grad(
+            hk.edge_sum(nodes, nodes).sum(), nodes, create_graph=create_graph
+        )
+        assert (grad == 6).all()
+
+
+def test_autocast_lets_dtypes_mix(torch_device):
+    weights, nodes = torch.randn(2, 1, 4, 4, device=torch_device)
+    with torch.autocast(torch_device.type, torch.bfloat16):
+        mixed = hk.propagate(weights, nodes.bfloat16())
+    assert torch.equal(mixed, hk.propagate(weights, nodes.bfloat16().float()))
+
+
+def test_box_features_of_a_worked_pair(device):
+    boxes = torch.tensor([[[10.0, 20, 50, 40], [30, 10, 60, 30]]], device=device)
+    f = [
+        0.15,
+        0.3,
+        0.225,
+        0.2,
+        0.2,
+        0.2,
+        0.15,
+        0.2,
+        0.04,
+        0.03,
+        0.75,
+        2,
+        1.5,
+        1 / 6,
+        0.375,
+        0,
+        0,
+        0.5,
+    ]
+    expected = torch.tensor(f + [math.log(value + 1e-10) for value in f], device=device)
+    assert_close(hk.box_pair_features(boxes, (100, 200))[0, 0, 1], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_degenerate_boxes_give_finite_features(dtype, device):
+    rows = [[5, 5, 5, 5], [9, 9, 9, 9], [-80, -60, 20, 10], [0, 0, 310, 310], [50, 50, 40, 40]]
+    boxes = torch.tensor([rows], dtype=dtype, device=device)
+    features = hk.box_pair_features(boxes, (480, 640))
+    assert features.isfinite().all()
+    assert_close(features, reference.box_pair_features(boxes, torch.tensor([480, 640])))
