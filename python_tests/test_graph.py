@@ -148,3 +148,15 @@ def test_degenerate_boxes_give_finite_features(dtype, device):
     features = hk.box_pair_features(boxes, (480, 640))
     assert features.isfinite().all()
     assert_close(features, reference.box_pair_features(boxes, torch.tensor([480, 640])))
+
+
+@pytest.mark.parametrize(
+    ("op", "weights", "values"),
+    [("propagate", (2, 33, 36), (2, 36, 5)), ("aggregate", (1, 2, 3), (1, 2, 3, 2051))],
+    ids=["gradient as a matrix product", "rows wider than the accumulators"],
+)
+def test_sizes_with_a_path_of_their_own(op, weights, values, device):
+    inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in (weights, values)]
+    outputs = [getattr(module, op)(*inputs) for module in (hk, reference)]
+    grad = torch.randn_like(outputs[0])
+    assert_close(*([y, *torch.autograd.grad(y, inputs, grad)] for y in outputs), rtol=0, atol=1e-4)

@@ -61,6 +61,20 @@ struct Operands {
     return empty(device, shape_of(tensor), tensor.scalar_type());
   }
 
+  bool suits_matrix_product() const {
+    return !args.edges.packed && args.heads == 1 && args.dtype == compute_dtype(args.dtype) &&
+           lesser(args.edges.rows, args.edges.columns) >= 32;
+  }
+
+  // grad values^T is itself a dense weighted sum, whose tiles beat a dot product per edge.
+  void multiply_by_transposed_values(const Tensor& grad, const Tensor& output) const {
+    const Tensor transposed = contiguous(device, torch::stable::transpose(*values, 1, 2));
+    const Edges edges = GraphShapes::dense(grad.size(0), args.edges.rows, args.head_width).edges;
+    const Weighted product{
+        edges, args.dtype, 1, args.edges.columns, grad.data_ptr(), transposed.data_ptr(), false};
+    dispatch(device, WeightedSum{product, Side::receiver, output.data_ptr()});
+  }
+
   Tensor normalized(const void* grad) const {
     Tensor output = empty_like(*weights);
     dispatch(device, NormalizeWeights{*mode, args.edges, args.dtype, args.heads,
@@ -92,7 +106,9 @@ std::tuple<Tensor, Tensor> backward(const Tensor& raw_grad, const Tensor& weight
   Tensor weights_grad = want_weights ? in.empty_like(*in.weights) : nothing();
   Tensor values_grad = want_values ? in.empty_like(values) : nothing();
 
-  if (want_weights || (want_values && PerEdge)) {
+  if (want_weights && !PerEdge && in.suits_matrix_product()) {
+    in.multiply_by_transposed_values(grad, weights_grad);
+  } else if (want_weights || (want_values && PerEdge)) {
     dispatch(in.device, WeightedSumGrad{in.args, grad.data_ptr(),
                                         want_weights ? weights_grad.data_ptr() : nullptr,
                                         want_values && PerEdge ? values_grad.data_ptr() : nullptr});

@@ -1,6 +1,8 @@
 // What one CUDA thread moves in one access: up to 16 bytes of consecutive values.
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include "simd/lanes.h"
 
 namespace hk::cuda {
@@ -56,7 +58,11 @@ struct LaneOps<Vec<S, N>> {
     Chunk<T, N> chunk;
     HK_UNROLL
     for (int lane = 0; lane < N; ++lane) chunk.values[lane] = static_cast<T>(value[lane]);
-    *reinterpret_cast<Chunk<T, N>*>(data) = chunk;
+    if constexpr (sizeof(chunk) == 16) {
+      *reinterpret_cast<uint4*>(data) = same_bits<uint4>(chunk);  // nvcc may split a struct's store
+    } else {
+      *reinterpret_cast<Chunk<T, N>*>(data) = chunk;
+    }
   }
   static HK_FN S sum(V value) {
     S total = value[0];

@@ -31,8 +31,9 @@ struct Layout {
 
   Layout(const DtwMatrix& args, bool products, int64_t bytes_allowed, int64_t run_wanted) {
     const int64_t packs_allowed = bytes_allowed / kPackBytes;
-    const int64_t in_cache = products ? ProductCosts<S>::kBlockColumns
-                                      : greater(64, 16384 / (kPackBytes * (args.channels + 1)));
+    int64_t in_cache =
+        products ? ProductCosts<S>::kBlockColumns : DifferenceCosts<S>::kBlockColumns;
+    if (args.channels == 1) in_cache = SingleChannelCosts<S>::kBlockColumns;
     block_columns = even_block(args.y.time, lesser(in_cache, packs_allowed / 2 / args.channels));
     y = products ? ceil_div(sizeof(ProductCosts<S>), kPackBytes) : 0;
     y_norms = y + round_up(block_columns, ProductCosts<S>::kTileColumns) * args.channels;
@@ -152,7 +153,8 @@ class Worker {
     const int first_row = greater(0, begin - band.high);
     const int end_row = lesser(x.length, begin + columns - band.low);
     top[-1] = first_row > 0 ? left[first_row - 1] : (begin == 0 ? V{} : infinity<V>());
-    const int step = centre ? even_block(end_row - first_row, ProductCosts<S>::kBlockRows) : 960;
+    const int step = centre ? even_block(end_row - first_row, ProductCosts<S>::kBlockRows)
+                            : 840;  // whole strips
     for (int row = first_row; row < end_row; row += step) {
       const int rows = lesser(step, end_row - row), shift = begin - row;
       const CostBlock<S> block{x.frames + int64_t{row} * args_.channels, scratch_ + layout_.y, rows,
@@ -167,8 +169,10 @@ class Worker {
         auto& costs = *reinterpret_cast<ProductCosts<S>*>(scratch_);
         costs.compute(block, centre, x.norms + row, scratch_ + layout_.y_norms);
         sweep(costs, frontier);
+      } else if (args_.channels == 1) {
+        sweep(SingleChannelCosts<S>{block}, frontier);
       } else {
-        sweep_differences(block, frontier);
+        sweep(DifferenceCosts<S>(block), frontier);
       }
       if (job_.interrupt.requested(int64_t{rows} * columns * args_.channels)) return false;
     }
@@ -177,15 +181,6 @@ class Worker {
       if (last >= 0 && last < columns) totals_[k][lane] = top[last][lane];
     }
     return true;
-  }
-
-  static void sweep_differences(const CostBlock<S>& block, const Frontier<V>& frontier) {
-    if (block.channels == 1) return sweep(DifferenceCosts<S, 1>{block}, frontier);
-    if (block.channels == 2) return sweep(DifferenceCosts<S, 2>{block}, frontier);
-    if (block.channels == 3) return sweep(DifferenceCosts<S, 3>{block}, frontier);
-    if (block.channels < kProductChannels)
-      return sweep(DifferenceCosts<S, kSomeChannels>{block}, frontier);
-    sweep(DifferenceCosts<S, kManyChannels>{block}, frontier);
   }
 
   static void fill(V* cells, int count) {

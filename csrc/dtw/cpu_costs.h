@@ -1,5 +1,7 @@
-// The two sources of costs on the CPU. Both pair one x series with a pack of y series, whose frames
+// The sources of costs on the CPU. Each pairs one x series with a pack of y series, whose frames
 // are laid out as [column][channel][lane], so a value of x is broadcast and a value of y is a load.
+// `strip<Rows>(row, begin, end)` readies those rows and columns, and gives a function from
+// (row of the strip, column) to the cost.
 #pragma once
 
 #include "dtw/math.h"
@@ -15,45 +17,66 @@ struct CostBlock {
   int rows, columns, channels;
 };
 
-constexpr int kSomeChannels = 0, kManyChannels = -1;
+template <class V>
+HK_FN V square(V value) {
+  return value * value;
+}
 
-// Sums squared differences as the recurrence asks for them.
-template <class S, int Channels>
-struct DifferenceCosts {
-  using V = Pack<S>;
-  static constexpr int kRows = Channels == 1 ? kRegisters / 2 : kRegisters * 3 / 8;
+// One channel: the cost is cheaper to compute than to store.
+template <class S>
+struct SingleChannelCosts {
+  static constexpr int kRows = kRegisters == 16 ? 6 : 8, kBlockColumns = 256;
+  static constexpr bool kStored = false;
   CostBlock<S> block;
 
   template <int Rows>
-  HK_FN void column(int row, int column, V (&costs)[Rows]) const {
-    if constexpr (Channels == kManyChannels) {
-      constexpr int kRun = 64;  // one long sum would round too often
-      sum_channels(row, column, 0, lesser(kRun, block.channels), costs);
-      for (int start = kRun; start < block.channels; start += kRun) {
-        V partial[Rows];
-        sum_channels(row, column, start, lesser(start + kRun, block.channels), partial);
-        HK_UNROLL
-        for (int r = 0; r < Rows; ++r) costs[r] += partial[r];
-      }
-    } else {
-      sum_channels(row, column, 0, channels(), costs);
-    }
+  HK_FN auto strip(int row, int, int) const {
+    return [x = block.x + row, y = block.y](int r, int64_t column) {
+      return square(y[column] - x[r]);
+    };
   }
+};
 
- private:
-  HK_FN int64_t channels() const { return Channels > 0 ? Channels : block.channels; }
-  static HK_FN V square(V value) { return value * value; }
+// Sums squared differences for a strip at a time, into a buffer that stays in L1.
+template <class S>
+struct DifferenceCosts {
+  using V = Pack<S>;
+  static constexpr int kRows = kRegisters == 16 ? 7 : 8, kBlockColumns = 2048 / sizeof(V);
+  static constexpr bool kStored = true;
+  static constexpr int kRun = 64;  // channels in one sum: a longer one would round too often
+
+  CostBlock<S> block;
+  V costs[kBlockColumns][kRows];
+
+  explicit DifferenceCosts(const CostBlock<S>& block) : block(block) {}
 
   template <int Rows>
-  HK_FN void sum_channels(int row, int column, int64_t begin, int64_t end, V (&sums)[Rows]) const {
-    const S* x = block.x + row * channels();
-    const V* y = block.y + column * channels();
-    HK_UNROLL
-    for (int r = 0; r < Rows; ++r) sums[r] = square(y[begin] - x[r * channels() + begin]);
-    for (int64_t d = begin + 1; d < end; ++d) {
-      HK_UNROLL
-      for (int r = 0; r < Rows; ++r) sums[r] += square(y[d] - x[r * channels() + d]);
+  HK_FN auto strip(int row, int begin, int end) {
+    const int64_t channels = block.channels;
+    for (int64_t start = 0; start < channels; start += kRun) {
+      // Broadcast once, x can be each subtraction's memory operand.
+      const int64_t run = lesser<int64_t>(kRun, channels - start);
+      V x[kRun][Rows];
+      for (int64_t d = 0; d < run; ++d) {
+        HK_UNROLL
+        for (int r = 0; r < Rows; ++r)
+          x[d][r] = splat<V>(block.x[(row + r) * channels + start + d]);
+      }
+      const V* y = block.y + begin * channels + start;
+      for (int64_t column = begin; column < end; ++column, y += channels) {
+        V sums[Rows];
+        HK_UNROLL
+        for (int r = 0; r < Rows; ++r) sums[r] = square(y[0] - x[0][r]);
+        for (int64_t d = 1; d < run; ++d) {
+          HK_UNROLL
+          for (int r = 0; r < Rows; ++r) sums[r] += square(y[d] - x[d][r]);
+        }
+        HK_UNROLL
+        for (int r = 0; r < Rows; ++r)
+          costs[column][r] = start ? costs[column][r] + sums[r] : sums[r];
+      }
     }
+    return [this](int r, int64_t column) { return costs[column][r]; };
   }
 };
 
@@ -62,9 +85,11 @@ struct DifferenceCosts {
 template <class S>
 struct ProductCosts {
   using V = Pack<S>;
-  static constexpr int kRows = 8;
+  static constexpr int kRows = DifferenceCosts<S>::kRows;
+  static constexpr bool kStored = true;
   static constexpr int kTileRows = 6, kTileColumns = kRegisters / 8;
-  static constexpr int kBlockRows = 18 * kTileRows, kBlockColumns = 52;
+  static constexpr int kBlockRows = 18 * kTileRows,
+                       kBlockColumns = lesser(52, DifferenceCosts<S>::kBlockColumns);
   static constexpr int kDepth = 16384 / (kTileColumns * sizeof(V));  // a y tile fills half of L1
   static constexpr int kPitch = kDepth + kLanes<V>;                  // off a power of two
 
@@ -91,10 +116,12 @@ struct ProductCosts {
     }
   }
 
+  // A cost may be slightly negative; a total that this matters to is computed again.
   template <int Rows>
-  HK_FN void column(int row, int column, V (&out)[Rows]) const {
-    HK_UNROLL
-    for (int r = 0; r < Rows; ++r) out[r] = greater(costs[column][row + r], V{});
+  HK_FN auto strip(int row, int, int) const {
+    return [first = &costs[0][0] + row](int r, int64_t column) {
+      return first[column * kBlockRows + r];
+    };
   }
 
  private:

@@ -19,11 +19,12 @@ struct DifferenceCosts {
   };
   const S *x, *y;
   int channels;
+  const S* cursor = nullptr;
   int loaded_row = -1;
   Column rows[Rows] = {};
 
-  __device__ Column frame(const S* series, int index) const {
-    const S* values = series + int64_t{index} * (Least == Most ? Most : channels);
+  __device__ int64_t stride() const { return Least == Most ? Most : channels; }
+  __device__ Column frame(const S* values) const {
     Column column;
     HK_UNROLL
     for (int d = 0; d < Most; ++d)
@@ -34,9 +35,10 @@ struct DifferenceCosts {
     if (row == loaded_row) return;  // a single strip keeps its rows from one y to the next
     loaded_row = row;
     HK_UNROLL
-    for (int r = 0; r < Rows; ++r) rows[r] = frame(x, lesser(row + r, length - 1));
+    for (int r = 0; r < Rows; ++r) rows[r] = frame(x + lesser(row + r, length - 1) * stride());
   }
-  __device__ Column load(int column) const { return frame(y, column); }
+  __device__ void seek(int column) { cursor = y + column * stride(); }
+  __device__ Column load_next() { return frame((cursor += stride()) - stride()); }
   __device__ Column unreachable() const { return {{infinity<S>()}}; }
   __device__ S cost(const Column& column, int r) const {
     S sum = 0;
@@ -64,6 +66,7 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t warp = global_thread() / kWarp, runs = ceil_div(args.y.count, plan.y_run);
   const int per_warp = plan.groups.per_warp(), group = plan.groups.group();
   S* seam = seams + warp * plan.seam_values + per_warp + group;
+  const int seam_stride = plan.seam_values ? per_warp : 0;
   while (warp < plan.warps) {
     const int64_t task = from_first_lane(lane_index() == 0 ? atomicAdd(next_task, 1ULL) : 0);
     const int64_t tile = quotient(task, runs), first_x = tile * per_warp, x = first_x + group;
@@ -79,8 +82,8 @@ __global__ void __launch_bounds__(kThreads)
       costs.y = static_cast<const S*>(args.y.values) + y * args.y.time * args.channels;
       const int columns = job.y[y].length;
       const Band band = Band::of(Banded ? args.radius : DtwMatrix::kNoBand, rows, columns);
-      sweep_rows<Banded>(costs, Alignment<S>{rows, columns, band, seam, per_warp}, plan.groups, 0,
-                         warp_rows, [&](S total) {
+      sweep_rows<Banded>(costs, Alignment<S>{rows, columns, band, seam, seam_stride}, plan.groups,
+                         0, warp_rows, [&](S total) {
                            if (!args.symmetric || x <= y)
                              write_result(args, x, y, job.x[x], job.y[y], total);
                          });

@@ -28,7 +28,8 @@ struct StoredCosts {
   int64_t column_stride;
   int first_row;
   const FrameScale *x, *y;
-  const S* lane_rows = nullptr;
+  const S *lane_rows = nullptr, *cursor = nullptr;
+  const FrameScale* next_frame = nullptr;
   FrameScale rows[kRows] = {};
 
   __device__ void load_rows(int row, int) {
@@ -36,9 +37,14 @@ struct StoredCosts {
     HK_UNROLL
     for (int r = 0; FromProducts && r < kRows; ++r) rows[r] = x[row - first_row + r];
   }
-  __device__ Column load(int column) const {
-    return {*reinterpret_cast<const Chunk<S, kRows>*>(lane_rows + column * column_stride),
-            FromProducts ? y[column] : FrameScale{}};
+  __device__ void seek(int column) {
+    cursor = lane_rows + column * column_stride;
+    next_frame = y + column;
+  }
+  __device__ Column load_next() {
+    const auto stored = *reinterpret_cast<const Chunk<S, kRows>*>(cursor);
+    cursor += column_stride;
+    return {stored, FromProducts ? *next_frame++ : FrameScale{}};
   }
   __device__ Column unreachable() const { return {{}, {INFINITY, 0}}; }
   __device__ S cost(const Column& column, int r) const {

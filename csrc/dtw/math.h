@@ -23,15 +23,20 @@ struct Band {
 // Non-negative floats order like integers, whose minimum is cheaper: it has more ports on x86, and
 // takes three operands on Hopper. NaN is dropped, and is dealt with per series instead.
 template <class V>
-HK_FN V least(V a, V b, V c) {
+HK_FN V least(V a, V b) {
   if constexpr (std::is_same_v<V, float>) {
-    return bit_cast<float>(lesser(lesser(bit_cast<int>(a), bit_cast<int>(b)), bit_cast<int>(c)));
+    return same_bits<float>(lesser(same_bits<int>(a), same_bits<int>(b)));
   } else if constexpr (kIsFloat<V> && kLanes<V> >= 8) {
     using Bits = decltype(a < b);
-    return V(lesser(lesser(Bits(a), Bits(b)), Bits(c)));
+    return V(lesser(Bits(a), Bits(b)));
   } else {
-    return lesser(lesser(a, b), c);
+    return lesser(a, b);
   }
+}
+
+template <class V>
+HK_FN V least(V a, V b, V c) {
+  return least(least(a, b), c);
 }
 
 // What one pass over a series finds.

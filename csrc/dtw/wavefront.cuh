@@ -2,8 +2,8 @@
 // registers and does two columns a step, one step behind the lane above, which hands its last row
 // down by shuffle. Taller matrices go in strips, joined by one row in global memory.
 //
-// Costs gives: load_rows(first row), load(column), unreachable() (a column of infinite costs), and
-// cost(loaded column, row of this lane).
+// Costs gives: load_rows(first row); seek(column) and load_next(), a cursor over the columns;
+// unreachable(), a column of infinite costs; and cost(loaded column, row of this lane).
 #pragma once
 
 #include "common/warp.cuh"
@@ -29,13 +29,13 @@ template <class S>
 struct Alignment {
   int rows, columns;  // no rows for an idle group
   Band band;
-  S* seam;  // the row between strips: column j is seam[j * seam_stride], from j = -1
-  int seam_stride;
+  S* seam;          // the row between strips: column j is seam[j * seam_stride], from j = -1
+  int seam_stride;  // 0 if one strip is enough, which spares the loop a tenth of its instructions
 };
 
 // Leaves the last column of this lane's rows in `cells`.
-template <bool Banded, class S, class Costs>
-__device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<S>& pair,
+template <bool Banded, bool Seams, class S, class Costs>
+__device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pair,
                                             LaneGroups groups, int strip_row,
                                             S (&cells)[Costs::kRows]) {
   constexpr int kRows = Costs::kRows;
@@ -50,9 +50,10 @@ __device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<
   // An odd number of columns starts one early, on a column that no path can use.
   int column = end - 2 * steps;
   const bool leads = rank == 0, writes_seam = rank == groups.size - 1 && next_strip_row < pair.rows;
-  const int seam_end = leads && strip_row > 0 && steps > 0 ? lesser(end, strip_row + pair.band.high) : 0;
+  const int seam_end =
+      leads && strip_row > 0 && steps > 0 ? lesser(end, strip_row + pair.band.high) : 0;
   const auto above = [&](int j) {
-    if (strip_row == 0) return leads && j == -1 ? S{0} : inf;
+    if (!Seams || strip_row == 0) return leads && j == -1 ? S{0} : inf;
     const bool written = j >= greater(0, strip_row - 1 + pair.band.low) && j < seam_end;
     return written ? pair.seam[int64_t{j} * pair.seam_stride] : inf;
   };
@@ -60,8 +61,9 @@ __device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<
   S* seam = pair.seam + int64_t{column} * pair.seam_stride;
   typename Costs::Column next[2] = {costs.unreachable(), costs.unreachable()};
   if (steps > 0) {
-    if (column >= 0) next[0] = costs.load(column);
-    next[1] = costs.load(column + 1);
+    costs.seek(greater(column, 0));
+    if (column >= 0) next[0] = costs.load_next();
+    next[1] = costs.load_next();
   }
   HK_UNROLL
   for (int r = 0; r < kRows; ++r) cells[r] = inf;
@@ -76,9 +78,9 @@ __device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<
     const typename Costs::Column now[2] = {next[0], next[1]};
     const int offset = column - row;
     column += 2;
-    if (column < end) next[0] = costs.load(column), next[1] = costs.load(column + 1);
-    next_up[0] = column < seam_end ? seam[2 * pair.seam_stride] : inf;
-    next_up[1] = column + 1 < seam_end ? seam[3 * pair.seam_stride] : inf;
+    if (column < end) next[0] = costs.load_next(), next[1] = costs.load_next();
+    next_up[0] = Seams && column < seam_end ? seam[2 * pair.seam_stride] : inf;
+    next_up[1] = Seams && column + 1 < seam_end ? seam[3 * pair.seam_stride] : inf;
 
     S diagonal = corner;
     corner = up[1];
@@ -93,7 +95,7 @@ __device__ __forceinline__ void sweep_strip(const Costs& costs, const Alignment<
       up[1] = cells[r] = second;
     }
     last_row[0] = up[0], last_row[1] = up[1];
-    if (writes_seam) seam[0] = up[0], seam[pair.seam_stride] = up[1];
+    if (Seams && writes_seam) seam[0] = up[0], seam[pair.seam_stride] = up[1];
     seam += 2 * pair.seam_stride;
   }
 }
@@ -109,7 +111,11 @@ __device__ __forceinline__ void sweep_rows(Costs& costs, const Alignment<S>& pai
     const int row = strip_row + groups.rank() * kRows;
     if (row < pair.rows) costs.load_rows(row, pair.rows);
     S cells[kRows];
-    sweep_strip<Banded>(costs, pair, groups, strip_row, cells);
+    if (!Banded && pair.seam_stride == 0) {
+      sweep_strip<false, false>(costs, pair, groups, strip_row, cells);
+    } else {
+      sweep_strip<Banded, true>(costs, pair, groups, strip_row, cells);
+    }
     sync_warp();
     if (row < pair.rows && pair.rows <= row + kRows) {
       S total = cells[0];

@@ -102,11 +102,11 @@ struct GatedRows : Summands<T> {
   T* features_grad;
 
   struct Row : Summands<T> {
-    const T* grad;
+    const T* data;
     T* features_grad;
     template <class V>
     HK_FN V value(int64_t c) const {
-      const V gated = gate(this->template fetch<V>(c), load<V>(grad + c));
+      const V gated = gate(this->template fetch<V>(c), load<V>(data + c));
       if (features_grad) store(features_grad + c, gated);
       return gated;
     }

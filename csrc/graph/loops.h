@@ -8,6 +8,7 @@
 namespace hk::HK_TARGET {
 
 constexpr int64_t kValuesPerThread = 1 << 15;
+constexpr int64_t kLineBytes = 64, kPrefetchBytes = 4096;
 
 // Calls body(begin, end) on ranges of nodes with about equal numbers of edges.
 template <class Body>
@@ -62,12 +63,45 @@ void sum_channels(const Edges& edges, Side side, const Star& star, const Term te
   }
 }
 
+// Per-edge rows too wide for the registers: several passes over parts of rows would read memory a
+// quarter slower than one pass in order, so the sums stay in L1 instead.
+template <class Term, class T>
+void sum_streaming(const Star& star, const Term term, int part, T* out) {
+  using V = Pack<Compute<T>>;
+  constexpr int64_t kPacks = 8192 / sizeof(V), kLinePacks = kLineBytes / (kLanes<V> * sizeof(T));
+  const int64_t ahead = ceil_div(kPrefetchBytes, term.width * sizeof(T));
+  T* target = out + (star.node * term.parts + part) * term.width;
+  for (int64_t first = 0; first < term.width; first += kPacks * kLanes<V>) {
+    const int64_t packs = lesser(kPacks, ceil_div(term.width - first, kLanes<V>));
+    const int64_t last = lesser(first + (packs - 1) * kLanes<V>, term.width - kLanes<V>);
+    V sums[kPacks];
+    for (int64_t p = 0; p < packs; ++p) sums[p] = V{};
+    for (int64_t k = 0; k < star.degree; ++k) {
+      const auto row = term.row(star[k], part);
+      const T* coming = term.row(star[lesser(k + ahead, star.degree - 1)], part).data + first;
+      int64_t p = 0;
+      for (; p + kLinePacks < packs; p += kLinePacks) {
+        __builtin_prefetch(coming + p * kLanes<V>);
+        HK_UNROLL
+        for (int64_t q = 0; q < kLinePacks; ++q)
+          sums[p + q] += row.template value<V>(first + (p + q) * kLanes<V>);
+      }
+      __builtin_prefetch(coming + p * kLanes<V>);
+      for (; p < packs; ++p) sums[p] += row.template value<V>(lesser(first + p * kLanes<V>, last));
+    }
+    for (int64_t p = 0; p < packs; ++p)
+      store(target + lesser(first + p * kLanes<V>, last), sums[p]);
+  }
+}
+
 template <int Nodes, class Term, class T>
 void sum_star(const Edges& edges, Side side, const Star& star, const Term& term, T* out) {
   using V = Pack<Compute<T>>;
   constexpr int kPacks = Nodes == 1 ? 8 : kRegisters / 8;
   for (int part = 0; part < term.parts; ++part) {
-    if (term.width >= kLanes<V>) {
+    if (!Term::kSameRowForAllNodes && term.width > kPacks * kLanes<V>) {
+      if constexpr (!Term::kSameRowForAllNodes) sum_streaming(star, term, part, out);
+    } else if (term.width >= kLanes<V>) {
       sum_channels<Nodes, kPacks, V>(edges, side, star, term, part, 0, out);
     } else {
       sum_channels<Nodes, 2, Compute<T>>(edges, side, star, term, part, 0, out);

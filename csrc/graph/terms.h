@@ -3,6 +3,7 @@
 // a concatenation. `term.row(edge, part)` gives one edge's pointers, and channel c is read as V.
 //
 // sum_at_nodes(edges, side, term, out): out[node, part, c] = sum over edges of row.value<V>(c).
+//   row.data is the row that the value mainly reads.
 //   kSameRowForAllNodes: the value is a factor times a row of `other`, so dense graphs share loads.
 // for_each_edge(edges, term): row.emit(c, row.fetch<V>(c)). Loads and stores are kept apart so that
 //   a GPU can batch the loads. kSumsChannels: term.finish(edge, part, sum of what emit returned).

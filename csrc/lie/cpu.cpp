@@ -8,15 +8,24 @@ namespace {
 
 constexpr int64_t kPosesPerThread = 2048;
 
+// The formulas are long chains of dependent steps, so two packs go through them side by side.
 template <class Map, class S>
 __attribute__((flatten)) void map_batch(const S* input, const S* grad, S* output, int count) {
   using V = Pack<S>;
-  for (int pose = 0; pose < count; pose += kLanes<V>) {
-    V in[Map::kInput], g[Map::kGrad + 1], out[Map::kOutput];
-    load_records<Map::kInput>(input + pose * Map::kInput, in);
-    if constexpr (Map::kGrad > 0) load_records<Map::kGrad>(grad + pose * Map::kGrad, g);
-    Map::apply(in, g, out);
-    store_records<Map::kOutput>(output + pose * Map::kOutput, out);
+  constexpr int kPacks = kIsFloat<S> ? 2 : 1;
+  for (int first = 0; first < count; first += kPacks * kLanes<V>) {
+    V in[Map::kInput], g[Map::kGrad + 1], out[kPacks][Map::kOutput];
+    HK_UNROLL
+    for (int pack = 0; pack < kPacks; ++pack) {
+      const int pose = first + pack * kLanes<V>;
+      load_records<Map::kInput>(input + pose * Map::kInput, in);
+      if constexpr (Map::kGrad > 0) load_records<Map::kGrad>(grad + pose * Map::kGrad, g);
+      Map::apply(in, g, out[pack]);
+    }
+    HK_UNROLL
+    for (int pack = 0; pack < kPacks; ++pack) {
+      store_records<Map::kOutput>(output + (first + pack * kLanes<V>)*Map::kOutput, out[pack]);
+    }
   }
 }
 

@@ -40,7 +40,7 @@ HK_FN V infinity() {
 }
 
 template <class To, class From>
-HK_FN To bit_cast(From from) {
+HK_FN To same_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof(To));

@@ -64,10 +64,21 @@ HK_FN V load_parts(const Scalar<V>* data, int stride) {
 
 template <class V>
 HK_FN void store_part(Scalar<V>* data, V value, int part) {
-  Vector<Scalar<V>, kPartLanes<V>> piece;
-  HK_UNROLL
-  for (int lane = 0; lane < kPartLanes<V>; ++lane) piece[lane] = value[part * kPartLanes<V> + lane];
-  memcpy(data, &piece, 16);
+#ifdef __AVX512F__
+  if constexpr (sizeof(V) == 64) {
+    const __m256 half = part < 2 ? _mm512_extractf32x8_ps(__m512(value), 0)
+                                 : _mm512_extractf32x8_ps(__m512(value), 1);
+    return store_part(reinterpret_cast<float*>(data), Vector<float, 8>(half), part % 2);
+  }
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32) {
+    const __m128 piece =
+        part ? _mm256_extractf128_ps(__m256(value), 1) : _mm256_castps256_ps128(__m256(value));
+    return _mm_storeu_ps(reinterpret_cast<float*>(data), piece);
+  }
+#endif
+  memcpy(data, reinterpret_cast<const char*>(&value) + 16 * part, 16);
 }
 
 // Records shorter than 16 bytes are read, and written, a little past the last one.

@@ -7,6 +7,7 @@ once, so neither autocast nor TF32 can lower their accuracy.
 from hoikernels.reference.aggregate import aggregate, propagate
 from hoikernels.reference.dtw import dtw_matrix
 from hoikernels.reference.edge import box_pair_features, edge_concat, edge_sum
+from hoikernels.reference.gpnn import gpnn
 from hoikernels.reference.lie import se3_exp, se3_log, so3_exp, so3_log
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "dtw_matrix",
     "edge_concat",
     "edge_sum",
+    "gpnn",
     "propagate",
     "se3_exp",
     "se3_log",

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+# Which torch to install, such as TORCH=torch==2.13.0
+TORCH ?= torch>=2.10
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+PIP := .venv/bin/python -m pip
+CXX_FILES := $(shell find csrc python_tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*) setup.py pyproject.toml
+
+.PHONY: demo test bench build lint format clean
+
+demo: build
+	.venv/bin/hoikernels demo
+
+test: lint
+	.venv/bin/python -m pytest -q $(ARGS)
+
+bench: build
+	$(PIP) install -q --no-build-isolation -e '.[bench]'
+	.venv/bin/python -m pytest -q bench $(ARGS)
+
+lint: build
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	.venv/bin/mypy
+
+format: build
+	.venv/bin/ruff format .
+	@.venv/bin/clang-format -i $(CXX_FILES)
+
+build: .venv/built
+
+# The build runs against the environment's own torch, so that torch is downloaded only once.
+.venv/ready:
+	$(PYTHON) -m venv .venv
+	$(PIP) install -q '$(TORCH)' 'setuptools>=77' 'cmake>=3.26' ninja 'pybind11>=2.12'
+	touch $@
+
+.venv/built: .venv/ready $(BUILD_INPUTS)
+	@echo "Building the kernels. The first time takes a few minutes."
+	$(PIP) install -q --no-build-isolation -e '.[dev]'
+	@.venv/bin/hoikernels info
+	touch $@
+
+clean:
+	rm -rf build hoikernels/*.so .venv/built

@@ -1,0 +1,3 @@
+from hoikernels.cli import main
+
+main()

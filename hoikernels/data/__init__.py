@@ -1,0 +1,19 @@
+"""Readers, and generators of synthetic data. A bad file raises ValueError, naming it."""
+
+from hoikernels.data.clips import Clip, ClipSet, Skeleton
+from hoikernels.data.scenes import Scene, SceneSet
+from hoikernels.data.skeleton_files import read_clips
+from hoikernels.data.synthetic import synthetic_clips, synthetic_scenes
+from hoikernels.data.vcoco import read_vcoco
+
+__all__ = [
+    "Clip",
+    "ClipSet",
+    "Scene",
+    "SceneSet",
+    "Skeleton",
+    "read_clips",
+    "read_vcoco",
+    "synthetic_clips",
+    "synthetic_scenes",
+]

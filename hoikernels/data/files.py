@@ -1,0 +1,22 @@
+"""What all readers share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_TEXT_BYTES = 256 * 2**20
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Puts `place` in front of any complaint about the input."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise ValueError(f"larger than the limit of {MAX_TEXT_BYTES >> 20} MB for a text file")
+    return path.read_text(encoding="utf-8-sig")

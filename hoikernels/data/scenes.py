@@ -1,0 +1,38 @@
+"""Images of people and objects in memory, as boxes."""
+
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+import torch
+from torch import Tensor
+
+PERSON = "person"
+MAX_BOXES = 1000  # in one image: the edges grow with the square
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    boxes: Tensor  # [nodes, 4], xyxy
+    categories: Tensor  # [nodes], into SceneSet.categories
+    # [count, 3]: the node that acts, the node acted on, and an index into SceneSet.actions
+    interactions: Tensor = field(default_factory=lambda: torch.zeros(0, 3, dtype=torch.long))
+
+
+@dataclass(frozen=True)
+class SceneSet:
+    scenes: list[Scene]
+    categories: list[str]  # PERSON is one of them
+    actions: list[str]
+
+    def check_names(self, categories: list[str], actions: list[str]) -> None:
+        """Raises unless indices mean here what they meant in training."""
+        for kind, mine, wanted in (
+            ("objects", self.categories, categories),
+            ("actions", self.actions, actions),
+        ):
+            for place, (got, name) in enumerate(zip_longest(mine, wanted)):
+                if got != name:
+                    raise ValueError(
+                        f"{kind}: expected {name!r} at index {place} as in training, got {got!r}"
+                    )

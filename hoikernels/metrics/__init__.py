@@ -1,0 +1,5 @@
+"""Scores, as fractions from 0 to 1."""
+
+from hoikernels.metrics.ranking import average_precision, mean_average_precision
+
+__all__ = ["average_precision", "mean_average_precision"]

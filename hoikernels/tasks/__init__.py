@@ -1,0 +1,6 @@
+"""The networks with `fit`, `predict`, `save` and `load`."""
+
+from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
+from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
+
+__all__ = ["ActionRecognizer", "ActionSettings", "InteractionDetector", "InteractionSettings"]
