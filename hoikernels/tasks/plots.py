@@ -44,7 +44,7 @@ def draw_parse_graph(scene: Scene, parsed: ParsedScene, names: SceneSet, path: P
     matrix.set_xticks(range(len(labels)), labels, rotation=90)
     matrix.set_yticks(range(len(labels)), labels)
     matrix.set(title="Adjacency", xlabel="sender", ylabel="receiver")
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
 
 
 @_plain_text
@@ -62,4 +62,4 @@ def draw_distances(costs: Tensor, rows: Sequence[str], columns: Sequence[str], p
     )
     figure.colorbar(image, label="square root of the DTW cost")
     axes.set(title="Distances between clips", xlabel="training clips", ylabel="test clips")
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
