@@ -1,23 +1,84 @@
 """Fused CPU and CUDA kernels for PyTorch. The networks are in `models` and `tasks`."""
 
 from hoikernels.ops.aggregate import aggregate, propagate
+from hoikernels.ops.bones import bone_pairs
 from hoikernels.ops.dtw import dtw_matrix
 from hoikernels.ops.edge import box_pair_features, edge_concat, edge_sum
 from hoikernels.ops.graph import Graph
-from hoikernels.ops.lie import se3_exp, se3_log, so3_exp, so3_log
+from hoikernels.ops.se3 import (
+    se3_act,
+    se3_adjoint,
+    se3_compose,
+    se3_convert,
+    se3_distance,
+    se3_exp,
+    se3_interpolate,
+    se3_inverse,
+    se3_jacobian,
+    se3_log,
+    se3_mean,
+    se3_nearest,
+    se3_relative,
+    se3_resample,
+)
+from hoikernels.ops.so3 import (
+    so3_act,
+    so3_adjoint,
+    so3_compose,
+    so3_convert,
+    so3_distance,
+    so3_exp,
+    so3_interpolate,
+    so3_inverse,
+    so3_jacobian,
+    so3_log,
+    so3_mean,
+    so3_nearest,
+    so3_relative,
+    so3_resample,
+    so3_roll,
+    so3_unroll,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Graph",
     "aggregate",
+    "bone_pairs",
     "box_pair_features",
     "dtw_matrix",
     "edge_concat",
     "edge_sum",
     "propagate",
+    "se3_act",
+    "se3_adjoint",
+    "se3_compose",
+    "se3_convert",
+    "se3_distance",
     "se3_exp",
+    "se3_interpolate",
+    "se3_inverse",
+    "se3_jacobian",
     "se3_log",
+    "se3_mean",
+    "se3_nearest",
+    "se3_relative",
+    "se3_resample",
+    "so3_act",
+    "so3_adjoint",
+    "so3_compose",
+    "so3_convert",
+    "so3_distance",
     "so3_exp",
+    "so3_interpolate",
+    "so3_inverse",
+    "so3_jacobian",
     "so3_log",
+    "so3_mean",
+    "so3_nearest",
+    "so3_relative",
+    "so3_resample",
+    "so3_roll",
+    "so3_unroll",
 ]

@@ -1,5 +1,6 @@
 """Every op, in every form, as a function of floating tensors. The contract tests run them all."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,12 +19,14 @@ class Case:
     op: str
     # (batch, width, device) -> (float64 tensors, the other arguments by name)
     make: Callable
+    quaternions: bool = False
 
     def build(self, size, device, dtype=torch.float64):
         """Returns the op, its reference, and their inputs."""
         tensors, options = self.make(*size, device)
+        ours = {**options, "layout": "q"} if self.quaternions else options
         return (
-            lambda *inputs: getattr(hk, self.op)(*inputs, **options),
+            lambda *inputs: getattr(hk, self.op)(*inputs, **ours),
             lambda *inputs: getattr(reference, self.op)(*inputs, **options),
             [tensor.to(device, dtype) for tensor in tensors],
         )
@@ -33,25 +36,87 @@ def randn(*shape):
     return torch.randn(shape, dtype=torch.float64)
 
 
+def tangents(size, *batch, largest=3.09):
+    """Along the last batch dimension, from nearly the identity to nearly a half turn."""
+    angles = torch.logspace(-5, math.log10(largest), batch[-1], dtype=torch.float64)[:, None]
+    rotvec = torch.nn.functional.normalize(randn(*batch, 3), dim=-1) * angles
+    return torch.cat([randn(*batch, size - 3), rotvec], -1)
+
+
+def lie_case(group, layout, name, variant=""):
+    size, other = (
+        (6, "tq" if layout != "tq" else "4x4")
+        if group == "se3"
+        else (3, "q" if layout != "q" else "3x3")
+    )
+
+    def poses(*batch, largest=3.09):
+        return getattr(reference, f"{group}_exp")(tangents(size, *batch, largest=largest), layout)
+
+    def pair(b, w):
+        """The first is broadcast, and the two are less than a half turn apart."""
+        return [poses(b, 2, largest=1)[:, 1:], poses(b, w, largest=2)]
+
+    def ragged(b, w, device):
+        lengths = torch.randint(1, 8, (b,), device=device)
+        return [poses(b, 7, w // 2, largest=1.5)], {"frames": 5 if w % 4 else 9, "lengths": lengths}
+
+    makers = {
+        "exp": lambda b, w, _: ([2 * tangents(size, b, w)], {"layout": layout}),
+        "compose": lambda b, w, _: ([poses(b, w), poses(w)], {}),
+        "relative": lambda b, w, _: (pair(b, w), {}),
+        "distance": lambda b, w, _: (pair(b, w), {}),
+        "interpolate": lambda b, w, _: ([*pair(b, w), torch.rand(w).double()], {}),
+        "act": lambda b, w, _: ([pair(b, w)[0], randn(b, w, 3)], {}),
+        "convert": lambda b, w, _: ([poses(b, w)], {"to": variant or other}),
+        "nearest": lambda b, w, _: ([(x := poses(b, w)) + 0.1 * torch.randn_like(x)], {}),
+        "jacobian": lambda b, w, _: (
+            [tangents(size, b, w)],
+            {"side": "right", "inverse": bool(variant)},
+        ),
+        "mean": lambda b, w, _: ([poses(b, w, largest=1.2), 0.5 + torch.rand(b, w).double()], {}),
+        "resample": ragged,
+        "roll": lambda b, w, _: ([poses(min(w, 9), b, 2, largest=1.5)[:, :, 1]], {}),
+        "unroll": lambda b, w, _: (
+            [poses(b, w, largest=2), reference.so3_roll(poses(w, largest=1))],
+            {},
+        ),
+    }
+    make = makers.get(name, lambda b, w, _: ([poses(b, w)], {}))
+    return Case(
+        "-".join(filter(None, [f"{group}_{name}", layout, variant])),
+        f"{group}_{name}",
+        make,
+        layout == "q",
+    )
+
+
 def lie_cases():
-    def tangents(batch, width, size):
-        """From nearly the identity to nearly a half turn."""
-        angles = torch.logspace(-5, 0.49, width, dtype=torch.float64)[:, None]
-        rotvec = torch.nn.functional.normalize(randn(batch, width, 3), dim=-1) * angles
-        return torch.cat([randn(batch, width, size - 3), rotvec], -1)
+    names = "exp log inverse compose relative distance interpolate act convert nearest adjoint"
+    names += " mean resample"
+    for group, layouts in (("so3", ("3x3", "q")), ("se3", ("4x4", "tq"))):
+        yield from (lie_case(group, layout, name) for layout in layouts for name in names.split())
+        yield from (lie_case(group, "", "jacobian", variant) for variant in ("", "inverse"))
+    yield from (lie_case("se3", "3x4", name) for name in ("exp", "log", "interpolate"))
+    yield from (lie_case("se3", "3x4", "convert", "4x4"), lie_case("so3", "q", "convert", "q"))
+    yield from (
+        lie_case("so3", layout, name) for layout in ("3x3", "q") for name in ("roll", "unroll")
+    )
 
-    yield Case("so3_exp", "so3_exp", lambda b, w, _: ([2 * tangents(b, w, 3)], {}))
-    yield Case("so3_log", "so3_log", lambda b, w, _: ([reference.so3_exp(tangents(b, w, 3))], {}))
-    for layout in ("4x4", "3x4", "tq"):
 
-        def twists(b, w, _, layout=layout):
-            return [2 * tangents(b, w, 6)], {"layout": layout}
+def bones_case(**options):
+    def make(batch, width, device):
+        """A chain that heads roughly along x, and so has no pair near a half turn."""
+        joints = 3 if width <= 4 else min(width, 30) // 2
+        chain = (0.3 * randn(batch, 7, joints, 3) + torch.tensor([1.0, 0, 0])).cumsum(-2)
+        extra = {"bones": [(k, k + 1) for k in range(joints - 1)], **options}
+        if options.get("world"):
+            extra["directions"] = (
+                (0.2 * randn(joints - 1, 3) + torch.tensor([2, 0, 0])).float().to(device)
+            )
+        return [chain[:, : 1 if width <= 4 else 7]], extra
 
-        def poses(b, w, _, layout=layout):
-            return [reference.se3_exp(tangents(b, w, 6), layout)], {}
-
-        yield Case(f"se3_exp-{layout}", "se3_exp", twists)
-        yield Case(f"se3_log-{layout}", "se3_log", poses)
+    return Case(f"bone_pairs-{options['output']}", "bone_pairs", make)
 
 
 def graph_shapes(kind, batch, width, device):
@@ -119,6 +184,10 @@ def dtw_case(name, channels, symmetric=False, ragged=False, radius=None):
 
 CASES = [
     *lie_cases(),
+    bones_case(output="twist"),
+    bones_case(output="4x4", ordered=False),
+    bones_case(output="3x4", ordered=False, world=True),
+    bones_case(output="tq", origin="end", world=True),
     *(
         case
         for op in ("aggregate", "propagate")

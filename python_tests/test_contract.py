@@ -144,7 +144,7 @@ def test_export_keeps_the_kernel(case, torch_device):
     op, _, inputs = case.build(TINY, torch_device)
     module = type("Wrapper", (torch.nn.Module,), {"forward": lambda self, *args: op(*args)})()
     program = torch.export.export(module, tuple(inputs))
-    assert f"hoikernels.{case.op}" in str(program.graph)
+    assert "torch.ops.hoikernels." in str(program.graph)
     assert torch.equal(program.module()(*inputs), op(*inputs))
 
 
@@ -174,7 +174,7 @@ def test_bad_input_is_refused_with_what_was_expected(case, bad, torch_device):
         bad = "integers"
     spoil = {
         "integers": torch.Tensor.long,
-        "shape": torch.flatten,
+        "shape": lambda tensor: tensor.flatten()[1:],
         "mixed dtypes": torch.Tensor.float,
     }
     with pytest.raises(ValueError, match=r"^\w+: expected .*, got "):

@@ -8,8 +8,6 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels.data import Skeleton, synthetic_clips
-from hoikernels.nn import Unroll
-from hoikernels.nn.bones import shortest_arc
 from hoikernels.tasks import ActionRecognizer, InteractionDetector, actions
 
 
@@ -21,25 +19,6 @@ def split():
 @pytest.fixture(scope="module")
 def recognizer(split):
     return ActionRecognizer().fit(split[0])
-
-
-def test_arcs_between_parallel_opposite_and_zero_bones():
-    start = torch.tensor([0.6, 0, 0.8])
-    ends = torch.stack([start, -start, 0 * start, torch.tensor([0.0, 1, 0])]).requires_grad_()
-    rotations = hk.so3_exp(shortest_arc(start, ends))
-    assert_close(rotations @ start, torch.stack([start, -start, start, ends[3]]))
-    assert torch.autograd.grad(rotations.sum(), ends)[0].isfinite().all()
-
-
-def test_unrolling_keeps_distances_to_the_mean_and_step_lengths():
-    time = torch.linspace(0, 1, 200)[:, None, None]
-    mean = hk.so3_exp(torch.tensor([2.0, 0, 0.5]) + torch.tensor([0.3, 1.5, -1]) * (3 * time).sin())
-    offsets = 0.1 * torch.cat([(5 * time).sin(), (4 * time).cos(), time], -1)
-    curve, unroll = mean @ hk.so3_exp(offsets), Unroll(200, 1)
-    unroll.roll_along(mean)
-    assert_close((unroll(curve) - unroll(mean)).norm(dim=-1), offsets.norm(dim=-1))
-    steps = hk.so3_log(curve[:-1].mT @ curve[1:]).norm(dim=-1).sum()
-    assert_close(unroll(curve).diff(dim=0).norm(dim=-1).sum(), steps, rtol=2e-3, atol=0)
 
 
 def test_features_ignore_position_size_and_view(recognizer, split):

@@ -4,9 +4,11 @@
 #ifdef __CUDACC__
 #define HK_FN __host__ __device__ __forceinline__
 #define HK_UNROLL _Pragma("unroll")
+#define HK_ROLLED _Pragma("unroll 1")
 #else
 #define HK_FN inline __attribute__((always_inline))
 #define HK_UNROLL _Pragma("GCC unroll 64")
+#define HK_ROLLED _Pragma("GCC unroll 1")
 #endif
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "common/tensor.h"
+#include "common/lengths.h"
 #include "dtw/args.h"
 
 namespace hk {
@@ -20,38 +20,16 @@ class Series {
              ": expected a length from 1 to ", DtwMatrix::kMaxTime, ", got ", time);
     HK_CHECK(channels >= 1 && channels <= kMaxChannels, name, ": expected 1 to ", kMaxChannels,
              " channels, got ", channels);
-    if (lengths) take_lengths(device, *lengths, name + "_lengths", values, name);
+    lengths_ = checked_lengths(device, lengths, name + "_lengths", values, name);
     values_ = contiguous(device, values, scalar_type(compute_dtype(dtype)));
   }
 
   SeriesBatch batch(int64_t output_stride) const {
-    return {values_->data_ptr(),
-            lengths_ ? static_cast<const int64_t*>(lengths_->data_ptr()) : nullptr,
-            values_->size(0), static_cast<int>(values_->size(1)), output_stride};
+    return {values_->data_ptr(), lengths_data(lengths_), values_->size(0),
+            static_cast<int>(values_->size(1)), output_stride};
   }
 
  private:
-  void take_lengths(const DeviceScope& device, const Tensor& lengths, const std::string& name,
-                    const Tensor& values, const std::string& values_name) {
-    const ScalarType type = lengths.scalar_type();
-    HK_CHECK(type == ScalarType::Long || type == ScalarType::Int, name,
-             ": expected dtype int32 or int64, got ", describe(type));
-    check_shape(lengths, name.c_str(), {values.size(0)});
-    if (!lengths.is_cpu()) check_same_device(lengths, name.c_str(), values, values_name.c_str());
-    // Reading lengths on a GPU would stall its stream, so there the kernel gives NaN for a bad one.
-    const DeviceScope home(lengths);
-    lengths_ = contiguous(home, lengths, ScalarType::Long);
-    const auto* data = static_cast<const int64_t*>(lengths_->data_ptr());
-    const int64_t time = values.size(1),
-                  to_check = home.target == Target::cuda ? 0 : lengths.numel();
-    for (int64_t i = 0; i < to_check; ++i) {
-      HK_CHECK(data[i] >= 1 && data[i] <= time, name,
-               ": expected lengths from 1 to the padded size ", time, ", got ", data[i],
-               " for series ", i);
-    }
-    lengths_ = contiguous(device, *lengths_);
-  }
-
   OptionalTensor values_, lengths_;
 };
 

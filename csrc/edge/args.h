@@ -2,6 +2,7 @@
 
 #include "common/device.h"
 #include "graph/edges.h"
+#include "map/args.h"
 
 namespace hk {
 
@@ -43,14 +44,8 @@ struct BoxPairs {
   static constexpr int kFeatures = 36;
   static constexpr int kGradients = 8;  // the receiver's box, then the sender's
 
-  Edges edges;
-  DType dtype;
-  const void* boxes;
-  const void* sizes;  // (height, width) in the compute type: per graph if dense, else per node
-  bool one_size;      // or one for all
-  double limit;       // features saturate here, to stay finite in `dtype`
-  const void* grad;   // null in the forward pass
-  void* output;       // the features, or each edge's gradients in the compute type
+  RecordMap map;
+  bool backward;
 };
 
 HK_KERNEL(EdgeConcat)

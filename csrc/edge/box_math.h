@@ -8,25 +8,9 @@
 
 namespace hk::HK_TARGET {
 
-constexpr int kBoxInputs = 10;  // the receiver's box, the sender's, the image's height and width
 constexpr int kMeasures = BoxPairs::kFeatures / 2;
 
-// Calls put(field, value) for each of the kBoxInputs of an edge.
-template <class T, class Put>
-HK_FN void gather_pair(const BoxPairs& args, const Edge& edge, const Put& put) {
-  using S = Compute<T>;
-  const T* boxes = static_cast<const T*>(args.boxes);
-  HK_UNROLL
-  for (int corner = 0; corner < 4; ++corner) {
-    put(corner, static_cast<S>(boxes[edge.own * 4 + corner]));
-    put(4 + corner, static_cast<S>(boxes[edge.other * 4 + corner]));
-  }
-  int64_t image = 0;
-  if (!args.one_size) image = args.edges.packed ? edge.own : quotient(edge.own, args.edges.rows);
-  put(8, static_cast<const S*>(args.sizes)[2 * image]);
-  put(9, static_cast<const S*>(args.sizes)[2 * image + 1]);
-}
-
+// `in` is the receiver's box, the sender's, and the image's height and width.
 template <class V>
 class BoxPair {
   using S = Scalar<V>;
@@ -117,5 +101,28 @@ class BoxPair {
   const V* in_;
   V limit_, per_image_[2], size_[2][2], area_[2], offset_[2], overlap_[2], union_, f_[kMeasures];
 };
+
+// options.number is where features saturate.
+struct BoxFeatures {
+  using In = Sizes<4, 4, 2>;
+  using Out = Sizes<BoxPairs::kFeatures>;
+  template <class V>
+  static HK_FN void apply(const V* in, V* out, const MapOptions& options) {
+    BoxPair<V>(in, options.number).features(out);
+  }
+};
+
+struct BoxGradients {
+  using In = BoxFeatures::In::With<BoxPairs::kFeatures>;
+  using Out = Sizes<BoxPairs::kGradients>;
+  template <class V>
+  static HK_FN void apply(const V* in, V* out, const MapOptions& options) {
+    BoxPair<V>(in, options.number).gradients(in + BoxFeatures::In::kTotal, out);
+  }
+};
+
+void run(const Device& device, const BoxPairs& args) {
+  args.backward ? run_map<BoxGradients>(device, args.map) : run_map<BoxFeatures>(device, args.map);
+}
 
 }  // namespace hk::HK_TARGET

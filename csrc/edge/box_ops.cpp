@@ -1,5 +1,6 @@
 #include "edge/args.h"
 #include "graph/shapes.h"
+#include "map/call.h"
 
 namespace hk {
 namespace {
@@ -9,14 +10,15 @@ struct Operands {
   const DeviceScope device;
   const DType dtype;
   const Tensor boxes, sizes;
-  BoxPairs args;
+  MapCall call;
 
   Operands(const Tensor& raw_boxes, const Tensor& image_size, HK_GRAPH_PARAMETERS)
       : shapes(GraphShapes::of_nodes(HK_GRAPH, raw_boxes, "boxes", raw_boxes)),
         device(raw_boxes),
         dtype(floating_dtype(raw_boxes, "boxes")),
         boxes(contiguous(device, raw_boxes)),
-        sizes(contiguous(device, image_size, scalar_type(compute_dtype(dtype)))) {
+        sizes(contiguous(device, image_size, scalar_type(compute_dtype(dtype)))),
+        call(device, dtype, shapes.edge) {
     HK_CHECK(shapes.receiver == shapes.sender,
              "graph: expected the same nodes to send and to receive, got ", shapes.edges.senders,
              " senders and ", shapes.edges.receivers, " receivers");
@@ -25,39 +27,50 @@ struct Operands {
     // With a graph, the Python layer has given each node its image's size.
     const bool one_size = sizes.dim() == 1;
     check_shape(sizes, "image_size", one_size ? Shape{2} : Shape{shapes.receiver[0], 2});
-    const double limit = dtype == DType::float16 ? 65504 : 1e38;
-    args = {shapes.edges, dtype, boxes.data_ptr(), sizes.data_ptr(), one_size, limit};
+    const Edges& edges = shapes.edges;
+    const int64_t size_stride = one_size ? 0 : 2;
+    if (edges.packed) {
+      call.gathered_input({boxes, 1, "boxes"}, {0}, edges.table, 1, 4);
+      call.gathered_input({boxes, 1, "boxes"}, {0}, edges.table + edges.count, 1, 4);
+      call.gathered_input({sizes, 1, "image_size"}, {0}, one_size ? nullptr : edges.table, 1,
+                          size_stride);
+    } else {
+      call.gathered_input({boxes, 1, "boxes"}, {4 * edges.rows, 4, 0}, nullptr, 1, 0);
+      call.gathered_input({boxes, 1, "boxes"}, {4 * edges.rows, 0, 4}, nullptr, 1, 0);
+      call.gathered_input({sizes, 1, "image_size"}, {size_stride, 0, 0}, nullptr, 1, 0);
+    }
+  }
+
+  void run(bool backward) {
+    const double limit = dtype == DType::float16 ? 65504 : 1e38;  // keeps features finite
+    call.run([&](const RecordMap& map) { dispatch(device, BoxPairs{map, backward}); }, {limit});
   }
 };
 
 Tensor box_pair_features(const Tensor& boxes, const Tensor& image_size, HK_GRAPH_PARAMETERS) {
   Operands in(boxes, image_size, HK_GRAPH);
-  Tensor output =
-      empty(in.device, joined(in.shapes.edge, {BoxPairs::kFeatures}), boxes.scalar_type());
-  in.args.output = output.data_ptr();
-  dispatch(in.device, in.args);
+  Tensor output = in.call.output({BoxPairs::kFeatures}, in.dtype);
+  in.run(false);
   return output;
 }
 
-Tensor box_pair_features_backward(const Tensor& raw_grad, const Tensor& boxes,
-                                  const Tensor& image_size, HK_GRAPH_PARAMETERS) {
+Tensor box_pair_features_backward(const Tensor& grad, const Tensor& boxes, const Tensor& image_size,
+                                  HK_GRAPH_PARAMETERS) {
   Operands in(boxes, image_size, HK_GRAPH);
-  check_alike(raw_grad, "grad", boxes, "boxes");
-  check_shape(raw_grad, "grad", joined(in.shapes.edge, {BoxPairs::kFeatures}));
-  const Tensor grad = contiguous(in.device, raw_grad);
+  check_alike(grad, "grad", boxes, "boxes");
+  check_shape(grad, "grad", joined(in.shapes.edge, {BoxPairs::kFeatures}));
   const DType compute = compute_dtype(in.dtype);
-  const Allocation per_edge(in.device, in.args.edges.count * BoxPairs::kGradients, compute);
-  in.args.grad = grad.data_ptr();
-  in.args.output = per_edge.as<void>();
-  dispatch(in.device, in.args);
+  in.call.input({grad, 1, "grad"});
+  const Tensor per_edge = in.call.output({BoxPairs::kGradients}, compute);
+  in.run(true);
 
-  const int64_t nodes = in.args.edges.receivers;
+  const int64_t nodes = in.shapes.edges.receivers;
   const Tensor per_side = empty(in.device, joined({2}, shape_of(boxes)), scalar_type(compute));
   for (int side : {0, 1}) {
     void* output =
         static_cast<char*>(per_side.data_ptr()) + side * nodes * 4 * per_side.element_size();
     dispatch(in.device,
-             SumEdgeRows{in.args.edges, compute, static_cast<Side>(side), per_edge.as<void>(),
+             SumEdgeRows{in.shapes.edges, compute, static_cast<Side>(side), per_edge.data_ptr(),
                          BoxPairs::kGradients, 4 * side, 4, output});
   }
   const Shape first_axis{0};

@@ -2,7 +2,7 @@
 //   R = cos I + a K + b w w^T        t = a v + b K v + c w w^T v
 #pragma once
 
-#include "lie/vec3.h"
+#include "lie/algebra.h"
 #include "simd/series.h"
 
 namespace hk::HK_TARGET {
@@ -79,22 +79,12 @@ struct Exponential {
   HK_FN explicit Exponential(const Vec3<V>& rotvec)
       : w(rotvec), angle(Angle<V>::of(w)), k(ExpCoefficients<V>::of(angle)) {}
 
-  HK_FN void matrix(V* m, int stride) const {
-    const Vec3<V> aw = w * k.a, bw = w * k.b;
-    Vec3<V>{bw.x * w.x + k.cos, bw.x * w.y - aw.z, bw.x * w.z + aw.y}.write(m);
-    Vec3<V>{bw.x * w.y + aw.z, bw.y * w.y + k.cos, bw.y * w.z - aw.x}.write(m + stride);
-    Vec3<V>{bw.x * w.z - aw.y, bw.y * w.z + aw.x, bw.z * w.z + k.cos}.write(m + 2 * stride);
-  }
+  HK_FN Mat3<V> matrix() const { return Mat3<V>::outer(w * k.b, w).plus(k.cos, w * k.a); }
 
-  HK_FN Vec3<V> matrix_grad(const V* g, int stride) const {
-    const Vec3<V> skew = skew_part(g, stride);
-    const V xy = g[1] + g[stride], xz = g[2] + g[2 * stride];
-    const V yz = g[stride + 2] + g[2 * stride + 1];
-    const Vec3<V> diagonal = Vec3<V>::read(g, stride + 1);
-    const Vec3<V> symmetric{dot({2 * diagonal.x, xy, xz}, w), dot({xy, 2 * diagonal.y, yz}, w),
-                            dot({xz, yz, 2 * diagonal.z}, w)};
-    const V radial = k.da * dot(w, skew) + k.db * dot(w, symmetric) * Scalar<V>(0.5) -
-                     k.a * (diagonal.x + diagonal.y + diagonal.z);
+  HK_FN Vec3<V> rotation_grad(const Mat3<V>& g) const {
+    const Vec3<V> skew = g.skew(), symmetric = (g + g.transposed()) * w;
+    const V radial =
+        k.da * dot(w, skew) + k.db * dot(w, symmetric) * Scalar<V>(0.5) - k.a * g.trace();
     return skew * k.a + symmetric * k.b + w * radial;
   }
 
@@ -103,7 +93,7 @@ struct Exponential {
     return {w * (half.a * Scalar<V>(0.5)), half.cos};
   }
 
-  HK_FN Vec3<V> quaternion_grad(const Quaternion<V>& g) const {
+  HK_FN Vec3<V> rotation_grad(const Quaternion<V>& g) const {
     const auto half = ExpCoefficients<V>::of(angle.half());
     const V radial = (half.da * dot(w, g.u) - 2 * half.a * g.s) * Scalar<V>(0.125);
     return g.u * (half.a * Scalar<V>(0.5)) + w * radial;

@@ -1,67 +1,10 @@
 // The logarithms. Every layout goes through a quaternion, which is well conditioned at 0 and pi.
 #pragma once
 
-#include "lie/vec3.h"
+#include "lie/algebra.h"
 #include "simd/series.h"
 
 namespace hk::HK_TARGET {
-
-// The quaternion of the rotation nearest to a matrix is the top eigenvector of a symmetric 4x4
-// matrix, which is 4 q q^T for an exact rotation. We take its largest column and multiply by the
-// matrix once more. The result is then right to second order in the distance from SO(3), so
-// neither value nor gradient jumps where another column becomes the largest.
-template <class V>
-class NearestQuaternion {
- public:
-  HK_FN NearestQuaternion(const V* m, int stride)
-      : skew_(skew_part(m, stride)),
-        xy_(m[1] + m[stride]),
-        xz_(m[2] + m[2 * stride]),
-        yz_(m[stride + 2] + m[2 * stride + 1]) {
-    const Vec3<V> d = Vec3<V>::read(m, stride + 1);
-    diagonal_ = {{(1 + d.x) - (d.y + d.z), (1 - d.x) + (d.y - d.z), (1 - d.x) - (d.y - d.z)},
-                 (1 + d.x) + (d.y + d.z)};
-    const V one = splat<V>(1), zero{};
-    const auto x_over_y = diagonal_.u.x >= diagonal_.u.y;
-    const auto s_over_z = diagonal_.s >= diagonal_.u.z;
-    const auto back = greater(diagonal_.s, diagonal_.u.z) >= greater(diagonal_.u.x, diagonal_.u.y);
-    const V in_front = back ? zero : one, in_back = back ? one : zero;
-    pick_ = {{x_over_y ? in_front : zero, x_over_y ? zero : in_front, s_over_z ? zero : in_back},
-             s_over_z ? in_back : zero};
-    column_ = times(pick_);
-  }
-
-  HK_FN Quaternion<V> value() const { return times(column_); }
-
-  HK_FN void grad(const Quaternion<V>& g, V* m, int stride) const {
-    const Quaternion<V> h = times(g);
-    const V left[2][4] = {{g.u.x, g.u.y, g.u.z, g.s}, {h.u.x, h.u.y, h.u.z, h.s}};
-    V right[2][4];
-    column_.write(right[0]);
-    pick_.write(right[1]);
-    const auto entry = [&](int i, int j) {
-      return left[0][i] * right[0][j] + left[1][i] * right[1][j];
-    };
-    const auto both = [&](int i, int j) { return entry(i, j) + entry(j, i); };
-    const V xx = entry(0, 0), yy = entry(1, 1), zz = entry(2, 2), ss = entry(3, 3);
-    const V xy = both(0, 1), xz = both(0, 2), yz = both(1, 2);
-    const V xs = both(0, 3), ys = both(1, 3), zs = both(2, 3);
-    Vec3<V>{(ss + xx) - (yy + zz), xy - zs, xz + ys}.write(m);
-    Vec3<V>{xy + zs, (ss - xx) + (yy - zz), yz - xs}.write(m + stride);
-    Vec3<V>{xz - ys, yz + xs, (ss - xx) - (yy - zz)}.write(m + 2 * stride);
-  }
-
- private:
-  HK_FN Quaternion<V> times(const Quaternion<V>& q) const {
-    const Vec3<V> upper{dot({diagonal_.u.x, xy_, xz_}, q.u), dot({xy_, diagonal_.u.y, yz_}, q.u),
-                        dot({xz_, yz_, diagonal_.u.z}, q.u)};
-    return {upper + skew_ * q.s, dot(skew_, q.u) + diagonal_.s * q.s};
-  }
-
-  Vec3<V> skew_;
-  V xy_, xz_, yz_;
-  Quaternion<V> diagonal_, pick_, column_;
-};
 
 // w = f u with f = 2 atan2(|u|, s) / |u|, for the sign of q that turns by at most pi, and
 //   v = h t - w x t / 2 + d w w^T t,   h = (angle/2) cot(angle/2),   d = (1 - h) / angle^2.

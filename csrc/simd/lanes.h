@@ -80,6 +80,16 @@ HK_FN Scalar<V> sum_lanes(V value) {
   return LaneOps<V>::sum(value);
 }
 
+// Whether a comparison holds in every lane.
+template <class M>
+HK_FN bool all_lanes(M mask) {
+  if constexpr (kIsScalar<M>) {
+    return mask;
+  } else {
+    return sum_lanes(mask) == -kLanes<M>;
+  }
+}
+
 template <class V>
 HK_FN V square_root(V value) {
   return LaneOps<V>::square_root(value);

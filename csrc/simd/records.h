@@ -42,7 +42,7 @@ HK_FN void transpose_parts(V (&rows)[kPartLanes<V>]) {
 }
 
 template <class V>
-HK_FN V load_parts(const Scalar<V>* data, int stride) {
+HK_FN V load_parts(const Scalar<V>* data, int64_t stride) {
 #ifdef __AVX2__
   [[maybe_unused]] const auto part = [&](int index) {
     return load_bytes<__m128>(data + index * stride);
@@ -81,19 +81,19 @@ HK_FN void store_part(Scalar<V>* data, V value, int part) {
   memcpy(data, reinterpret_cast<const char*>(&value) + 16 * part, 16);
 }
 
-// Records shorter than 16 bytes are read, and written, a little past the last one.
-constexpr int kRecordOverrun = 4;
-
+// Records lie `pitch` values apart; single values must be adjacent. Records shorter than 16 bytes
+// are read, and written, a little past the last one.
 template <int K, class V>
-HK_FN void load_records(const Scalar<V>* data, V* fields) {
+HK_FN void load_records(const Scalar<V>* data, int64_t pitch, V* fields) {
   constexpr int kPart = kPartLanes<V>;
+  if constexpr (K == 1) return void(fields[0] = load<V>(data));
   HK_UNROLL
   for (int start = 0; start < K; start += kPart) {
     const int first = clamp(start, 0, K - kPart);  // the last part overlaps the one before
     V rows[kPart];
     HK_UNROLL
     for (int row = 0; row < kPart; ++row)
-      rows[row] = load_parts<V>(data + row * K + first, kPart * K);
+      rows[row] = load_parts<V>(data + row * pitch + first, kPart * pitch);
     transpose_parts(rows);
     HK_UNROLL
     for (int row = 0; row < kPart; ++row) {
@@ -103,8 +103,9 @@ HK_FN void load_records(const Scalar<V>* data, V* fields) {
 }
 
 template <int K, class V>
-HK_FN void store_records(Scalar<V>* data, const V* fields) {
+HK_FN void store_records(Scalar<V>* data, int64_t pitch, const V* fields) {
   constexpr int kPart = kPartLanes<V>;
+  if constexpr (K == 1) return store(data, fields[0]);
   HK_UNROLL
   for (int start = 0; start < K; start += kPart) {
     const int first = clamp(start, 0, K - kPart);
@@ -114,56 +115,9 @@ HK_FN void store_records(Scalar<V>* data, const V* fields) {
     transpose_parts(rows);
     HK_UNROLL
     for (int record = 0; record < kLanes<V>; ++record) {
-      store_part(data + record * K + first, rows[record % kPart], record / kPart);
+      store_part(data + record * pitch + first, rows[record % kPart], record / kPart);
     }
   }
 }
-
-// An array of records, handed out in batches of the compute type S. Whole batches are used in
-// place; half-precision ones, and the last of a thread's range, go through a padded buffer.
-template <class S, int K>
-class RecordBatches {
- public:
-  static constexpr int kBatch = 64;
-
-  RecordBatches(const void* data, DType dtype, int64_t end)
-      : data_(const_cast<void*>(data)), dtype_(dtype), end_(end) {}
-
-  const S* read(int64_t first) {
-    if (in_place(first)) return static_cast<S*>(data_) + first * K;
-    const int64_t count = values_from(first);
-    with_typed(first, [&](auto* source) { convert(source, buffer_, count); });
-    memset(buffer_ + count, 0, sizeof(buffer_) - count * sizeof(S));
-    return buffer_;
-  }
-
-  S* start_writing(int64_t first) {
-    return in_place(first) ? static_cast<S*>(data_) + first * K : buffer_;
-  }
-
-  void finish_writing(int64_t first) {
-    if (in_place(first)) return;
-    with_typed(first, [&](auto* target) { convert(buffer_, target, values_from(first)); });
-  }
-
- private:
-  bool in_place(int64_t first) const {
-    return dtype_ == compute_dtype(dtype_) && first + kBatch < end_;
-  }
-  int64_t values_from(int64_t first) const { return lesser<int64_t>(kBatch, end_ - first) * K; }
-
-  template <class Body>
-  void with_typed(int64_t first, const Body& body) {
-    with_storage_type(dtype_, [&](auto stored) {
-      using T = decltype(stored);
-      if constexpr (std::is_same_v<Compute<T>, S>) body(static_cast<T*>(data_) + first * K);
-    });
-  }
-
-  void* data_;
-  DType dtype_;
-  int64_t end_;
-  alignas(64) S buffer_[kBatch * K + kRecordOverrun];
-};
 
 }  // namespace hk::HK_TARGET

@@ -1,14 +1,14 @@
 """Skeleton clips as curves in a product of SE(3)s, flattened so that DTW can compare them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from hoikernels.nn import BoneCurves, Unroll
-from hoikernels.nn.bones import relative_pose
+import hoikernels as hk
+from hoikernels.nn import BonePairCurves
 
-_CLIPS_PER_BATCH = 16
+_MEAN_BYTES = 256 * 2**20  # of poses held at once to find the mean curve
 
 
 class ManifoldNetwork(nn.Module):
@@ -19,36 +19,39 @@ class ManifoldNetwork(nn.Module):
     mean bone lengths, times `translation_weight`. Call `fit` first.
     """
 
-    pairs: Tensor
+    rolled: Tensor
 
     def __init__(
-        self, bones: Tensor, hips: Tensor, frames: int = 32, translation_weight: float = 0.5
+        self,
+        bones: Sequence[Sequence[int]],
+        hips: Sequence[int],
+        frames: int = 32,
+        translation_weight: float = 0.5,
     ) -> None:
         super().__init__()
         self.translation_weight = translation_weight
-        self.curves = BoneCurves(bones, hips, frames)
-        count = len(bones) + 1
-        self.register_buffer("pairs", torch.tril_indices(count, count, -1), persistent=False)
-        self.unroll = Unroll(frames, self.pairs.shape[1])
+        self.curves = BonePairCurves(bones, hips, frames)
+        at_rest = hk.so3_exp(torch.zeros(frames, self.curves.pairs, 3))
+        self.register_buffer("rolled", hk.so3_roll(at_rest))
+
+    @property
+    def values_per_clip(self) -> int:
+        return self.curves.frames * self.curves.pairs * 6
 
     @torch.no_grad()
     def fit(self, clips: Sequence[Tensor]) -> None:
-        """Finds the mean bone directions and the mean curve. Labels play no part."""
+        """Finds the mean bone directions, and the mean curve of an even sample of the clips."""
         self.curves.fit(clips)
-        curves = list(self._curve_batches(clips))
-        self.unroll.fit(lambda: (self._pair_poses(batch)[..., :3] for batch in curves))
+        step = 1 + len(clips) * self.values_per_clip * 5 // _MEAN_BYTES
+        rotations = self.curves(clips[::step])[..., 3:]
+        self.rolled = hk.so3_roll(
+            hk.so3_mean(rotations.permute(1, 2, 0, 3), layout="q"), layout="q"
+        )
 
     def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        return torch.cat([self._features(batch) for batch in self._curve_batches(clips)])
-
-    def _curve_batches(self, clips: Sequence[Tensor]) -> Iterator[Tensor]:
-        for first in range(0, len(clips), _CLIPS_PER_BATCH):
-            yield self.curves(clips[first : first + _CLIPS_PER_BATCH])
-
-    def _pair_poses(self, curves: Tensor) -> Tensor:
-        return relative_pose(curves[:, :, self.pairs[0]], curves[:, :, self.pairs[1]])
-
-    def _features(self, curves: Tensor) -> Tensor:
-        poses = self._pair_poses(curves)
-        parts = [self.translation_weight * poses[..., 3], self.unroll(poses[..., :3])]
+        translations, rotations = self.curves(clips).split([3, 4], -1)
+        parts = [
+            self.translation_weight * translations,
+            hk.so3_unroll(rotations, self.rolled, layout="q"),
+        ]
         return torch.cat(parts, -1).flatten(2)

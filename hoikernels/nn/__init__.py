@@ -1,7 +1,7 @@
 """Layers built on the ops."""
 
-from hoikernels.nn.bones import BoneCurves
+from hoikernels.nn.bones import BonePairCurves
+from hoikernels.nn.constraint import keep_on_group
 from hoikernels.nn.message_passing import Link, Messages
-from hoikernels.nn.rolling import Unroll
 
-__all__ = ["BoneCurves", "Link", "Messages", "Unroll"]
+__all__ = ["BonePairCurves", "Link", "Messages", "keep_on_group"]

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from hoikernels.ops.library import kernels
 
+Lengths = Tensor | Sequence[int] | None
 Gradients = Sequence[Tensor | None]
 # (which arguments want a gradient, the result's gradient, *arguments) -> the leading arguments'
 Backward = Callable[..., Gradients]
@@ -41,6 +42,10 @@ def fake(name: str, kernel: Callable[..., Any]) -> None:
     torch.library.register_fake(f"hoikernels::{name}", kernel)
 
 
+def as_lengths(lengths: Lengths) -> Tensor | None:
+    return lengths if lengths is None or isinstance(lengths, Tensor) else torch.as_tensor(lengths)
+
+
 def contiguous_like(tensor: Tensor, wanted: bool = True) -> Tensor:
     """For fake kernels: a gradient that is not wanted has no elements."""
     return tensor.new_empty(tensor.shape if wanted else (0,))
@@ -52,17 +57,18 @@ def bind(
     fake_kernel: Callable[..., Tensor],
     backward: Backward,
     keep: Callable[..., tuple[Any, ...]] = lambda *args: args,
+    needs_output: bool = False,
 ) -> Callable[..., Tensor]:
     """Returns the op as public functions call it.
 
     Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
-    not read for stand-ins of the same shape.
+    not read for stand-ins of the same shape. With `needs_output`, `backward` gets the result last.
     """
     op = getattr(kernels, name).default
     below_autograd = torch._C._AutoDispatchBelowAutograd
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        kept = keep(*inputs)
+        kept = (*keep(*inputs), output) if needs_output else keep(*inputs)
         ctx.options = [None if isinstance(arg, Tensor) else arg for arg in kept]
         ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in kept])
 
@@ -71,7 +77,7 @@ def bind(
         args = [option if tensor is None else tensor for tensor, option in pairs]
         wanted = ctx.needs_input_grad
         if torch.is_grad_enabled() or transforming():
-            found = reference_gradients(reference, wanted, grad, *args)
+            found = reference_gradients(reference, wanted, grad, *args[: len(wanted)])
         else:
             found = backward(wanted, grad, *args)
         return tuple([found[place] if want else None for place, want in enumerate(wanted)])

@@ -1,15 +1,11 @@
 """Dynamic time warping."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, reference_gradients
-
-Lengths = Tensor | Sequence[int] | None
+from hoikernels.ops.binding import Lengths, as_lengths, bind, reference_gradients
 
 DEFAULT_MEMORY_LIMIT = 512 * 2**20
 
@@ -45,8 +41,4 @@ def dtw_matrix(
     -r - max(0, n - m) <= j - i <= r + max(0, m - n). Working memory stays within `memory_limit`
     bytes however many pairs there are.
     """
-    return _dtw_matrix(x, y, _as_tensor(x_lengths), _as_tensor(y_lengths), radius, memory_limit)
-
-
-def _as_tensor(lengths: Lengths) -> Tensor | None:
-    return lengths if lengths is None or isinstance(lengths, Tensor) else torch.as_tensor(lengths)
+    return _dtw_matrix(x, y, as_lengths(x_lengths), as_lengths(y_lengths), radius, memory_limit)

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
+
+WORKING_DTYPE = torch.float64
 
 
 class Edges(Protocol):
@@ -32,9 +35,18 @@ def widened(tensor: Tensor, name: str, *shape: Any) -> Tensor:
     ):
         expected = ", ".join("..." if size is ... else str(size) for size in shape)
         raise ValueError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
-    return tensor.double()
+    return tensor.to(WORKING_DTYPE)
 
 
 def check_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
     if value not in choices:
         raise ValueError(f"{name}: expected one of {list(choices)}, got {value!r}")
+
+
+def usable_lengths(padded: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Lengths that are safe to read, and for each series 0, or NaN if the given one was not."""
+    count, time = padded.shape[:2]
+    given = torch.full((count,), time) if lengths is None else torch.as_tensor(lengths)
+    given = given.to(padded.device, torch.long)
+    usable = given.clamp(1, time)
+    return usable, torch.where(given == usable, 0.0, torch.nan)

@@ -4,17 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hoikernels.reference.common import widened
+from hoikernels.reference.common import usable_lengths, widened
 
 
 def _unpadded(series: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
     """The series with zeros for padding; usable lengths; NaN where the given length was not."""
-    count, time = series.shape[:2]
-    given = torch.full((count,), time) if lengths is None else torch.as_tensor(lengths)
-    given = given.to(series.device, torch.long)
-    usable = given.clamp(1, time)
-    present = torch.arange(time, device=series.device) < usable[:, None]
-    taint = torch.where(given == usable, 0.0, torch.nan)
+    usable, taint = usable_lengths(series, lengths)
+    present = torch.arange(series.shape[1], device=series.device) < usable[:, None]
     return torch.where(present[..., None], series, 0.0), usable, taint
 
 

@@ -95,7 +95,7 @@ class ActionRecognizer:
 
     def _adopt(self, training: ClipSet) -> None:
         self.training = training
-        bones, hips = torch.tensor(training.skeleton.bones), torch.tensor(training.skeleton.hips)
+        bones, hips = training.skeleton.bones, training.skeleton.hips
         self.network = ManifoldNetwork(
             bones, hips, self.settings.frames, self.settings.translation_weight
         )
@@ -114,7 +114,7 @@ class ActionRecognizer:
 
     def _blocks(self, data: ClipSet, progress: bool = False) -> Iterable[list[Tensor]]:
         self.check_skeleton(data)
-        size = max(1, _FEATURE_BYTES // (2 * self.network.unroll.contact.nbytes))
+        size = max(1, _FEATURE_BYTES // (4 * self.network.values_per_clip))
         joints = [clip.joints for clip in data.clips]
         blocks = [joints[first : first + size] for first in range(0, len(joints), size)]
         return tqdm(blocks, "comparing", leave=False, disable=None if progress else True)

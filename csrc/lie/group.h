@@ -1,0 +1,170 @@
+// SO(3) and SE(3) in either form of rotation. Gradients are Euclidean and have their argument's
+// type. Each *_grad takes the gradient of a result last.
+#pragma once
+
+#include "lie/exp.h"
+#include "lie/log.h"
+#include "lie/nearest.h"
+
+namespace hk::HK_TARGET {
+
+template <class V>
+struct Twist {
+  Vec3<V> v, w;  // v is unused in SO(3)
+
+  HK_FN Twist scaled(V factor) const { return {v * factor, w * factor}; }
+};
+
+template <class A>
+struct Both {
+  A first, second;
+};
+
+template <bool Rigid, bool Matrix>
+struct Group {
+  static constexpr bool kRigid = Rigid, kMatrix = Matrix;
+  // Values in a record: 3x3, 3x4 (also of a 4x4), xyzw, or translation and xyzw.
+  static constexpr int kSize = Matrix ? (Rigid ? 12 : 9) : (Rigid ? 7 : 4);
+  static constexpr int kTangent = Rigid ? 6 : 3;
+
+  template <class V>
+  using Rotation = std::conditional_t<Matrix, Mat3<V>, Quaternion<V>>;
+  template <class V>
+  struct Pose {
+    Rotation<V> r;
+    Vec3<V> t;  // unused in SO(3)
+  };
+
+  template <class V>
+  static HK_FN Pose<V> read_raw(const V* fields) {
+    Pose<V> pose{};
+    if constexpr (Matrix) pose.r = Mat3<V>::read(fields, Rigid ? 4 : 3);
+    if constexpr (!Matrix) pose.r = Quaternion<V>::read(fields + kSize - 4);
+    if constexpr (Rigid) pose.t = Matrix ? Vec3<V>::read(fields + 3, 4) : Vec3<V>::read(fields);
+    return pose;
+  }
+  template <class V>
+  static HK_FN void write(const Pose<V>& pose, V* fields) {
+    if constexpr (Matrix) pose.r.write(fields, Rigid ? 4 : 3);
+    if constexpr (!Matrix) pose.r.write(fields + kSize - 4);
+    if constexpr (Rigid) Matrix ? pose.t.write(fields + 3, 4) : pose.t.write(fields);
+  }
+
+  // Quaternions are scaled to length 1 on the way in, so rounded ones are right and nothing drifts.
+  template <class V>
+  static HK_FN Pose<V> read(const V* fields) {
+    Pose<V> pose = read_raw(fields);
+    if constexpr (!Matrix) pose.r = pose.r.unit();
+    return pose;
+  }
+  template <class V>
+  static HK_FN void write_grad(const V* fields, Pose<V> g, V* out) {
+    if constexpr (!Matrix) g.r = read_raw(fields).r.unit_grad(g.r);
+    write(g, out);
+  }
+
+  template <class V>
+  static HK_FN Twist<V> read_twist(const V* fields) {
+    return {Rigid ? Vec3<V>::read(fields) : Vec3<V>{}, Vec3<V>::read(fields + kTangent - 3)};
+  }
+  template <class V>
+  static HK_FN void write(const Twist<V>& twist, V* fields) {
+    if constexpr (Rigid) twist.v.write(fields);
+    twist.w.write(fields + kTangent - 3);
+  }
+  template <class V>
+  static HK_FN V inner(const Twist<V>& a, const Twist<V>& b) {
+    return Rigid ? dot(a.w, b.w) + dot(a.v, b.v) : dot(a.w, b.w);
+  }
+
+  template <class V>
+  static HK_FN Vec3<V> act(const Pose<V>& a, const Vec3<V>& p) {
+    return Rigid ? a.r * p + a.t : a.r * p;
+  }
+
+  template <class V>
+  static HK_FN Pose<V> compose(const Pose<V>& a, const Pose<V>& b) {
+    return {a.r * b.r, act(a, b.t)};
+  }
+  template <class V>
+  static HK_FN Both<Pose<V>> compose_grad(const Pose<V>& a, const Pose<V>& b, const Pose<V>& g) {
+    Rotation<V> by_a = g.r * b.r.inverse();
+    if constexpr (Rigid) by_a = by_a + a.r.action_grad(b.t, g.t);
+    return {{by_a, g.t}, {a.r.inverse() * g.r, a.r.inverse() * g.t}};
+  }
+
+  template <class V>
+  static HK_FN Pose<V> inverse(const Pose<V>& a) {
+    return {a.r.inverse(), -(a.r.inverse() * a.t)};
+  }
+  template <class V>
+  static HK_FN Pose<V> inverse_grad(const Pose<V>& a, const Pose<V>& g) {
+    return {(Rigid ? g.r + a.r.inverse().action_grad(-a.t, g.t) : g.r).inverse(), -(a.r * g.t)};
+  }
+
+  // a^-1 b. Subtracting the translations first keeps nearby poses accurate far from the origin.
+  template <class V>
+  static HK_FN Pose<V> relative(const Pose<V>& a, const Pose<V>& b) {
+    return {a.r.until(b.r), a.r.inverse() * (b.t - a.t)};
+  }
+  template <class V>
+  static HK_FN Both<Pose<V>> relative_grad(const Pose<V>& a, const Pose<V>& b, const Pose<V>& g) {
+    const auto by = compose_grad(Pose<V>{a.r.inverse(), Vec3<V>{}}, Pose<V>{b.r, b.t - a.t}, g);
+    return {{by.first.r.inverse(), -by.second.t}, by.second};
+  }
+
+  template <class V>
+  static HK_FN Pose<V> exp(const Twist<V>& twist) {
+    const Exponential<V> e(twist.w);
+    if constexpr (Matrix) return {e.matrix(), e.translation(twist.v)};
+    if constexpr (!Matrix) return {e.quaternion(), e.translation(twist.v)};
+  }
+  template <class V>
+  static HK_FN Twist<V> exp_grad(const Twist<V>& twist, const Pose<V>& g) {
+    const Exponential<V> e(twist.w);
+    const Vec3<V> by_w = e.rotation_grad(g.r);
+    return {e.translation_grad_by_v(g.t),
+            Rigid ? by_w + e.translation_grad_by_w(twist.v, g.t) : by_w};
+  }
+
+  // Of any length.
+  template <class V>
+  static HK_FN Quaternion<V> quaternion(const Pose<V>& a) {
+    if constexpr (Matrix) return NearbyQuaternion<V>(a.r).value();
+    if constexpr (!Matrix) return a.r;
+  }
+  template <class V>
+  static HK_FN Rotation<V> quaternion_grad(const Pose<V>& a, const Quaternion<V>& g) {
+    if constexpr (Matrix) return NearbyQuaternion<V>(a.r).grad(g);
+    if constexpr (!Matrix) return g;
+  }
+  template <class V>
+  static HK_FN Mat3<V> matrix(const Pose<V>& a) {
+    if constexpr (Matrix) return a.r;
+    if constexpr (!Matrix) return a.r.matrix();
+  }
+  template <class V>
+  static HK_FN Rotation<V> matrix_grad(const Pose<V>& a, const Mat3<V>& g) {
+    if constexpr (Matrix) return g;
+    if constexpr (!Matrix) return a.r.matrix_grad(g);
+  }
+  template <class V>
+  static HK_FN Pose<V> from(const Quaternion<V>& unit, const Vec3<V>& t) {
+    if constexpr (Matrix) return {unit.matrix(), t};
+    if constexpr (!Matrix) return {unit, t};
+  }
+
+  template <class V>
+  static HK_FN Twist<V> log(const Pose<V>& a) {
+    const Logarithm<V> l(quaternion(a));
+    return {l.velocity(a.t), l.w};
+  }
+  template <class V>
+  static HK_FN Pose<V> log_grad(const Pose<V>& a, const Twist<V>& g) {
+    const Logarithm<V> l(quaternion(a));
+    const Vec3<V> by_w = Rigid ? g.w + l.velocity_grad_by_w(a.t, g.v) : g.w;
+    return {quaternion_grad(a, l.quaternion_grad(by_w)), l.velocity_grad_by_t(g.v)};
+  }
+};
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,103 @@
+"""The layouts of rotations and poses, and the group operations on them once unpacked."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hoikernels.reference import rotations as rot
+from hoikernels.reference.common import check_choice, widened
+
+_LAYOUTS: dict[bool, dict[str, tuple[int, ...]]] = {
+    False: {"3x3": (3, 3), "q": (4,)},
+    True: {"4x4": (4, 4), "3x4": (3, 4), "tq": (7,)},
+}
+
+
+def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
+    check_choice("layout", layout, list(_LAYOUTS[rigid]))
+    return _LAYOUTS[rigid][layout]
+
+
+def record_dims(tensor: Tensor, rigid: bool) -> int:
+    return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2
+
+
+@dataclass(frozen=True)
+class Pose:
+    """`r` is a matrix or a unit quaternion, as the record is. SO(3) has no `t`."""
+
+    r: Tensor
+    t: Tensor | None
+    record: tuple[int, ...]
+
+    @classmethod
+    def read(cls, tensor: Tensor, name: str, rigid: bool) -> "Pose":
+        record: tuple[int, ...] = (7,) if rigid else (4,)
+        if record_dims(tensor, rigid) == 2:
+            record = (3, 3) if not rigid else (3, 4) if tensor.shape[-2:] == (3, 4) else (4, 4)
+        x = widened(tensor, name, ..., *record)
+        if len(record) == 1:
+            return cls(rot.unit(x[..., -4:]), x[..., :3] if rigid else None, record)
+        return cls(x[..., :3, :3], x[..., :3, 3] if rigid else None, record)
+
+    def write(self, dtype: torch.dtype) -> Tensor:
+        if self.t is None:
+            return self.r.to(dtype, copy=True)
+        if not self.is_matrix:
+            return torch.cat([self.t, self.r], -1).to(dtype)
+        pose = torch.cat([self.r, self.t[..., None]], -1)
+        if self.record == (4, 4):
+            last_row = torch.eye(4, dtype=pose.dtype, device=pose.device)[3:]
+            pose = torch.cat([pose, last_row.expand(*pose.shape[:-2], 1, 4)], -2)
+        return pose.to(dtype)
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.record) == 2
+
+    def matrix(self) -> Tensor:
+        return self.r if self.is_matrix else rot.quaternion_matrix(self.r)
+
+    def quaternion(self) -> Tensor:
+        return rot.positive(rot.unit(rot.nearby_quaternion(self.r))) if self.is_matrix else self.r
+
+    def converted(self, record: tuple[int, ...]) -> "Pose":
+        return Pose(self.matrix() if len(record) == 2 else self.quaternion(), self.t, record)
+
+    def act(self, points: Tensor) -> Tensor:
+        turned = rot.apply(self.matrix(), points)
+        return turned if self.t is None else turned + self.t
+
+    def compose(self, other: "Pose") -> "Pose":
+        if self.is_matrix != other.is_matrix:
+            raise ValueError(f"b: expected the layout {self.record} of a, got {other.record}")
+        r = (rot.product if self.is_matrix else rot.quaternion_product)(self.r, other.r)
+        return Pose(r, None if other.t is None else self.act(other.t), self.record)
+
+    def inverse(self) -> "Pose":
+        back = Pose(self.r.mT if self.is_matrix else rot.conjugate(self.r), None, self.record)
+        return back if self.t is None else Pose(back.r, -back.act(self.t), self.record)
+
+    def until(self, other: "Pose") -> "Pose":
+        return self.inverse().compose(other)
+
+    @classmethod
+    def exp(cls, tangent: Tensor, record: tuple[int, ...]) -> "Pose":
+        v, w = tangent[..., :3], tangent[..., -3:]
+        r = rot.matrix_exp(w) if len(record) == 2 else rot.quaternion_exp(w)
+        if tangent.shape[-1] == 3:
+            return cls(r, None, record)
+        _, a, b, c = rot.exp_coefficients(rot.dot(w, w))
+        return cls(r, a * v + b * rot.cross(w, v) + c * rot.dot(w, v) * w, record)
+
+    def log(self) -> Tensor:
+        w = rot.quaternion_log(rot.nearby_quaternion(self.r) if self.is_matrix else self.r)
+        if self.t is None:
+            return w
+        turned = rot.cross(w, self.t)
+        v = self.t - turned / 2 + rot.log_coefficient(rot.dot(w, w)) * rot.cross(w, turned)
+        return torch.cat([v, w], -1)
+
+    def towards(self, other: "Pose", fraction: Tensor) -> "Pose":
+        return self.compose(Pose.exp(fraction[..., None] * self.until(other).log(), self.record))

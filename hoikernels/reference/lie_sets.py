@@ -1,0 +1,93 @@
+"""The Lie ops over sets of poses: means, curves and skeletons."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hoikernels.reference import lie
+from hoikernels.reference import rotations as rot
+from hoikernels.reference.common import check_choice, usable_lengths, widened
+from hoikernels.reference.layouts import Pose, layout_shape, record_dims
+
+
+def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 4) -> Tensor:
+    members = Pose.read(poses, "poses", rigid)
+    given = members.r.new_ones(()) if weights is None else weights.to(members.r.dtype)
+    shares = given * given.new_ones(poses.shape[: -record_dims(poses, rigid)])
+    shares = (shares / shares.sum(-1, keepdim=True))[..., None]
+
+    def average(values: Tensor) -> Tensor:
+        return (shares * values).sum(-2, keepdim=True)
+
+    seed = rot.nearest_rotation(average(members.matrix().flatten(-2)).unflatten(-1, (3, 3)))
+    t = None if members.t is None else average(members.t)
+    centre = Pose(seed, t, (3, 3)).converted(members.record)
+    for _ in range(iterations):
+        twists = centre.until(members).log()
+        size, residual = twists.shape[-1], average(twists)
+        slope = average(lie.jacobian(rigid, twists, inverse=True).flatten(-2))
+        slope = slope.unflatten(-1, (size, size))
+        step = rot.solve(slope[..., :3, :3], residual[..., -3:])
+        if rigid:
+            rest = residual[..., :3] - rot.apply(slope[..., :3, 3:], step)
+            step = torch.cat([rot.solve(slope[..., :3, :3], rest), step], -1)
+        centre = centre.compose(Pose.exp(step, centre.record))
+    if not centre.is_matrix:
+        centre = Pose(rot.positive(centre.r), centre.t, centre.record)
+    return centre.write(poses.dtype).squeeze(-1 - len(centre.record))
+
+
+def resample(curves: Tensor, lengths: Tensor | None, frames: int, rigid: bool) -> Tensor:
+    usable, taint = usable_lengths(curves, lengths)
+    steps = max(frames - 1, 1)
+    position = torch.arange(frames, device=curves.device) * (usable[:, None] - 1)
+    each = torch.arange(curves.shape[0], device=curves.device)[:, None]
+    before, after = (
+        Pose.read(curves[each, (position + extra) // steps], "curves", rigid)
+        for extra in (0, steps - 1)
+    )
+    fraction = (position % steps).to(before.r.dtype) / steps + taint[:, None]
+    shape = (*fraction.shape, *[1] * (curves.dim() - 2 - len(before.record)))
+    return before.towards(after, fraction.view(shape)).write(curves.dtype)
+
+
+def _arcs(rest: Tensor, spans: Tensor) -> Tensor:
+    """The quaternions of the shortest arcs from unit vectors to any vectors."""
+    direction = rot.unit(torch.where(rot.dot(spans, spans) < 1e-30, rest, spans))
+    halfway = rest + direction
+    arc = torch.cat([rot.cross(rest, halfway), rot.dot(halfway, halfway) / 2], -1)
+    x, _, z = torch.eye(3, dtype=rest.dtype, device=rest.device)
+    other = torch.where(rest[..., 2:] ** 2 < 0.5, z, x)
+    half_turn = torch.nn.functional.pad(other - rot.dot(other, rest) * rest, (0, 1))
+    return rot.unit(torch.where(rot.dot(halfway, halfway) < 1e-10, half_turn, arc))
+
+
+def bone_pairs(
+    joints: Tensor,
+    bones: Sequence[Sequence[int]],
+    *,
+    output: str = "twist",
+    directions: Tensor | None = None,
+    origin: str = "start",
+    ordered: bool = True,
+    world: bool = False,
+) -> Tensor:
+    check_choice("origin", origin, ["start", "end"])
+    positions = widened(joints, "joints", ..., "joints", 3)
+    starts, ends = (positions[..., [bone[k] for bone in bones], :] for k in (0, 1))
+    rest = torch.eye(3, dtype=positions.dtype, device=joints.device)[0]
+    if directions is not None:
+        given = widened(directions, "directions", len(bones), 3)
+        rest = rot.unit(torch.where(rot.dot(given, given) == 0, rest, given))
+    frames = torch.cat([starts if origin == "start" else ends, _arcs(rest, ends - starts)], -1)
+    if world:
+        identity = torch.eye(7, dtype=frames.dtype, device=frames.device)[6]
+        frames = torch.cat([frames, identity.expand_as(frames[..., :1, :])], -2)
+    count = frames.shape[-2]
+    pairs = [(m, n) for m in range(count) for n in range(count) if m < n or (ordered and m != n)]
+    first, second = (frames[..., [pair[k] for pair in pairs], :] for k in (0, 1))
+    steps = Pose.read(first, "joints", True).until(Pose.read(second, "joints", True))
+    if output == "twist":
+        return steps.log().to(joints.dtype)
+    return steps.converted(layout_shape(output, True)).write(joints.dtype)
