@@ -2,7 +2,15 @@
 
 from hoikernels.ops.aggregate import aggregate, propagate
 from hoikernels.ops.bones import bone_pairs
-from hoikernels.ops.dtw import dtw_matrix
+from hoikernels.ops.dtw import (
+    dtw,
+    dtw_alignment,
+    dtw_from_costs,
+    dtw_matrix,
+    dtw_path,
+    soft_dtw_divergence,
+)
+from hoikernels.ops.dtw_search import dtw_barycenter, dtw_knn
 from hoikernels.ops.edge import box_pair_features, edge_concat, edge_sum
 from hoikernels.ops.graph import Graph
 from hoikernels.ops.se3 import (
@@ -47,7 +55,13 @@ __all__ = [
     "aggregate",
     "bone_pairs",
     "box_pair_features",
+    "dtw",
+    "dtw_alignment",
+    "dtw_barycenter",
+    "dtw_from_costs",
+    "dtw_knn",
     "dtw_matrix",
+    "dtw_path",
     "edge_concat",
     "edge_sum",
     "propagate",
@@ -81,4 +95,5 @@ __all__ = [
     "so3_resample",
     "so3_roll",
     "so3_unroll",
+    "soft_dtw_divergence",
 ]

@@ -169,17 +169,17 @@ def box_case(kind):
     return Case(f"box_pair_features-{kind}", "box_pair_features", make)
 
 
-def dtw_case(name, channels, symmetric=False, ragged=False, radius=None):
+def dtw_case(name, channels, op="dtw_matrix", symmetric=False, ragged=False, **given):
     def make(batch, width, device):
-        time = min(width, 37) + 1
-        series = [randn(batch, time, channels), randn(2 * batch + 1, time + 1, channels)]
-        series = series[: 1 if symmetric else 2]
-        options = {"radius": radius}
+        time = min(width, 29) + 1
+        count = 2 * batch + 1 if op == "dtw_matrix" else batch
+        series = [randn(batch, time, channels), randn(count, time + 1, channels)][: 2 - symmetric]
+        options = dict(given)
         for key, one in zip(("x_lengths", "y_lengths") if ragged else (), series, strict=False):
             options[key] = torch.randint(1, one.shape[1] + 1, (len(one),), device=device)
-        return series, options
+        return [randn(batch, time, time + 1)] if op == "dtw_from_costs" else series, options
 
-    return Case(f"dtw_matrix-{name}", "dtw_matrix", make)
+    return Case(f"{op}-{name}", op, make)
 
 
 CASES = [
@@ -210,4 +210,8 @@ CASES = [
     dtw_case("one-channel", 1),
     dtw_case("symmetric", 3, symmetric=True, ragged=True),
     dtw_case("many-channels", 19, ragged=True, radius=2),
+    dtw_case("soft", 2, symmetric=True, gamma=0.5),
+    dtw_case("hard", 3, "dtw", ragged=True, cost="euclidean", diagonal_weight=1.5),
+    dtw_case("soft", 5, "dtw", ragged=True, gamma=2.0, penalty=0.2),
+    dtw_case("soft", 1, "dtw_from_costs", gamma=1.0),
 ]

@@ -12,6 +12,8 @@ std::string cuda_problem() {
          "the source folder with `pip install --force-reinstall --no-deps .`";
 }
 
+double cuda_capacity(int) { return 0; }
+
 void* current_cuda_stream(int32_t) { throw std::runtime_error(cuda_problem()); }
 
 }  // namespace hk

@@ -44,6 +44,12 @@ std::string cuda_problem() {
   return status == cudaSuccess ? "" : explain(status);
 }
 
+double cuda_capacity(int device_index) {
+  cudaDeviceProp properties;
+  check_cuda(cudaGetDeviceProperties(&properties, device_index));
+  return properties.totalGlobalMem;
+}
+
 void check_cuda(int status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // reported once, here

@@ -44,6 +44,10 @@ class Allocation {
   void* data_;
 };
 
+// Throws at once, as MemoryError, if this much is more than the machine can give. Linux would
+// grant it, and kill the process later.
+void check_fits(const Device& device, double bytes, const char* what, const char* advice);
+
 int thread_count();
 void run_in_parallel(int64_t count, int64_t grain, void (*body)(int64_t, int64_t, void*),
                      void* context);

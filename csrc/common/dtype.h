@@ -42,6 +42,13 @@ void with_compute_type(DType dtype, const Body& body) {
   return dtype == DType::float64 ? body(double{}) : body(float{});
 }
 
+template <class S>
+HK_FN S load_as(DType dtype, const void* data, int64_t index) {
+  if (dtype == DType::float16) return static_cast<const Half*>(data)[index];
+  if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(data)[index];
+  return static_cast<const S*>(data)[index];
+}
+
 // For writes too rare to be worth a kernel per storage type.
 template <class S>
 HK_FN void store_as(DType dtype, void* data, int64_t index, S value) {

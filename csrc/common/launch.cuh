@@ -44,6 +44,13 @@ int resident_blocks(const Device& device, Kernel kernel, int threads) {
   return multiprocessors * each;
 }
 
+// Readies a counter from which resident blocks draw their tasks.
+inline unsigned long long* zeroed_counter(const Device& device, const Allocation& counter) {
+  check_cuda(cudaMemsetAsync(counter.as<void>(), 0, sizeof(unsigned long long),
+                             static_cast<cudaStream_t>(device.stream)));
+  return counter.as<unsigned long long>();
+}
+
 __device__ __forceinline__ int64_t global_thread() {
   return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
 }

@@ -48,4 +48,30 @@ __device__ __forceinline__ T group_max(T value, int width = kWarp) {
   return value;
 }
 
+// sums[16, 8] += a[16, 16] b[16, 8] on the tensor cores, with two float16 values in a word. Lane
+// 4 g + t holds rows g and g + 8 of `a` (words 0, 2 and 1, 3) and column g of `b`, at four depths
+// that are the same in both. Its sums are rows g (0, 1) and g + 8 (2, 3) at columns 2 t and 2 t
+// + 1.
+__device__ __forceinline__ void multiply_tiles(float (&sums)[4], const uint32_t (&a)[4],
+                                               const uint32_t (&b)[2]) {
+#if !defined(__CUDACC__)
+  shim::multiply_tiles(sums, a, b);
+#elif __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  HK_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  }
+#endif
+}
+
 }  // namespace hk::cuda

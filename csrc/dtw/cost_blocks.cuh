@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/launch.cuh"
-#include "dtw/wavefront.cuh"
+#include "dtw/split.cuh"
 
 namespace hk::cuda {
 
@@ -19,7 +19,7 @@ template <class S>
 struct PairBlock {
   FrameBlock x, y;
   S* costs;
-  const bool* wanted;  // by pair; null for all
+  bool only_marked;
 
   HK_FN int64_t pair(int64_t x_offset, int64_t y_offset) const {
     return y_offset * x.count + x_offset;
@@ -29,13 +29,10 @@ struct PairBlock {
   }
   HK_FN bool skips(const DtwMatrix& args, int64_t x_offset, int64_t y_offset) const {
     if (args.symmetric && x.first + x_offset > y.first + y_offset) return true;
-    return wanted && !wanted[pair(x_offset, y_offset)];
+    const int64_t place =
+        (x.first + x_offset) * args.x.output_stride + (y.first + y_offset) * args.y.output_stride;
+    return only_marked && !(load_as<S>(args.dtype, args.output, place) < 0);
   }
-};
-
-struct alignas(8) FrameScale {
-  float norm;   // squared, about the centre
-  float scale;  // frame = centre + scale * (high + low)
 };
 
 struct SplitFrames {
@@ -44,9 +41,8 @@ struct SplitFrames {
   int depth;
 };
 
-// A warp splits one centred frame into high and low float16 parts, scaled by a power of two into
-// float16's range. x is laid out [high, low, high] and y [low, high, high], so one product sums
-// the three terms that matter, the small ones first: tensor cores truncate as they add.
+// A warp splits one frame. x is laid out [high, low, high] and y [low, high, high], so one product
+// sums the three terms that matter, the small ones first: tensor cores truncate as they add.
 __global__ void split_frames(SeriesBatch batch, const Summary<float>* summaries, int channels,
                              const float* centre, FrameBlock block, bool is_x, SplitFrames out) {
   const int64_t index = global_thread() / kWarp;
@@ -57,19 +53,12 @@ __global__ void split_frames(SeriesBatch batch, const Summary<float>* summaries,
   const float* values =
       static_cast<const float*>(batch.values) + (series * batch.time + frame) * channels;
 
-  float norm = 0;
-  for (int d = lane_index(); d < present; d += kWarp) {
-    norm += (values[d] - centre[d]) * (values[d] - centre[d]);
-  }
-  norm = group_sum(norm);
-  const int exponent = clamp(ilogbf(norm), -160, 128) / 2 - 14;
-  const float shrink = ldexpf(1, -exponent);
-  if (lane_index() == 0) out.scales[index] = {norm, ldexpf(1, exponent)};
+  const FrameScale scale = frame_scale(values, centre, present, lane_index(), kWarp);
+  if (lane_index() == 0) out.scales[index] = scale;
 
   Half* row = out.halves + index * out.depth;
   for (int d = lane_index(); d < present; d += kWarp) {
-    const float value = (values[d] - centre[d]) * shrink;
-    const Half high = value, low = value - static_cast<float>(high);
+    const auto [high, low] = split_value(values[d] - centre[d], scale);
     row[d] = is_x ? high : low;
     row[channels + d] = is_x ? low : high;
     row[2 * channels + d] = high;
@@ -83,17 +72,11 @@ constexpr int kTile = 64, kTileDepth = 16, kTileSide = 16, kTileCells = kTile / 
 template <class S>
 using FrameTile = S[kTileDepth][kTile + 1];
 
-template <class S>
-__global__ void __launch_bounds__(kTileSide* kTileSide)
-    difference_costs(CudaJob<S> job, PairBlock<S> block) {
+template <bool Manhattan, class S>
+__device__ void fill_tile(const CudaJob<S>& job, const PairBlock<S>& block, int64_t x_offset,
+                          int64_t y_offset, int row, int column) {
   const DtwMatrix& args = job.args;
-  const unsigned across = ceil_div(block.x.frames, kTile),
-                 tiles = across * ceil_div(block.y.frames, kTile);
-  const int64_t pair = blockIdx.x / tiles, y_offset = quotient(pair, block.x.count);
-  const int64_t x_offset = pair - y_offset * block.x.count;
-  if (block.skips(args, x_offset, y_offset)) return;
   const int64_t x = block.x.first + x_offset, y = block.y.first + y_offset;
-  const int row = blockIdx.x % tiles % across * kTile, column = blockIdx.x % tiles / across * kTile;
   const int rows = lesser(job.x[x].length - block.x.first_frame, block.x.frames) - row;
   const int columns = job.y[y].length - column;
   if (rows <= 0 || columns <= 0) return;
@@ -121,7 +104,7 @@ __global__ void __launch_bounds__(kTileSide* kTileSide)
       for (int cell = 0; cell < kTileCells * kTileCells; ++cell) {
         const int i = cell % kTileCells, j = cell / kTileCells;
         const S difference = shared[0][d][near + i * kTileSide] - shared[1][d][far + j * kTileSide];
-        partial[j][i] += difference * difference;
+        partial[j][i] += Manhattan ? std::abs(difference) : channel_cost<false>(difference);
         if (d == kTileDepth - 1) sums[j][i] += partial[j][i];
       }
     }
@@ -133,6 +116,22 @@ __global__ void __launch_bounds__(kTileSide* kTileSide)
     const int i = near + cell % kTileCells * kTileSide, j = far + cell / kTileCells * kTileSide;
     if (i < rows && j < columns)
       corner[j * block.x.size() + i] = sums[cell / kTileCells][cell % kTileCells];
+  }
+}
+
+// `shares` blocks take turns at a pair's tiles. There are few, as most blocks only find their pair
+// unmarked.
+template <bool Manhattan, class S>
+__global__ void __launch_bounds__(kTileSide* kTileSide)
+    difference_costs(const __grid_constant__ CudaJob<S> job, PairBlock<S> block, unsigned shares) {
+  const int64_t pair = blockIdx.x / shares, y_offset = quotient(pair, block.x.count);
+  const int64_t x_offset = pair - y_offset * block.x.count;
+  if (block.skips(job.args, x_offset, y_offset)) return;
+  const int across = ceil_div(block.x.frames, kTile),
+            tiles = across * ceil_div(block.y.frames, kTile);
+  for (int tile = blockIdx.x % shares; tile < tiles; tile += shares) {
+    fill_tile<Manhattan>(job, block, x_offset, y_offset, tile % across * kTile,
+                         tile / across * kTile);
   }
 }
 

@@ -14,6 +14,10 @@ constexpr int kProductChannels = 16;  // from here on, products beat differences
 constexpr int kLongestRun = 64;
 constexpr double kWorkPerThread = 1 << 18;
 
+bool is_single_channel(const DtwJob& args) {
+  return args.channels == 1 && args.metric == Metric::squared;
+}
+
 template <class S>
 struct Job {
   const DtwMatrix& args;
@@ -33,13 +37,14 @@ struct Layout {
     const int64_t packs_allowed = bytes_allowed / kPackBytes;
     int64_t in_cache =
         products ? ProductCosts<S>::kBlockColumns : DifferenceCosts<S>::kBlockColumns;
-    if (args.channels == 1) in_cache = SingleChannelCosts<S>::kBlockColumns;
+    if (is_single_channel(args)) in_cache = SingleChannelCosts<S>::kBlockColumns;
     block_columns = even_block(args.y.time, lesser(in_cache, packs_allowed / 2 / args.channels));
     y = products ? ceil_div(sizeof(ProductCosts<S>), kPackBytes) : 0;
     y_norms = y + round_up(block_columns, ProductCosts<S>::kTileColumns) * args.channels;
     top = y_norms + block_columns + kPadding + 1;
     outside = top + block_columns;
-    left = outside + (args.banded() ? args.x.time + args.y.time : 0);
+    left = outside +
+           (args.banded() || args.itakura ? args.x.time + greater(args.x.time, args.y.time) : 0);
     run = clamp<int64_t>(lesser(run_wanted, (packs_allowed - left) / (args.x.time + 1)), 1,
                          kLongestRun);
     size = round_up(left + int64_t{run} * (args.x.time + 1), 4);
@@ -64,26 +69,31 @@ class Worker {
     count_ = 0;
     for (int64_t rank = first_x; rank < end_x; ++rank) x_[count_++] = &job_.x[rank];
 
+    for (int k = 0; k < count_; ++k) unsettled_[k] = ~0u;
     for (const S* centre = job_.centre; count_ > 0 && align(centre); centre = nullptr) {
       int again = 0;
       for (int k = 0; k < count_; ++k) {
-        if (!write_results(*x_[k], totals_[k], centre)) x_[again++] = x_[k];
+        unsettled_[again] = write_results(*x_[k], totals_[k], unsettled_[k], centre);
+        if (unsettled_[again]) x_[again++] = x_[k];
       }
       count_ = again;
     }
   }
 
  private:
-  // False if some total has to be computed again from differences.
-  bool write_results(const Entry& x, V totals, bool from_products) const {
-    bool accurate = true;
+  // Writes the lanes in the bit mask. Returns those to be computed again from differences.
+  unsigned write_results(const Entry& x, V totals, unsigned lanes, bool from_products) const {
+    unsigned again = 0;
     for (int lane = 0; lane < lanes_; ++lane) {
       const Entry& y = y_[lane];
-      if (args_.symmetric && &y < &x) continue;
+      if ((args_.symmetric && &y < &x) || !(lanes >> lane & 1)) continue;
       write_result<S>(args_, x.index, y.index, x, y, totals[lane]);
-      if (from_products && &y != &x && cancelled<S>(x, y, totals[lane], 1.0 / 64)) accurate = false;
+      if (from_products && &y != &x &&
+          cancelled<S>(args_, x, y, totals[lane], ProductCosts<S>::kThreshold)) {
+        again |= 1u << lane;
+      }
     }
-    return accurate;
+    return again;
   }
 
   // False if interrupted.
@@ -123,7 +133,7 @@ class Worker {
 
   // The table of cells outside each lane's band, indexed by j - i. It changes with x's length.
   const V* outside_band(int rows, const Band& cover) {
-    if (!args_.banded()) return nullptr;
+    if (!args_.banded() || !args_.has_plain_steps()) return nullptr;
     V* table = scratch_ + layout_.outside + args_.x.time;
     if (band_rows_ == rows) return table;
     band_rows_ = rows;
@@ -140,36 +150,63 @@ class Worker {
     return table;
   }
 
+  // General steps use the same memory for each row's window.
+  const V* windows(int rows) {
+    if (args_.has_plain_steps() || !(args_.banded() || args_.itakura)) return nullptr;
+    V* table = scratch_ + layout_.outside;
+    for (int row = 0; band_rows_ != rows && row < rows; ++row) {
+      Span span{};
+      for (int lane = 0; lane < kLanes<V>; ++lane) {
+        const bool differs = lane == 0 || (lane < lanes_ && y_[lane].length != y_[lane - 1].length);
+        if (differs) span = window_of(args_, row, rows, y_[lane].length);
+        table[2 * row][lane] = span.first;
+        table[2 * row + 1][lane] = span.last;
+      }
+    }
+    band_rows_ = rows;
+    return table;
+  }
+
   bool align_block(int k, int begin, int columns, const S* centre) {
     const Entry& x = *x_[k];
     const Band band{Band::of(args_.radius, x.length, y_[lanes_ - 1].length).low,
                     Band::of(args_.radius, x.length, y_[0].length).high};
-    const V* outside = outside_band(x.length, band);
+    const V *outside = outside_band(x.length, band), *spans = windows(x.length);
     V* left = scratch_ + layout_.left + k * int64_t{args_.x.time + 1} + 1;
     V* top = scratch_ + layout_.top;
-    if (begin == 0) fill(left, x.length);
-    fill(top, columns);
+    if (begin == 0) fill(left, x.length, INFINITY);
+    fill(top, columns, args_.open_begin ? 0 : INFINITY);
 
     const int first_row = greater(0, begin - band.high);
     const int end_row = lesser(x.length, begin + columns - band.low);
-    top[-1] = first_row > 0 ? left[first_row - 1] : (begin == 0 ? V{} : infinity<V>());
+    top[-1] = first_row > 0 ? left[first_row - 1]
+                            : (begin == 0 || args_.open_begin ? V{} : infinity<V>());
     const int step = centre ? even_block(end_row - first_row, ProductCosts<S>::kBlockRows)
                             : 840;  // whole strips
     for (int row = first_row; row < end_row; row += step) {
       const int rows = lesser(step, end_row - row), shift = begin - row;
-      const CostBlock<S> block{x.frames + int64_t{row} * args_.channels, scratch_ + layout_.y, rows,
-                               columns, args_.channels};
+      const CostBlock<S> block{x.frames + int64_t{row} * args_.channels,
+                               scratch_ + layout_.y,
+                               rows,
+                               columns,
+                               args_.channels,
+                               args_.metric};
       const Frontier<V> frontier{top,
                                  left + row,
                                  rows,
                                  columns,
                                  {band.low - shift, band.high - shift},
-                                 outside ? outside + shift : nullptr};
+                                 outside ? outside + shift : nullptr,
+                                 &args_,
+                                 spans ? spans + 2 * row : nullptr,
+                                 begin,
+                                 row == 0,
+                                 row + rows == x.length};
       if (centre) {
         auto& costs = *reinterpret_cast<ProductCosts<S>*>(scratch_);
         costs.compute(block, centre, x.norms + row, scratch_ + layout_.y_norms);
         sweep(costs, frontier);
-      } else if (args_.channels == 1) {
+      } else if (is_single_channel(args_)) {
         sweep(SingleChannelCosts<S>{block}, frontier);
       } else {
         sweep(DifferenceCosts<S>(block), frontier);
@@ -183,8 +220,8 @@ class Worker {
     return true;
   }
 
-  static void fill(V* cells, int count) {
-    for (int i = 0; i < count; ++i) cells[i] = infinity<V>();
+  static void fill(V* cells, int count, S value) {
+    for (int i = 0; i < count; ++i) cells[i] = splat<V>(value);
   }
 
   const Job<S>& job_;
@@ -196,6 +233,7 @@ class Worker {
   int lanes_;
   const Entry* x_[kLongestRun];
   V totals_[kLongestRun] = {};
+  unsigned unsettled_[kLongestRun];
   int count_;
   int band_rows_;
 };
@@ -223,7 +261,7 @@ void run_tasks(const Device& device, const Job<S>& job) {
 
 template <class S>
 void run_typed(const Device& device, const DtwMatrix& given) {
-  const bool products = given.channels >= kProductChannels;
+  const bool products = given.channels >= kProductChannels && given.metric != Metric::manhattan;
   const Allocation centre_memory(device, products ? given.channels * sizeof(S) : 0);
   S* centre = products ? centre_memory.as<S>() : nullptr;
   for (int d = 0; centre && d < given.channels; ++d)
@@ -231,12 +269,13 @@ void run_typed(const Device& device, const DtwMatrix& given) {
 
   // The lanes go to whichever side leaves clearly fewer of them idle.
   const auto filled = [](int64_t count) { return 1.0 * count / round_up(count, kLanes<Pack<S>>); };
-  const DtwMatrix args =
-      filled(given.x.count) > 1.1 * filled(given.y.count) ? given.exchanged() : given;
+  const DtwMatrix args = !given.open() && filled(given.x.count) > 1.1 * filled(given.y.count)
+                             ? given.exchanged()
+                             : given;
   Interrupt interrupt;
-  const RankedSeries<S> x(device, args.x, args.channels, centre);
+  const RankedSeries<S> x(device, args, args.x, centre);
   if (args.symmetric) return run_tasks<S>(device, {args, x, x, centre, interrupt});
-  const RankedSeries<S> y(device, args.y, args.channels, centre);
+  const RankedSeries<S> y(device, args, args.y, centre);
   run_tasks<S>(device, {args, x, y, centre, interrupt});
 }
 

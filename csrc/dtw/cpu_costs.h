@@ -4,7 +4,7 @@
 // (row of the strip, column) to the cost.
 #pragma once
 
-#include "dtw/math.h"
+#include "dtw/summary.h"
 #include "simd/pack.h"
 
 namespace hk::HK_TARGET {
@@ -15,12 +15,8 @@ struct CostBlock {
   const S* x;
   const Pack<S>* y;
   int rows, columns, channels;
+  Metric metric;
 };
-
-template <class V>
-HK_FN V square(V value) {
-  return value * value;
-}
 
 // One channel: the cost is cheaper to compute than to store.
 template <class S>
@@ -32,12 +28,12 @@ struct SingleChannelCosts {
   template <int Rows>
   HK_FN auto strip(int row, int, int) const {
     return [x = block.x + row, y = block.y](int r, int64_t column) {
-      return square(y[column] - x[r]);
+      return channel_cost<false>(y[column] - x[r]);
     };
   }
 };
 
-// Sums squared differences for a strip at a time, into a buffer that stays in L1.
+// Sums differences for a strip at a time, into a buffer that stays in L1.
 template <class S>
 struct DifferenceCosts {
   using V = Pack<S>;
@@ -52,6 +48,17 @@ struct DifferenceCosts {
 
   template <int Rows>
   HK_FN auto strip(int row, int begin, int end) {
+    block.metric == Metric::manhattan ? fill<Rows, true>(row, begin, end)
+                                      : fill<Rows, false>(row, begin, end);
+    for (int column = begin; block.metric == Metric::euclidean && column < end; ++column) {
+      for (int r = 0; r < Rows; ++r) costs[column][r] = square_root(costs[column][r]);
+    }
+    return [this](int r, int64_t column) { return costs[column][r]; };
+  }
+
+ private:
+  template <int Rows, bool Manhattan>
+  __attribute__((noinline)) void fill(int row, int begin, int end) {
     const int64_t channels = block.channels;
     for (int64_t start = 0; start < channels; start += kRun) {
       // Broadcast once, x can be each subtraction's memory operand.
@@ -66,17 +73,16 @@ struct DifferenceCosts {
       for (int64_t column = begin; column < end; ++column, y += channels) {
         V sums[Rows];
         HK_UNROLL
-        for (int r = 0; r < Rows; ++r) sums[r] = square(y[0] - x[0][r]);
+        for (int r = 0; r < Rows; ++r) sums[r] = channel_cost<Manhattan>(y[0] - x[0][r]);
         for (int64_t d = 1; d < run; ++d) {
           HK_UNROLL
-          for (int r = 0; r < Rows; ++r) sums[r] += square(y[d] - x[d][r]);
+          for (int r = 0; r < Rows; ++r) sums[r] += channel_cost<Manhattan>(y[d] - x[d][r]);
         }
         HK_UNROLL
         for (int r = 0; r < Rows; ++r)
           costs[column][r] = start ? costs[column][r] + sums[r] : sums[r];
       }
     }
-    return [this](int r, int64_t column) { return costs[column][r]; };
   }
 };
 
@@ -87,6 +93,7 @@ struct ProductCosts {
   using V = Pack<S>;
   static constexpr int kRows = DifferenceCosts<S>::kRows;
   static constexpr bool kStored = true;
+  static constexpr S kThreshold = 1.0 / 64;  // see `cancelled`
   static constexpr int kTileRows = 6, kTileColumns = kRegisters / 8;
   static constexpr int kBlockRows = 18 * kTileRows,
                        kBlockColumns = lesser(52, DifferenceCosts<S>::kBlockColumns);
@@ -112,6 +119,12 @@ struct ProductCosts {
       for (int column = 0; column < block.columns; column += kTileColumns) {
         const V* y = block.y + int64_t{column} * block.channels + start;
         add_rows<kTileRows>(0, block.rows, column, y, block.channels, depth);
+      }
+    }
+    for (int column = 0; block.metric == Metric::euclidean && column < block.columns; ++column) {
+      for (int row = 0; row < block.rows; ++row) {
+        costs[column][row] =
+            root_of_product_cost(costs[column][row], y_norms[column] + x_norms[row], kThreshold);
       }
     }
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "dtw/math.h"
+#include "dtw/summary.h"
 #include "simd/pack.h"
 
 namespace hk::HK_TARGET {
@@ -18,9 +18,10 @@ class RankedSeries {
     S* norms;  // of each centred frame; only with a centre
   };
 
-  RankedSeries(const Device& device, const SeriesBatch& batch, int channels, const S* centre)
+  RankedSeries(const Device& device, const DtwJob& args, const SeriesBatch& batch, const S* centre)
       : entries_(device, batch.count * sizeof(Entry)),
         norms_(device, centre ? batch.count * batch.time * sizeof(S) : 0) {
+    const int channels = args.channels;
     Entry* entries = entries_.as<Entry>();
     const int64_t size = int64_t{batch.time} * channels;
     parallel_for(batch.count, ceil_div(1 << 16, size), [&](int64_t begin, int64_t end) {
@@ -29,6 +30,7 @@ class RankedSeries {
                           static_cast<const S*>(batch.values) + index * size,
                           centre ? norms_.as<S>() + index * batch.time : nullptr};
         summarize(entries[index], channels, centre);
+        entries[index].taint = final_taint(args, entries[index].taint);
       }
     });
     if (!batch.lengths) return;

@@ -13,8 +13,8 @@ __global__ void find_centre(SeriesBatch batch, int channels, S* centre) {
 
 // A block per series, sized to it. Bound by reading the values once.
 template <class S>
-__global__ void __launch_bounds__(1024)
-    summarize(SeriesBatch batch, int channels, const S* centre, Summary<S>* summaries) {
+__global__ void __launch_bounds__(1024) summarize(Recurrence rule, SeriesBatch batch, int channels,
+                                                  const S* centre, Summary<S>* summaries) {
   Summary<S> summary = start_summary<S>(batch, blockIdx.x);
   const S* values =
       static_cast<const S*>(batch.values) + int64_t{blockIdx.x} * batch.time * channels;
@@ -32,12 +32,13 @@ __global__ void __launch_bounds__(1024)
     summary.taint += of_warps[warp].taint;
     summary.energy += of_warps[warp].energy;
   }
-  summaries[blockIdx.x] = summary;
+  summaries[blockIdx.x] = {summary.length, final_taint(rule, summary.taint), summary.energy};
 }
 
 template <class S>
 void run_typed(const Device& device, const DtwMatrix& given) {
-  const bool few = has_few_channels(given), products = !few && kIsFloat<S>;
+  const bool few = has_few_channels(given),
+             products = !few && kIsFloat<S> && given.metric != Metric::manhattan;
   const Allocation centre_memory(device, products * given.channels * sizeof(S));
   S* centre = products ? centre_memory.as<S>() : nullptr;
   if (products)
@@ -45,14 +46,15 @@ void run_typed(const Device& device, const DtwMatrix& given) {
            centre);
 
   // A warp's groups take different x series, so x should not be the side with only a few.
-  const DtwMatrix args =
-      given.x.count < lesser<int64_t>(kWarp, given.y.count) ? given.exchanged() : given;
+  const DtwMatrix args = !given.open() && given.x.count < lesser<int64_t>(kWarp, given.y.count)
+                             ? given.exchanged()
+                             : given;
   const Allocation summaries(device,
                              (args.x.count + !args.symmetric * args.y.count) * sizeof(Summary<S>));
   const auto summarized = [&](const SeriesBatch& batch, int64_t first) {
     const int warps = clamp<int64_t>(int64_t{batch.time} * args.channels / (8 * kWarp), 1, 32);
     const Grid grid{batch.count, warps * kWarp, static_cast<int>(warps * sizeof(Summary<S>))};
-    launch(device, summarize<S>, grid, batch, args.channels, centre,
+    launch(device, summarize<S>, grid, Recurrence(args), batch, args.channels, centre,
            summaries.as<Summary<S>>() + first);
     return summaries.as<Summary<S>>() + first;
   };

@@ -19,6 +19,7 @@ struct DifferenceCosts {
   };
   const S *x, *y;
   int channels;
+  Metric metric;
   const S* cursor = nullptr;
   int loaded_row = -1;
   Column rows[Rows] = {};
@@ -40,14 +41,17 @@ struct DifferenceCosts {
   __device__ void seek(int column) { cursor = y + column * stride(); }
   __device__ Column load_next() { return frame((cursor += stride()) - stride()); }
   __device__ Column unreachable() const { return {{infinity<S>()}}; }
+  template <bool General>
   __device__ S cost(const Column& column, int r) const {
     S sum = 0;
     HK_UNROLL
     for (int d = 0; d < Most; ++d) {
       const S difference = rows[r].values[d] - column.values[d];
-      sum = d == 0 ? difference * difference : sum + difference * difference;
+      const S term = General && metric == Metric::manhattan ? std::abs(difference)
+                                                            : channel_cost<false>(difference);
+      sum = d == 0 ? term : sum + term;
     }
-    return sum;
+    return General && metric == Metric::euclidean ? square_root(sum) : sum;
   }
 };
 
@@ -59,9 +63,10 @@ struct Plan {
   double cost = INFINITY;
 };
 
-template <class S, class Costs, bool Banded>
+template <class S, class Costs, StepKind Kind>
 __global__ void __launch_bounds__(kThreads)
-    align_pairs(CudaJob<S> job, Plan plan, S* seams, unsigned long long* next_task) {
+    align_pairs(const __grid_constant__ CudaJob<S> job, Plan plan, S* seams,
+                unsigned long long* next_task) {
   const DtwMatrix& args = job.args;
   const int64_t warp = global_thread() / kWarp, runs = ceil_div(args.y.count, plan.y_run);
   const int per_warp = plan.groups.per_warp(), group = plan.groups.group();
@@ -74,19 +79,20 @@ __global__ void __launch_bounds__(kThreads)
     const int rows = group < per_warp && x < args.x.count ? job.x[x].length : 0;
     const int warp_rows = group_max(rows);
     Costs costs{static_cast<const S*>(args.x.values) + x * args.x.time * args.channels, nullptr,
-                args.channels};
+                args.channels, args.metric};
 
     const int64_t first_y = (task - tile * runs) * plan.y_run;
     const int64_t end_y = lesser(first_y + plan.y_run, args.y.count);
     for (int64_t y = args.symmetric ? greater(first_y, first_x) : first_y; y < end_y; ++y) {
       costs.y = static_cast<const S*>(args.y.values) + y * args.y.time * args.channels;
       const int columns = job.y[y].length;
-      const Band band = Band::of(Banded ? args.radius : DtwMatrix::kNoBand, rows, columns);
-      sweep_rows<Banded>(costs, Alignment<S>{rows, columns, band, seam, seam_stride}, plan.groups,
-                         0, warp_rows, [&](S total) {
-                           if (!args.symmetric || x <= y)
-                             write_result(args, x, y, job.x[x], job.y[y], total);
-                         });
+      const Band band =
+          Band::of(Kind != StepKind::plain ? args.radius : Recurrence::kNoBand, rows, columns);
+      sweep_rows<Kind>(costs, Alignment<S>{args, rows, columns, band, seam, seam_stride},
+                       plan.groups, 0, warp_rows, [&](S total) {
+                         if (!args.symmetric || x <= y)
+                           write_result(args, x, y, job.x[x], job.y[y], total);
+                       });
     }
   }
 }
@@ -118,14 +124,16 @@ Plan best_plan(const DtwMatrix& args, int64_t resident_warps) {
 }
 
 // Runs the best of the kernels with these numbers of rows a lane.
-template <class S, int Least, int Most, int... Rows>
+template <class S, bool General, int Least, int Most, int... Rows>
 void run_best(const Device& device, const CudaJob<S>& job) {
   Plan plan;
   void (*kernel)(CudaJob<S>, Plan, S*, unsigned long long*) = nullptr;
   const auto consider = [&](auto costs) {
     using Costs = decltype(costs);
-    const auto candidate =
-        job.args.banded() ? align_pairs<S, Costs, true> : align_pairs<S, Costs, false>;
+    auto candidate = align_pairs < S, Costs, General ? StepKind::general : StepKind::banded > ;
+    if constexpr (!General) {
+      if (!job.args.banded()) candidate = align_pairs<S, Costs, StepKind::plain>;
+    }
     const Plan option =
         best_plan<S, Costs>(job.args, resident_blocks(device, candidate, kThreads) * kWarps);
     if (option.cost < plan.cost) plan = option, kernel = candidate;
@@ -134,10 +142,8 @@ void run_best(const Device& device, const CudaJob<S>& job) {
 
   const Allocation seams(device, plan.warps * plan.seam_values * sizeof(S));
   const Allocation counter(device, sizeof(unsigned long long));
-  check_cuda(cudaMemsetAsync(counter.as<void>(), 0, sizeof(unsigned long long),
-                             static_cast<cudaStream_t>(device.stream)));
   launch(device, kernel, grid_covering(plan.warps * kWarp, kThreads), job, plan, seams.as<S>(),
-         counter.as<unsigned long long>());
+         zeroed_counter(device, counter));
 }
 
 }  // namespace
@@ -149,20 +155,22 @@ bool has_few_channels(const DtwMatrix& args) {
 template <class S>
 void run_few_channels(const Device& device, const CudaJob<S>& job) {
   const int channels = job.args.channels;
+  // float64 has only the general kernels, as arithmetic bounds it either way.
   if constexpr (kIsFloat<S>) {
-    if (channels == 1) return run_best<S, 1, 1, 32, 26, 12>(device, job);
-    if (channels == 2) return run_best<S, 2, 2, 16>(device, job);
-    if (channels == 3) return run_best<S, 3, 3, 16>(device, job);
-    if (channels == 4) return run_best<S, 4, 4, 12>(device, job);
-    if (channels <= 6) return run_best<S, 5, 6, 8>(device, job);
-    if (channels <= 8) return run_best<S, 7, 8, 8>(device, job);
-    if (channels <= 12) return run_best<S, 9, 12, 4>(device, job);
-    run_best<S, 13, 16, 4>(device, job);
-  } else {
-    if (channels == 1) return run_best<S, 1, 1, 16>(device, job);
-    if (channels <= 4) return run_best<S, 2, 4, 4>(device, job);
-    run_best<S, 5, 8, 4>(device, job);
+    if (step_kind(job.args) != StepKind::general) {
+      if (channels == 1) return run_best<S, false, 1, 1, 32, 26, 12>(device, job);
+      if (channels == 2) return run_best<S, false, 2, 2, 16>(device, job);
+      if (channels <= 4) return run_best<S, false, 3, 4, 12>(device, job);
+      if (channels <= 6) return run_best<S, false, 5, 6, 8>(device, job);
+      if (channels <= 8) return run_best<S, false, 7, 8, 8>(device, job);
+      if (channels <= 12) return run_best<S, false, 9, 12, 4>(device, job);
+      return run_best<S, false, 13, 16, 4>(device, job);
+    }
+    if (channels > 8) return run_best<S, true, 9, 16, 4>(device, job);
   }
+  if (channels == 1) return run_best<S, true, 1, 1, kIsFloat<S> ? 16 : 8>(device, job);
+  if (channels <= 4) return run_best<S, true, 2, 4, kIsFloat<S> ? 8 : 4>(device, job);
+  run_best<S, true, 5, 8, 4>(device, job);
 }
 
 template void run_few_channels(const Device&, const CudaJob<float>&);

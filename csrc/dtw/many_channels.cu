@@ -10,11 +10,9 @@ namespace {
 
 constexpr int kLaneRows = 4, kStripRows = kLaneRows * kWarp, kThreads = 128;
 
-// What turns stored products into costs, and where to flag the pairs that cancel.
+// What turns stored products into costs.
 struct Products {
   const FrameScale *x, *y;
-  bool* cancelled;
-  float threshold;
 };
 
 template <class S, bool FromProducts>
@@ -28,6 +26,8 @@ struct StoredCosts {
   int64_t column_stride;
   int first_row;
   const FrameScale *x, *y;
+  bool rooted;
+  float threshold;
   const S *lane_rows = nullptr, *cursor = nullptr;
   const FrameScale* next_frame = nullptr;
   FrameScale rows[kRows] = {};
@@ -47,18 +47,25 @@ struct StoredCosts {
     return {stored, FromProducts ? *next_frame++ : FrameScale{}};
   }
   __device__ Column unreachable() const { return {{}, {INFINITY, 0}}; }
+  template <bool General>
   __device__ S cost(const Column& column, int r) const {
-    if constexpr (!FromProducts) return column.stored.values[r] + column.frame.norm;
-    const float product = column.stored.values[r] * rows[r].scale * column.frame.scale;
-    return fmaxf((rows[r].norm + column.frame.norm) - 2 * product, 0);
+    if constexpr (FromProducts) {
+      const float cost = product_cost(column.stored.values[r], rows[r], column.frame);
+      return General && rooted
+                 ? root_of_product_cost(cost, rows[r].norm + column.frame.norm, threshold)
+                 : cost;
+    } else {
+      const S sum = column.stored.values[r] + column.frame.norm;
+      return General && rooted ? square_root(sum) : sum;
+    }
   }
 };
 
 // The groups of a warp take consecutive x series against one y. Bound by reading the costs.
-template <class S, bool FromProducts, bool Banded>
+template <class S, bool FromProducts, StepKind Kind>
 __global__ void __launch_bounds__(kThreads)
-    align_stored(CudaJob<S> job, PairBlock<S> block, Products products, LaneGroups groups,
-                 S* seams) {
+    align_stored(const __grid_constant__ CudaJob<S> job, PairBlock<S> block, Products products,
+                 LaneGroups groups, S* seams) {
   const DtwMatrix& args = job.args;
   const int64_t warp = global_thread() / kWarp, tiles = ceil_div(block.x.count, groups.per_warp());
   const int64_t y_offset = quotient(warp, tiles);
@@ -70,18 +77,23 @@ __global__ void __launch_bounds__(kThreads)
   const int rows = exists && !block.skips(args, x_offset, y_offset) ? job.x[x].length : 0;
   const int columns = job.y[y].length;
 
-  StoredCosts<S, FromProducts> costs{block.corner(x_offset, y_offset), block.x.size(),
-                                     block.x.first_frame, products.x + x_offset * block.x.frames,
-                                     products.y + y_offset * block.y.frames};
-  const Alignment<S> alignment{rows, columns, Band::of(args.radius, rows, columns),
-                               seams + pair * (args.y.time + 1) + 1, 1};
+  StoredCosts<S, FromProducts> costs{block.corner(x_offset, y_offset),
+                                     block.x.size(),
+                                     block.x.first_frame,
+                                     products.x + x_offset * block.x.frames,
+                                     products.y + y_offset * block.y.frames,
+                                     args.metric == Metric::euclidean,
+                                     product_threshold(args)};
+  const Alignment<S> alignment{args,
+                               rows,
+                               columns,
+                               Band::of(args.radius, rows, columns),
+                               seams + pair * (args.y.time + 1) + 1,
+                               1};
   const int end = lesser(group_max(rows), block.x.first_frame + block.x.frames);
-  sweep_rows<Banded>(costs, alignment, groups, block.x.first_frame, end, [&](S total) {
+  sweep_rows<Kind>(costs, alignment, groups, block.x.first_frame, end, [&](S total) {
+    if constexpr (FromProducts) return write_or_mark(job, x, y, total);
     write_result(args, x, y, job.x[x], job.y[y], total);
-    if constexpr (FromProducts) {
-      products.cancelled[pair] = !(args.symmetric && x == y) &&
-                                 cancelled<S>(job.x[x], job.y[y], total, products.threshold);
-    }
   });
 }
 
@@ -120,36 +132,39 @@ struct Blocking {
 template <class S>
 class BlockRunner {
  public:
-  BlockRunner(const Device& device, const CudaJob<S>& job, const S* centre)
+  // Without a centre, costs come from differences, for all pairs or only for the marked ones.
+  BlockRunner(const Device& device, const CudaJob<S>& job, const S* centre, bool only_marked)
       : device_(device),
         job_(job),
         centre_(centre),
-        size_(job.args, sizeof(S), kIsFloat<S>),
+        only_marked_(only_marked),
+        size_(job.args, sizeof(S), centre),
         x_frames_(size_.x_count * size_.rows),
         y_frames_(size_.y_count * job.args.y.time),
         costs_(device, x_frames_ * y_frames_, compute_dtype(job.args.dtype)),
         seams_(device, size_.x_count * (y_frames_ + size_.y_count) * sizeof(S)),
-        flags_(device, size_.x_count * size_.y_count),
         x_halves_(device, x_frames_ * size_.depth, DType::float16),
         y_halves_(device, y_frames_ * size_.depth, DType::float16),
-        scales_(device, kIsFloat<S> * (x_frames_ + y_frames_) * sizeof(FrameScale)) {}
+        scales_(device, centre ? (x_frames_ + y_frames_) * sizeof(FrameScale) : 0) {}
 
   void run() const {
     const DtwMatrix& args = job_.args;
     for (int64_t y = 0; y < args.y.count; y += size_.y_count) {
       const int64_t end_y = lesser(y + size_.y_count, args.y.count);
-      if constexpr (kIsFloat<S>) split({y, end_y - y, 0, args.y.time}, false);
+      if constexpr (kIsFloat<S>) {
+        if (centre_) split({y, end_y - y, 0, args.y.time}, false);
+      }
       const int64_t end_x = args.symmetric ? end_y : args.x.count;
       for (int64_t x = 0; x < end_x; x += size_.x_count) {
         const int64_t first_y = args.symmetric ? greater(y, x) : y;
         PairBlock<S> block{{x, lesser(size_.x_count, end_x - x), 0, size_.rows},
                            {first_y, end_y - first_y, 0, args.y.time},
                            costs_.as<S>(),
-                           nullptr};
+                           false};
         if constexpr (kIsFloat<S>) {
-          align_from_products(block, (first_y - y) * args.y.time);
-          block.wanted = flags_.as<bool>();
+          if (centre_) align_from_products(block, (first_y - y) * args.y.time);
         }
+        block.only_marked = only_marked_;
         align_from_differences(block);
       }
     }
@@ -167,10 +182,7 @@ class BlockRunner {
   }
 
   void align_from_products(PairBlock<S> block, int64_t skipped_y_frames) const {
-    // The tensor cores' truncation grows with the depth of the sum, and so does the margin.
-    const float threshold = clamp(job_.args.channels / 18000.0f, 1.0f / 64, 1.0f / 4);
-    const Products products{scales(true), scales(false) + skipped_y_frames, flags_.as<bool>(),
-                            threshold};
+    const Products products{scales(true), scales(false) + skipped_y_frames};
     for (; block.x.first_frame < job_.args.x.time; block.x.first_frame += size_.rows) {
       split(block.x, true);
       half_product(y_halves_, skipped_y_frames, block.y.size(), x_halves_, block.x.size(),
@@ -179,13 +191,16 @@ class BlockRunner {
     }
   }
 
-  // Launched whether or not any pair is flagged, as asking would stall the stream.
+  // Launched whether or not any pair is marked, as asking would stall the stream.
   void align_from_differences(PairBlock<S> block) const {
     const int64_t tiles = ceil_div(block.x.frames, kTile) * ceil_div(block.y.frames, kTile);
-    const Grid grid{block.x.count * block.y.count * tiles, kTileSide * kTileSide,
-                    2 * sizeof(FrameTile<S>)};
+    const int64_t pairs = block.x.count * block.y.count;
+    const unsigned shares = lesser(tiles, ceil_div(1024, pairs));
+    const Grid grid{pairs * shares, kTileSide * kTileSide, 2 * sizeof(FrameTile<S>)};
+    const bool manhattan = job_.args.metric == Metric::manhattan;
     for (; block.x.first_frame < job_.args.x.time; block.x.first_frame += size_.rows) {
-      launch(device_, difference_costs<S>, grid, job_, block);
+      launch(device_, manhattan ? difference_costs<true, S> : difference_costs<false, S>, grid,
+             job_, block, shares);
       align<false>(block, {});
     }
   }
@@ -193,9 +208,10 @@ class BlockRunner {
   template <bool FromProducts>
   void align(const PairBlock<S>& block, const Products& products) const {
     const int64_t warps = ceil_div(block.x.count, size_.groups.per_warp()) * block.y.count;
+    const bool plain = step_kind(job_.args) == StepKind::plain;
     launch(device_,
-           job_.args.banded() ? align_stored<S, FromProducts, true>
-                              : align_stored<S, FromProducts, false>,
+           plain ? align_stored<S, FromProducts, StepKind::plain>
+                 : align_stored<S, FromProducts, StepKind::general>,
            grid_covering(warps * kWarp, kThreads), job_, block, products, size_.groups,
            seams_.as<S>());
   }
@@ -203,16 +219,19 @@ class BlockRunner {
   const Device& device_;
   const CudaJob<S>& job_;
   const S* centre_;
+  const bool only_marked_;
   const Blocking size_;
   const int64_t x_frames_, y_frames_;
-  const Allocation costs_, seams_, flags_, x_halves_, y_halves_, scales_;
+  const Allocation costs_, seams_, x_halves_, y_halves_, scales_;
 };
 
 }  // namespace
 
 template <class S>
 void run_many_channels(const Device& device, const CudaJob<S>& job, const S* centre) {
-  BlockRunner<S>(device, job, centre).run();
+  bool fused = false;
+  if constexpr (kIsFloat<S>) fused = centre && try_fused(device, job, centre);
+  BlockRunner<S>(device, job, fused ? nullptr : centre, centre).run();
 }
 
 template void run_many_channels(const Device&, const CudaJob<float>&, const float*);

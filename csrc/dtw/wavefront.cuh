@@ -3,11 +3,12 @@
 // down by shuffle. Taller matrices go in strips, joined by one row in global memory.
 //
 // Costs gives: load_rows(first row); seek(column) and load_next(), a cursor over the columns;
-// unreachable(), a column of infinite costs; and cost(loaded column, row of this lane).
+// unreachable(), a column of infinite costs; and cost<General>(loaded column, row of this lane),
+// which only if General need allow for other metrics than the squared one.
 #pragma once
 
 #include "common/warp.cuh"
-#include "dtw/math.h"
+#include "dtw/summary.h"
 
 namespace hk::cuda {
 
@@ -27,6 +28,7 @@ struct LaneGroups {
 
 template <class S>
 struct Alignment {
+  const Recurrence& rule;
   int rows, columns;  // no rows for an idle group
   Band band;
   S* seam;          // the row between strips: column j is seam[j * seam_stride], from j = -1
@@ -34,16 +36,17 @@ struct Alignment {
 };
 
 // Leaves the last column of this lane's rows in `cells`.
-template <bool Banded, bool Seams, class S, class Costs>
+template <StepKind Kind, bool Seams, class S, class Costs>
 __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pair,
                                             LaneGroups groups, int strip_row,
                                             S (&cells)[Costs::kRows]) {
   constexpr int kRows = Costs::kRows;
+  constexpr bool kBanded = Kind != StepKind::plain, kGeneral = Kind == StepKind::general;
   const S inf = infinity<S>();
   const int rank = groups.rank(), next_strip_row = strip_row + groups.size * kRows;
   const int row = strip_row + rank * kRows;
-  const int begin = Banded ? greater(0, strip_row + pair.band.low) : 0;
-  const int end = Banded ? lesser(pair.columns, next_strip_row + pair.band.high) : pair.columns;
+  const int begin = kBanded ? greater(0, strip_row + pair.band.low) : 0;
+  const int end = kBanded ? lesser(pair.columns, next_strip_row + pair.band.high) : pair.columns;
   const int steps = row < pair.rows ? (end - begin + 1) / 2 : 0;
   const int warp_steps = group_max(steps ? steps + rank : 0);
 
@@ -68,6 +71,15 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
   HK_UNROLL
   for (int r = 0; r < kRows; ++r) cells[r] = inf;
 
+  const Steps<S> step_costs(pair.rule);
+  Span windows[kRows];
+  HK_UNROLL
+  for (int r = 0; r < kRows; ++r)
+    windows[r] = kGeneral ? window_of(pair.rule, row + r, pair.rows, pair.columns) : Span{};
+  const bool starts_anywhere = pair.rule.open_begin && row == 0;
+  const int coasting_row =
+      pair.rule.open_end ? pair.rows - 1 - row : -1;  // carries its best cell on for free
+
   S last_row[2] = {inf, inf};
   for (int step = -rank; step < warp_steps - rank; ++step) {
     S up[2] = {from_previous_lane(last_row[0]), from_previous_lane(last_row[1])};
@@ -76,7 +88,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
 
     // The next step's loads go out now, and arrive while this one computes.
     const typename Costs::Column now[2] = {next[0], next[1]};
-    const int offset = column - row;
+    const int at = column;
     column += 2;
     if (column < end) next[0] = costs.load_next(), next[1] = costs.load_next();
     next_up[0] = Seams && column < seam_end ? seam[2 * pair.seam_stride] : inf;
@@ -84,12 +96,26 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
 
     S diagonal = corner;
     corner = up[1];
+    // Bit r + 1 says that row r may use the first column, and bit r the second.
+    const uint64_t in_band = (uint64_t{1} << clamp(at - row - pair.band.low + 2, 0, 40)) -
+                             (uint64_t{1} << clamp(at - row - pair.band.high + 1, 0, 40));
+    const auto cell = [&](int r, int side, S from_diagonal, S from_up, S from_left) {
+      const S cost = costs.template cost<kGeneral>(now[side], r);
+      if constexpr (kGeneral) {
+        const bool inside = at + side >= windows[r].first && at + side <= windows[r].last;
+        if (r == 0 && starts_anywhere) from_diagonal = 0;
+        if (r == 0 && row == 0) from_up = inf;
+        const S best = step_costs(inside ? cost : inf, from_diagonal, from_up, from_left).best();
+        return r == coasting_row ? lesser(best, from_left) : best;
+      } else {
+        const S best = cost + least(from_left, from_diagonal, from_up);
+        return !kBanded || in_band >> (r + 1 - side) & 1 ? best : inf;
+      }
+    };
     HK_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      S first = costs.cost(now[0], r) + least(cells[r], diagonal, up[0]);
-      if (Banded && !pair.band.allows(offset - r)) first = inf;
-      S second = costs.cost(now[1], r) + least(up[0], up[1], first);
-      if (Banded && !pair.band.allows(offset - r + 1)) second = inf;
+      const S first = cell(r, 0, diagonal, up[0], cells[r]),
+              second = cell(r, 1, up[0], up[1], first);
       diagonal = cells[r];
       up[0] = first;
       up[1] = cells[r] = second;
@@ -102,7 +128,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
 
 // Sweeps rows [begin, end) of the warp's pairs. The lane that holds a pair's last cell calls
 // finish(total). `end` is the same in every lane.
-template <bool Banded, class S, class Costs, class Finish>
+template <StepKind Kind, class S, class Costs, class Finish>
 __device__ __forceinline__ void sweep_rows(Costs& costs, const Alignment<S>& pair,
                                            LaneGroups groups, int begin, int end,
                                            const Finish& finish) {
@@ -111,10 +137,10 @@ __device__ __forceinline__ void sweep_rows(Costs& costs, const Alignment<S>& pai
     const int row = strip_row + groups.rank() * kRows;
     if (row < pair.rows) costs.load_rows(row, pair.rows);
     S cells[kRows];
-    if (!Banded && pair.seam_stride == 0) {
-      sweep_strip<false, false>(costs, pair, groups, strip_row, cells);
+    if (Kind == StepKind::plain && pair.seam_stride == 0) {
+      sweep_strip<StepKind::plain, false>(costs, pair, groups, strip_row, cells);
     } else {
-      sweep_strip<Banded, true>(costs, pair, groups, strip_row, cells);
+      sweep_strip<Kind, true>(costs, pair, groups, strip_row, cells);
     }
     sync_warp();
     if (row < pair.rows && pair.rows <= row + kRows) {
@@ -126,12 +152,17 @@ __device__ __forceinline__ void sweep_rows(Costs& costs, const Alignment<S>& pai
   }
 }
 
+inline StepKind step_kind(const Recurrence& rule) {
+  if (!rule.has_plain_steps() || rule.metric != Metric::squared) return StepKind::general;
+  return rule.banded() ? StepKind::banded : StepKind::plain;
+}
+
 // Whether the kernel for few channels covers this job, and that kernel.
 bool has_few_channels(const DtwMatrix& args);
 template <class S>
 void run_few_channels(const Device& device, const CudaJob<S>& job);
 
-// `centre` is null in float64, which has no tensor-core path.
+// `centre` is null in float64 and for the Manhattan cost, which have no tensor-core path.
 template <class S>
 void run_many_channels(const Device& device, const CudaJob<S>& job, const S* centre);
 

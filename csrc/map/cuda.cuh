@@ -84,8 +84,9 @@ class Staged {
   using RowVec = Vec<S, kRowStep>;
 
  public:
-  // Rows of an even number of chunks would put a warp's accesses in the same banks.
-  static constexpr int kRow = K % (2 * kWide) == 0 ? K + kWide : K;
+  // Rows of an even number of chunks would put a warp's accesses in the same banks. Doubles have
+  // no room for the padding.
+  static constexpr int kRow = kIsFloat<S> && K % (2 * kWide) == 0 ? K + kWide : K;
 
   __device__ explicit Staged(int first_value)
       : rows_(reinterpret_cast<S*>(shared_memory) + first_value) {}

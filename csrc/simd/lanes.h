@@ -61,6 +61,7 @@ struct LaneOps {
   static HK_FN V sum(V value) { return value; }
   static HK_FN V square_root(V value) { return std::sqrt(value); }
   static HK_FN V logarithm(V value) { return std::log(value); }
+  static HK_FN V exponential(V value) { return std::exp(value); }
   static HK_FN V gate(V opener, V value) { return opener <= 0 ? V{} : value; }
 };
 
@@ -99,6 +100,32 @@ HK_FN V square_root(V value) {
 template <class V>
 HK_FN V logarithm(V value) {
   return LaneOps<V>::logarithm(value);
+}
+
+// Precondition: the value is at most 0.
+template <class V>
+HK_FN V exponential(V value) {
+  return LaneOps<V>::exponential(value);
+}
+
+// Lane by lane, to a type with as many lanes.
+template <class To, class From>
+HK_FN To cast_lanes(From value) {
+#ifndef __CUDACC__
+  if constexpr (!kIsScalar<From>) return __builtin_convertvector(value, To);
+#endif
+  if constexpr (kIsScalar<From>) return static_cast<To>(value);
+}
+
+// first, first + 1, ...
+template <class V>
+HK_FN V counting_from(int first) {
+  V steps{};
+  if constexpr (!kIsScalar<V>) {
+    HK_UNROLL
+    for (int lane = 0; lane < kLanes<V>; ++lane) steps[lane] = lane;
+  }
+  return steps + static_cast<Scalar<V>>(first);
 }
 
 // Zero where `opener` <= 0, else `value`. gate(x, x) is a ReLU that keeps NaN.

@@ -119,6 +119,18 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
     return value == value ? result : value;
   }
 
+  // e^value = 2^n e^r with |r| <= ln(2) / 2. Results that would be subnormal are 0.
+  static HK_FN V exponential(V value) {
+    constexpr int kFraction = std::numeric_limits<S>::digits - 1;
+    constexpr S kHigh = 0.693145751953125, kLow = 1.42860682030941723212e-6,
+                kShifter = 3LL << (kFraction - 1);
+    const V shifted = value * S(M_LOG2E) + kShifter, n = shifted - kShifter;
+    const V series = exponential_series<kIsFloat<V> ? 6 : 13>((value - n * kHigh) - n * kLow);
+    using Bits = Vector<std::make_unsigned_t<Scalar<Mask<V>>>, kLanes<V>>;
+    return value > S(kIsFloat<V> ? -80 : -700) ? V(Bits(series) + (Bits(shifted) << kFraction))
+                                               : V{};
+  }
+
   static HK_FN V gate(V opener, V value) { return opener <= 0 ? V{} : value; }
 };
 

@@ -23,6 +23,16 @@ HK_FN V factorial_series(V y) {
   }
 }
 
+template <int Degree, class V, int N = 0>
+HK_FN V exponential_series(V r) {
+  constexpr auto kCoefficient = static_cast<Scalar<V>>(1 / factorial(N));
+  if constexpr (N == Degree) {
+    return splat<V>(kCoefficient);
+  } else {
+    return kCoefficient + r * exponential_series<Degree, V, N + 1>(r);
+  }
+}
+
 // Sum over n < Terms of y^n / (2n + 3): atanh(z) = z + z^3 * this(z^2), and atan with y = -z^2.
 template <int Terms, class V, int N = 0>
 HK_FN V odd_reciprocal_series(V y) {

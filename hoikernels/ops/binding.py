@@ -58,17 +58,20 @@ def bind(
     backward: Backward,
     keep: Callable[..., tuple[Any, ...]] = lambda *args: args,
     needs_output: bool = False,
+    eager_forward: Callable[..., Sequence[Tensor]] | None = None,
 ) -> Callable[..., Tensor]:
     """Returns the op as public functions call it.
 
     Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
     not read for stand-ins of the same shape. With `needs_output`, `backward` gets the result last.
+    `eager_forward(wanted, *args)` may replace the op where an eager call records gradients: it gives
+    the result, and then any tensors that `backward` should get last.
     """
     op = getattr(kernels, name).default
     below_autograd = torch._C._AutoDispatchBelowAutograd
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        kept = (*keep(*inputs), output) if needs_output else keep(*inputs)
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor, *extra: Tensor) -> None:
+        kept = (*keep(*inputs), *((output,) if needs_output else extra))
         ctx.options = [None if isinstance(arg, Tensor) else arg for arg in kept]
         ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in kept])
 
@@ -84,9 +87,9 @@ def bind(
 
     def forward(ctx: Any, *args: Any) -> Tensor:
         with below_autograd():
-            output = op(*args)
-        save(ctx, args, output)
-        return output
+            found = eager_forward(ctx.needs_input_grad, *args) if eager_forward else (op(*args),)
+        save(ctx, args, *found)
+        return found[0]
 
     fake(name, fake_kernel)
     torch.library.register_autograd(op, differentiate, setup_context=save)

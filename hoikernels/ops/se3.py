@@ -1,7 +1,7 @@
 """SE(3). A pose is [..., 4, 4], [..., 3, 4], or [..., 7] as translation and xyzw.
 
 The layout is told from the shape, and a result has that of the first argument. A twist is (v, w),
-translation first. Batch dimensions broadcast. The last row of a 4x4 pose is never read. See docs/lie.md.
+translation first. Batch dimensions broadcast. The last row of a 4x4 pose is never read.
 """
 
 from torch import Tensor

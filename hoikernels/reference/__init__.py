@@ -12,7 +12,6 @@ from torch import Tensor
 from hoikernels.reference import lie, lie_sets
 from hoikernels.reference.aggregate import aggregate as aggregate
 from hoikernels.reference.aggregate import propagate as propagate
-from hoikernels.reference.dtw import dtw_matrix as dtw_matrix
 from hoikernels.reference.edge import box_pair_features as box_pair_features
 from hoikernels.reference.edge import edge_concat as edge_concat
 from hoikernels.reference.edge import edge_sum as edge_sum
@@ -20,6 +19,10 @@ from hoikernels.reference.gpnn import gpnn as gpnn
 from hoikernels.reference.lie import so3_roll as so3_roll
 from hoikernels.reference.lie import so3_unroll as so3_unroll
 from hoikernels.reference.lie_sets import bone_pairs as bone_pairs
+from hoikernels.reference.warping import dtw as dtw
+from hoikernels.reference.warping import dtw_alignment as dtw_alignment
+from hoikernels.reference.warping import dtw_from_costs as dtw_from_costs
+from hoikernels.reference.warping import dtw_matrix as dtw_matrix
 
 
 def _mean(rigid: bool, poses: Tensor, weights: Tensor | None = None, iterations: int = 4) -> Tensor:

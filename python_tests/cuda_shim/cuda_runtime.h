@@ -41,6 +41,8 @@ void wait_for_block();
 // Offers a value to the warp, and returns the one that `lane` offered.
 uint64_t exchange(uint64_t value, int lane);
 
+void multiply_tiles(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]);
+
 template <class T>
 T shuffle(T value, int lane) {
   uint64_t bits = 0;

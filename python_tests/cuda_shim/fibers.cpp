@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "common/dtype.h"
 #include "cuda_runtime.h"
 
 namespace hk::cuda {
@@ -29,6 +30,7 @@ struct Fiber {
 struct Barrier {
   unsigned waiting, generation;
   uint64_t offers[2][kWarp];
+  float tiles[2][24][16];  // the rows of a, then the columns of b
 };
 
 Fiber fibers[kMaxThreads];
@@ -101,6 +103,26 @@ uint64_t exchange(uint64_t value, int source) {
   offers[lane()] = value;
   wait(barrier, kWarp);
   return offers[source];
+}
+
+// The fragment layout of PTX's mma.m16n8k16.
+void multiply_tiles(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  Barrier& barrier = warp_barriers[threadIdx.x / kWarp];
+  auto& tiles = barrier.tiles[barrier.generation % 2];
+  const int group = lane() / 4, column = lane() % 4 * 2;
+  const auto unpack = [](uint32_t word, float* values) {
+    for (int k = 0; k < 2; ++k) values[k] = hk::Half(word >> 16 * k, hk::Half::from_bits());
+  };
+  for (int word = 0; word < 4; ++word)
+    unpack(a[word], &tiles[group + word % 2 * 8][column + word / 2 * 8]);
+  for (int word = 0; word < 2; ++word) unpack(b[word], &tiles[16 + group][column + word * 8]);
+  wait(barrier, kWarp);
+  for (int k = 0; k < 4; ++k) {
+    double sum = sums[k];
+    for (int depth = 0; depth < 16; ++depth)
+      sum += tiles[group + k / 2 * 8][depth] * tiles[16 + column + k % 2][depth];
+    sums[k] = sum;
+  }
 }
 
 cudaError_t run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {

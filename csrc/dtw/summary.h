@@ -1,43 +1,9 @@
-// Hard DTW: D[i][j] = cost(x_i, y_j) + min(D[i-1][j], D[i][j-1], D[i-1][j-1]), with D[-1][-1] = 0
-// and infinity elsewhere outside. Rows belong to x and columns to y.
+// What the all-pairs kernels know of each series, and how it decides a pair's result.
 #pragma once
 
-#include "dtw/args.h"
-#include "simd/lanes.h"
+#include "dtw/recurrence.h"
 
 namespace hk::HK_TARGET {
-
-// Allows low <= j - i <= high.
-struct Band {
-  int low, high;
-
-  HK_FN static Band of(int radius, int rows, int columns) {
-    if (radius == DtwMatrix::kNoBand) return {-rows, columns};
-    return {-radius - greater(0, rows - columns), radius + greater(0, columns - rows)};
-  }
-  HK_FN bool allows(int offset) const {
-    return static_cast<unsigned>(offset - low) <= static_cast<unsigned>(high - low);
-  }
-};
-
-// Non-negative floats order like integers, whose minimum is cheaper: it has more ports on x86, and
-// takes three operands on Hopper. NaN is dropped, and is dealt with per series instead.
-template <class V>
-HK_FN V least(V a, V b) {
-  if constexpr (std::is_same_v<V, float>) {
-    return same_bits<float>(lesser(same_bits<int>(a), same_bits<int>(b)));
-  } else if constexpr (kIsFloat<V> && kLanes<V> >= 8) {
-    using Bits = decltype(a < b);
-    return V(lesser(Bits(a), Bits(b)));
-  } else {
-    return lesser(a, b);
-  }
-}
-
-template <class V>
-HK_FN V least(V a, V b, V c) {
-  return least(least(a, b), c);
-}
 
 // What one pass over a series finds.
 template <class S>
@@ -52,6 +18,12 @@ HK_FN V taint_of(V value) {
   return value - value == 0 ? V{} : value * value;
 }
 
+// With an open end a path may pass an infinite frame by.
+template <class S>
+HK_FN S final_taint(const Recurrence& rule, S taint) {
+  return rule.open() && taint == S(INFINITY) ? 0 : taint;
+}
+
 template <class S>
 HK_FN Summary<S> start_summary(const SeriesBatch& batch, int64_t series) {
   const int64_t length = batch.lengths ? batch.lengths[series] : batch.time;
@@ -59,16 +31,20 @@ HK_FN Summary<S> start_summary(const SeriesBatch& batch, int64_t series) {
   return {static_cast<int>(length), 0, 0};
 }
 
+template <class S>
+HK_FN void write_total(const DtwJob& args, int64_t x, int64_t y, S total) {
+  store_as(args.dtype, args.output, x * args.x.output_stride + y * args.y.output_stride, total);
+  if (args.symmetric)
+    store_as(args.dtype, args.output, y * args.x.output_stride + x * args.y.output_stride, total);
+}
+
 // Every frame lies on every path, so one tainted series decides the result.
 template <class S>
-HK_FN void write_result(const DtwMatrix& args, int64_t x, int64_t y, const Summary<S>& of_x,
+HK_FN void write_result(const DtwJob& args, int64_t x, int64_t y, const Summary<S>& of_x,
                         const Summary<S>& of_y, S total) {
   const S taint = std::abs(of_x.taint - of_y.taint);
   const S result = taint != 0 ? taint : (args.symmetric && x == y ? 0 : total);
-  store_as(args.dtype, args.output, x * args.x.output_stride + y * args.y.output_stride, result);
-  if (args.symmetric) {
-    store_as(args.dtype, args.output, y * args.x.output_stride + x * args.y.output_stride, result);
-  }
+  write_total(args, x, y, result);
 }
 
 // With many channels, costs come from products: |x|^2 + |y|^2 - 2 x.y, about a common centre. Each
@@ -76,9 +52,18 @@ HK_FN void write_result(const DtwMatrix& args, int64_t x, int64_t y, const Summa
 // 3 * energy + 2 * total. So a total that is not small beside the energy is accurate, and only
 // the other pairs, near duplicates, need doing again from differences.
 template <class S>
-HK_FN bool cancelled(const Summary<S>& of_x, const Summary<S>& of_y, S total, S threshold) {
-  const bool finite = of_x.taint + of_y.taint == 0;
-  return finite && !(total > threshold * (of_x.energy + of_y.energy) && total < S(INFINITY));
+HK_FN bool cancelled(const Recurrence& rule, const Summary<S>& of_x, const Summary<S>& of_y,
+                     S total, S threshold) {
+  const S floor = rule.metric == Metric::euclidean ? 0 : threshold * (of_x.energy + of_y.energy);
+  return of_x.taint + of_y.taint == 0 &&
+         !(total > floor && total + of_x.energy + of_y.energy < S(INFINITY));
+}
+
+// A root magnifies the error of a small cost, so there the test is per cell: one that cancels makes
+// its pair's total negative.
+template <class V>
+HK_FN V root_of_product_cost(V squared, V norms, Scalar<V> threshold) {
+  return squared >= norms * (threshold / 4) ? square_root(squared) : splat<V>(-1e30);
 }
 
 // The centre: the mean of the finite values in a sample of frames. Any point would be correct.

@@ -1,0 +1,152 @@
+"""The DTW matrix and the neighbour search as long jobs."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+from typing_extensions import Unpack
+
+import hoikernels as hk
+from hoikernels.jobs import processes
+from hoikernels.jobs.matrix_file import MatrixFile
+from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, widened_half
+from hoikernels.ops.dtw_search import Batch, Comparison, Neighbours, Search
+from hoikernels.ops.library import kernels
+from hoikernels.reference.common import usable_lengths
+from hoikernels.reference.warping import unpadded
+
+_BLOCK_WORK = {"cpu": 2e11, "cuda": 2e14}  # multiply-adds that take some seconds
+
+
+class _Block(NamedTuple):
+    rows: slice
+    columns: slice
+    work: float
+
+
+def _block_size(job: Comparison) -> int:
+    """It depends on the input alone, so any number of processes cut the same blocks."""
+    (nx, n, channels), (ny, m, _) = job.x.values.shape, job.y.values.shape
+    timely = (_BLOCK_WORK[job.x.values.device.type] / (n * m * (channels + 3) + 1)) ** 0.5
+    size = int(min(timely, 2048, max(max(nx, ny) / 8, 16)))
+    return max(1, size - size % 16 if size > 16 else size)
+
+
+def _blocks(job: Comparison, size: int, symmetric: bool) -> list[_Block]:
+    def parts(side: Batch) -> list[tuple[slice, float]]:
+        lengths = usable_lengths(*side)[0].split(size) if len(side.values) else ()
+        return [
+            (slice(k * size, k * size + len(part)), float(part.sum()))
+            for k, part in enumerate(lengths)
+        ]
+
+    columns = parts(job.y)
+    return [
+        _Block(rows, across, height * width / (2 if symmetric and rows == across else 1))
+        for rows, height in parts(job.x)
+        for across, width in columns
+        if not symmetric or rows.start <= across.start
+    ]
+
+
+def _fingerprint(job: Comparison, *settings: Any) -> str:
+    options = {**DEFAULTS, **job.options, "memory_limit": None}
+    numbers = [float(v) if isinstance(v, int | np.number) else v for v in options.values()]
+    digest = hashlib.sha256(repr((numbers, settings)).encode())
+    for side in (job.x, job.y):
+        digest.update(repr((tuple(side.values.shape), side.values.dtype)).encode())
+        for first in range(0, len(side.values), 256):
+            part = side.part(slice(first, first + 256))
+            for tensor in (unpadded(*part), usable_lengths(*part)[0]):
+                digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    fingerprint = digest.hexdigest()
+    if len(set(processes.gathered(fingerprint))) > 1:
+        raise ValueError(
+            "expected the same series and options in every process, got different ones"
+        )
+    return fingerprint
+
+
+def _my_tasks(work: list[float], progress: bool) -> Iterable[int]:
+    mine = processes.shares(work, processes.count())[processes.rank()]
+    return tqdm(mine, "DTW", unit="block", disable=not progress or processes.rank() > 0)
+
+
+@torch.no_grad()
+def dtw_matrix(
+    x: Series,
+    y: Series | None = None,
+    *,
+    out: Path | str | None = None,
+    block_size: int | None = None,
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Tensor | np.ndarray:
+    """`hk.dtw_matrix` in square blocks of `block_size` series. Every process gets the whole result.
+
+    With `out`, a new `.npy` file that all processes can reach, the matrix is written there and comes
+    back memory-mapped. The same call then resumes after a kill, with any number of processes.
+    """
+    job = Comparison(x, y, options)
+    symmetric = y is None and not (options.get("open_begin") or options.get("open_end"))
+    size = _block_size(job) if block_size is None else block_size
+    if size < 1:
+        raise ValueError(f"block_size: expected at least 1, got {size}")
+    blocks, shape = _blocks(job, size, symmetric), (len(job.x.values), len(job.y.values))
+    fingerprint = _fingerprint(job, size, symmetric)
+
+    def pieces(block: _Block) -> list[tuple[slice, slice, Tensor]]:
+        on_diagonal = symmetric and block.rows == block.columns
+        costs = job.run(
+            hk.dtw_matrix,
+            job.x.part(block.rows),
+            None if on_diagonal else job.y.part(block.columns),
+        )
+        mirrored = [(block.columns, block.rows, costs.T)] if symmetric and not on_diagonal else []
+        return [(block.rows, block.columns, costs), *mirrored]
+
+    if out is None:
+        kernels.check_dtw_matrix_fits(job.x.values, *shape)
+        matrix = job.x.values.new_zeros(shape)
+        for task in _my_tasks([block.work for block in blocks], progress):
+            for rows, columns, costs in pieces(blocks[task]):
+                matrix[rows, columns] = costs
+        return processes.summed(matrix)
+
+    dtype = widened_half(job.x.values[:0]).cpu().numpy().dtype
+    job.x, job.y = (Batch(widened_half(side.values), side.lengths) for side in (job.x, job.y))
+    file = MatrixFile(Path(out), shape, dtype, fingerprint, len(blocks))
+    left = [number for number, done in enumerate(processes.on_first(file.start)) if not done]
+    for task in _my_tasks([blocks[number].work for number in left], progress):
+        found = pieces(blocks[left[task]])
+        file.write(left[task], [(r.start, c.start, costs.cpu().numpy()) for r, c, costs in found])
+    processes.gathered(None)
+    processes.on_first(file.finish)
+    return np.load(out, mmap_mode="r")
+
+
+@torch.no_grad()
+def dtw_knn(
+    x: Series,
+    y: Series | None,
+    k: int,
+    *,
+    exclude_self: bool = False,
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Neighbours:
+    """`hk.dtw_knn` with the queries shared out. Every process gets the whole result."""
+    search = Search(x, y, k, exclude_self, options)
+    search.rows = min(search.rows, _block_size(search))
+    _fingerprint(search, k, exclude_self, search.rows)
+    blocks, lengths = list(search.blocks()), usable_lengths(*search.x)[0]
+    costs = search.x.values.new_zeros(len(lengths), k)
+    indices = torch.zeros_like(costs, dtype=torch.long)
+    for task in _my_tasks([float(lengths[rows].sum()) for rows in blocks], progress):
+        costs[blocks[task]], indices[blocks[task]] = search.of_block(blocks[task])
+    return Neighbours(processes.summed(costs), processes.summed(indices))

@@ -1,0 +1,57 @@
+"""The processes that share a job: those of torch.distributed if it is initialised, else this one."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+
+def _shared() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def rank() -> int:
+    return dist.get_rank() if _shared() else 0
+
+
+def count() -> int:
+    return dist.get_world_size() if _shared() else 1
+
+
+def shares(work: Sequence[float], processes: int) -> list[list[int]]:
+    """Deals out tasks, the largest first, each to the process with the least so far."""
+    loads = [(0.0, process) for process in range(processes)]
+    dealt: list[list[int]] = [[] for _ in loads]
+    for task in sorted(range(len(work)), key=lambda task: -work[task]):
+        load, process = loads[0]
+        heapq.heapreplace(loads, (load + work[task], process))
+        dealt[process].append(task)
+    return dealt
+
+
+def summed(tensor: Tensor) -> Tensor:
+    if _shared():
+        dist.all_reduce(tensor)
+    return tensor
+
+
+def gathered(value: Any) -> list[Any]:
+    """Every process's value. It also waits for them all."""
+    values = [value] * count()
+    if _shared():
+        dist.all_gather_object(values, value)
+    return values
+
+
+def on_first(action: Callable[[], Any]) -> Any:
+    """Runs on the first process. All get its result, or its error, so that none is left waiting."""
+    try:
+        outcome = action() if rank() == 0 else None
+    except (OSError, ValueError) as error:
+        outcome = error
+    outcome = gathered(outcome)[0]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

@@ -1,0 +1,210 @@
+"""Nearest neighbours and averages under DTW."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from typing_extensions import Unpack
+
+from hoikernels.ops import dtw_binding
+from hoikernels.ops.aggregate import aggregate
+from hoikernels.ops.dtw import dtw, dtw_matrix
+from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, arguments, padded, widened_half
+from hoikernels.ops.graph import Graph
+from hoikernels.reference.common import usable_lengths
+from hoikernels.reference.warping import unpadded
+
+_BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
+
+
+class Neighbours(NamedTuple):
+    costs: Tensor  # [nx, k], nearest first
+    indices: Tensor  # [nx, k], into y
+
+
+class Batch(NamedTuple):
+    """Padded series with their lengths."""
+
+    values: Tensor
+    lengths: Tensor | None
+
+    def part(self, index: slice | Tensor) -> "Batch":
+        if self.lengths is None:
+            return Batch(self.values[index], None)
+        lengths = self.lengths.to(index.device) if isinstance(index, Tensor) else self.lengths
+        return Batch(self.values[index], lengths[index])
+
+
+class Comparison:
+    """Two checked batches and their options, to be compared part by part."""
+
+    def __init__(self, x: Series, y: Series | None, options: Options) -> None:
+        self.x = self.y = Batch(*padded(x, options.get("x_lengths"), "x"))
+        if y is not None:
+            self.y = Batch(*padded(y, options.get("y_lengths"), "y"))
+        elif options.get("y_lengths") is not None:
+            raise ValueError("y_lengths: expected None when y is None, got lengths")
+        self.options: Any = {k: v for k, v in options.items() if not k.endswith("_lengths")}
+        self.memory_limit: int = {**DEFAULTS, **options}["memory_limit"]
+        # With no pairs, only the checks run.
+        self.run(dtw_matrix, self.x, self.y.part(slice(0)))
+        self.run(dtw_matrix, self.x.part(slice(0)), self.y)
+
+    def run(self, function: Any, x: Batch, y: Batch | None, **changes: Any) -> Any:
+        values, lengths = y or (None, None)
+        options = {**self.options, **changes}
+        return function(x.values, values, x_lengths=x.lengths, y_lengths=lengths, **options)
+
+
+def _smallest(costs: Tensor, k: int, excluded: Tensor | None) -> Tensor:
+    """The columns of each row's k smallest costs, in order, ties by column and NaN last."""
+    costs = costs.nan_to_num(torch.inf, torch.inf)
+    columns = torch.arange(costs.shape[1], device=costs.device, dtype=torch.int32)
+    if excluded is not None:
+        costs.scatter_(1, excluded, torch.inf)
+    bound = costs.topk(k, largest=False).values[:, -1:]
+    # Those below the bound are in, and the first of those at it fill the places left.
+    rank = torch.where(costs < bound, columns - len(columns), columns)
+    rank.masked_fill_(costs > bound, len(columns))
+    if excluded is not None:
+        rank.scatter_(1, excluded, len(columns))
+    chosen = rank.topk(k, largest=False).indices
+    return chosen.gather(1, costs.gather(1, chosen).argsort(dim=1, stable=True))
+
+
+class Search(Comparison):
+    """A nearest-neighbour search, a block of queries at a time."""
+
+    def __init__(
+        self, x: Series, y: Series | None, k: int, exclude_self: bool, options: Options
+    ) -> None:
+        super().__init__(x, y, options)
+        self.k, self.exclude_self, count = k, exclude_self, len(self.y.values)
+        if exclude_self and len(self.x.values) != count:
+            raise ValueError(
+                f"exclude_self: expected x and y of one count, got {len(self.x.values)} and {count}"
+            )
+        if not 1 <= k <= count - exclude_self:
+            raise ValueError(f"k: expected 1 to {count - exclude_self}, got {k}")
+        self.rows = max(1, self.memory_limit // 2 // (_BYTES_PER_CANDIDATE * count))
+        self.rows -= self.rows % 16 if self.rows > 16 else 0  # whole packs and tiles
+
+    def blocks(self) -> Iterator[slice]:
+        count = len(self.x.values)
+        return (
+            slice(row, min(row + self.rows, count)) for row in range(0, max(count, 1), self.rows)
+        )
+
+    @torch.no_grad()
+    def of_block(self, rows: slice) -> Neighbours:
+        # Half precision would make ties that are not there.
+        x, y = (
+            Batch(widened_half(side.values), side.lengths) for side in (self.x.part(rows), self.y)
+        )
+        costs = self.run(dtw_matrix, x, y, memory_limit=max(self.memory_limit // 2, 2**16))
+        own = torch.arange(rows.start, rows.stop, device=costs.device)[:, None]
+        indices = _smallest(costs, self.k, own if self.exclude_self else None)
+        return Neighbours(costs.gather(1, indices).to(self.x.values.dtype), indices)
+
+
+def dtw_knn(
+    x: Series, y: Series | None, k: int, *, exclude_self: bool = False, **options: Unpack[Options]
+) -> Neighbours:
+    """The k series of y nearest to each of x, exactly, without ever holding the whole matrix.
+
+    `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index,
+    and NaN counts as infinite. The costs have gradients.
+    """
+    search = Search(x, y, k, exclude_self, options)
+    costs, indices = map(torch.cat, zip(*map(search.of_block, search.blocks()), strict=True))
+    if torch.is_grad_enabled() and (search.x.values.requires_grad or search.y.values.requires_grad):
+        costs = torch.stack(
+            [search.run(dtw, search.x, search.y.part(rank)) for rank in indices.T], 1
+        )
+    return Neighbours(costs, indices)
+
+
+@torch.no_grad()
+def dtw_barycenter(
+    x: Series,
+    groups: Tensor | Sequence[int] | None = None,
+    *,
+    frames: int | None = None,
+    initial: Tensor | None = None,
+    iterations: int = 10,
+    **options: Unpack[Options],
+) -> Tensor:
+    """The DTW barycentre average (DBA) of x [count, time, D], as [frames, D].
+
+    With `groups`, a number from 0 for each series, gives one for each group: [groups, frames, D].
+    Each round aligns every series with its average, and moves each frame of that to the mean of the
+    frames it met. The start is `initial`, or else the mean of the series stretched to `frames` (by
+    default the longest length). It takes `x_lengths`, a window and `penalty`.
+    """
+    if others := set(options) - {"x_lengths", "radius", "itakura", "penalty", "memory_limit"}:
+        raise TypeError(f"{', '.join(sorted(others))}: not an option of dtw_barycenter")
+    given = Comparison(x, None, options)
+    series = Batch(widened_half(given.x.values), usable_lengths(*given.x)[0])
+    count, time, channels = series.values.shape
+    members = _group_numbers(groups, count, series.values.device)
+    size, lengths = int(members.max()) + 1, usable_lengths(*series)[0]
+    if initial is None:
+        frames = int(lengths.max()) if frames is None else frames
+        if frames < 1:
+            raise ValueError(f"frames: expected at least 1, got {frames}")
+    else:
+        frames = initial.shape[-2] if frames is None and initial.dim() > 1 else frames
+        shape = (frames, channels) if groups is None else (size, frames, channels)
+        if initial.shape != shape:
+            raise ValueError(f"initial: expected shape {list(shape)}, got {list(initial.shape)}")
+    assert frames is not None
+
+    def averaged(centres: Tensor | None) -> Tensor:
+        sums = series.values.new_zeros(size, frames * (channels + 1), dtype=torch.float64)
+        step = max(1, given.memory_limit // (32 * (time + frames) * (channels + 1)))
+        for part in (slice(first, first + step) for first in range(0, count, step)):
+            if centres is None:
+                times = torch.linspace(0, 1, frames, device=lengths.device)
+                first = last = (times * (lengths[part, None] - 1)).round().long()
+            else:
+                both = Batch(centres[members[part]], None), series.part(part)
+                _, first, last = given.run(
+                    lambda a, b, **o: dtw_binding.spans(*arguments("each", a, b, o)[0]), *both
+                )
+            met = _span_sums(unpadded(*series.part(part)), first, last).flatten(1)
+            edges = torch.stack([torch.zeros_like(members[part]), members[part]])
+            sums += aggregate(met.new_ones(len(met)), met, Graph.from_edge_index(edges, size))
+        totals, counts = sums.view(size, frames, -1).split([channels, 1], -1)
+        return (totals / counts).to(series.values.dtype)
+
+    centres = (
+        averaged(None) if initial is None else initial.to(series.values).reshape(size, frames, -1)
+    )
+    for _ in range(iterations):
+        centres = averaged(centres)
+    return (centres[0] if groups is None else centres).to(given.x.values.dtype)
+
+
+def _span_sums(series: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """The sum of frames first to last, and their number as one more channel. NaN if there are none."""
+    running = pad(pad(series.double(), (0, 1), value=1.0).cumsum(1), (0, 0, 1, 0))
+    each = torch.arange(len(series), device=series.device)[:, None]
+    return torch.where(
+        (last < first)[..., None], torch.nan, running[each, last + 1] - running[each, first]
+    )
+
+
+def _group_numbers(
+    groups: Tensor | Sequence[int] | None, count: int, device: torch.device
+) -> Tensor:
+    numbers = torch.zeros(count, dtype=torch.long) if groups is None else torch.as_tensor(groups)
+    if count == 0 or numbers.shape != (count,) or numbers.is_floating_point():
+        raise ValueError(
+            f"groups: expected an integer for each of one or more series ({count}), got {numbers.dtype} {list(numbers.shape)}"
+        )
+    present = numbers.unique().tolist()
+    if present != list(range(len(present))):
+        raise ValueError(f"groups: expected numbers from 0 with none missing, got {present[:20]}")
+    return numbers.to(device, torch.long)
