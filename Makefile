@@ -12,11 +12,10 @@ BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*)
 demo: build
 	.venv/bin/hoikernels demo
 
-test: lint
-	.venv/bin/python -m pytest -q $(ARGS)
+test: lint .venv/peers
+	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -q -n 2 --dist loadfile $(ARGS)
 
-bench: build
-	$(PIP) install -q --no-build-isolation -e '.[bench]'
+bench: build .venv/peers
 	.venv/bin/python -m pytest -q bench $(ARGS)
 
 lint: build
@@ -41,6 +40,11 @@ build: .venv/built
 	@echo "Building the kernels. The first time takes a few minutes."
 	$(PIP) install -q --no-build-isolation -e '.[dev]'
 	@.venv/bin/hoikernels info
+	touch $@
+
+# Peers that this Python cannot install are reported as skipped.
+.venv/peers: pyproject.toml | build
+	-$(PIP) install -q --no-build-isolation -e '.[peers]'
 	touch $@
 
 clean:

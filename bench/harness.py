@@ -40,6 +40,7 @@ class Workload:
     tensor_cores: bool = False
     cells: float = 0
     threads: int | None = None
+    calls: int = 10  # timed together on a GPU
 
 
 @dataclass
@@ -111,7 +112,7 @@ def measure(benchmark, workload, contender):
     del ours
 
     # Launches queue up as they do in a model, and one wait covers them all.
-    calls = 10 if workload.device == "cuda" else 1
+    calls = workload.calls if workload.device == "cuda" else 1
 
     def batch():
         for _ in range(calls):

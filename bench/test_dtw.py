@@ -53,7 +53,11 @@ def gemm_and_torchdtw(x, y, _):
         x_norms, y_norms = (series.square().sum(-1, keepdim=True) for series in (x, y))
         left = torch.cat([-2 * x, x_norms, torch.ones_like(x_norms)], -1).split(pairs // columns)
         right = torch.cat([y, torch.ones_like(y_norms), y_norms], -1).split(columns)
-        return [torch.cat([torch.cat([block(a, b) for b in right], 1) for a in left])]
+        result = x.new_empty(len(x), len(y))
+        for a, rows in zip(left, result.split(pairs // columns), strict=True):
+            for b, part in zip(right, rows.split(columns, 1), strict=True):
+                part.copy_(block(a, b))
+        return [result]
 
     return run
 
@@ -96,7 +100,7 @@ def workload(device, count, time, channels, radius=None, symmetric=False, thread
                 "GEMM + torchdtw", gemm_and_torchdtw, "torchdtw", agree=agree_up_to_path_length
             )
         )
-    if channels <= 60:  # beyond, these two take minutes a call
+    if count**2 * time**2 * channels < 2e9:  # beyond, these two take a minute a call
         contenders += [Contender(f.__name__, f, f.__name__, ("cpu",)) for f in (aeon, dtaidistance)]
     per_pair = time**2 if radius is None else time * (2 * radius + 1) - radius * (radius + 1)
     cells = count**2 * per_pair / (2 if symmetric else 1)
@@ -117,6 +121,21 @@ def workload(device, count, time, channels, radius=None, symmetric=False, thread
         cells=cells,
         threads=threads,
     )
+
+
+# From tiny to long, narrow to wide and one pair to millions, across each hand-over between kernels.
+SWEEP = [
+    *(
+        (count, time, 1)
+        for count, time in ((1, 8), (1, 128), (1, 20_000), (3, 500), (4, 500), (2000, 8))
+    ),
+    *((count, 64, channels) for count in (1, 4, 32) for channels in (2, 15, 16, 300, 5000)),
+]
+
+
+@every_contender(workload(device, *shape) for device in SHAPES for shape in SWEEP)
+def test_sweep(benchmark, workload, contender):
+    measure(benchmark, workload, contender)
 
 
 @every_contender(

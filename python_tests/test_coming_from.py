@@ -15,6 +15,11 @@ IMPORTS = {
     "kornia": {name: f"kornia.geometry.liegroup:{name}" for name in ("Se3", "So3")},
     "RoMa": {"roma": "roma"},
     "SciPy": {name: f"scipy.spatial.transform:{name}" for name in ("Rotation", "RigidTransform")},
+    "dtaidistance": {"dtw": "dtaidistance.dtw", "dtw_ndim": "dtaidistance.dtw_ndim"},
+    "tslearn": {"metrics": "tslearn.metrics", "barycenters": "tslearn.barycenters"},
+    "aeon": {"distances": "aeon.distances"},
+    "torchdtw": {"torchdtw": "torchdtw"},
+    "pysdtw": {"pysdtw": "pysdtw"},
 }
 
 
@@ -44,3 +49,15 @@ def test_lie_groups(library, theirs, ours):
     names.update(R=hk.so3_exp(w), S=hk.so3_exp(v), q=hk.so3_exp(w, "q"), r=hk.so3_exp(v, "q"))
     names.update(g=hk.se3_exp(other, "tq"), h=hk.se3_exp(x, "tq"))
     assert_close(*both_sides(library, theirs, ours, names), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("library", "theirs", "ours"), rows("dtw.md"))
+def test_dtw(library, theirs, ours, monkeypatch):
+    monkeypatch.setenv(
+        "NUMBA_DISABLE_JIT", "1"
+    )  # compiling would take far longer than these inputs
+    x, y = torch.randn(2, 4, 20, 3, dtype=torch.float64).numpy()
+    names = {"X": x, "Y": y, "x": x[0], "y": y[0], "s": x[0, :, 0].copy(), "t": y[0, :17, 0].copy()}
+    names.update(A=torch.tensor(x), B=torch.tensor(y), C=torch.rand(6, 9, dtype=torch.float64))
+    found, expected = both_sides(library, theirs, ours, names)
+    assert_close(found.to(expected).reshape(expected.shape), expected, rtol=1e-6, atol=1e-9)

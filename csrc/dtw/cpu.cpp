@@ -64,6 +64,8 @@ class Worker {
     y_ = &job_.y[first_y];
     lanes_ = lesser<int64_t>(kLanes<V>, args_.y.count - first_y);
     band_rows_ = 0;
+    fold_ = 1;
+    while (2 * fold_ * lanes_ <= kLanes<V>) fold_ *= 2;
     const int64_t end_x =
         lesser(first_x + layout_.run, args_.symmetric ? first_y + lanes_ : args_.x.count);
     count_ = 0;
@@ -110,13 +112,16 @@ class Worker {
 
   void pack_columns(int begin, int columns, const S* centre) {
     const int64_t channels = args_.channels;
-    for (int column = 0; column < round_up(columns, ProductCosts<S>::kTileColumns); ++column) {
+    const int fold = centre ? fold_ : 1, width = kLanes<V> / fold;
+    for (int column = 0; column < round_up(ceil_div(columns, fold), ProductCosts<S>::kTileColumns);
+         ++column) {
       // Lanes past their series' end repeat its last frame; their results are not read.
       const S* frames[kLanes<V>];
       V norms{};
       for (int lane = 0; lane < kLanes<V>; ++lane) {
-        const Entry& y = y_[lesser(lane, lanes_ - 1)];
-        const int frame = lesser(begin + column, y.length - 1);
+        const Entry& y = y_[lesser(lane & (width - 1), lanes_ - 1)];
+        const int frame =
+            lesser(begin + column * fold + (fold > 1 ? lane / width : 0), y.length - 1);
         frames[lane] = y.frames + frame * channels;
         if (centre) norms[lane] = y.norms[frame];
       }
@@ -204,7 +209,7 @@ class Worker {
                                  row + rows == x.length};
       if (centre) {
         auto& costs = *reinterpret_cast<ProductCosts<S>*>(scratch_);
-        costs.compute(block, centre, x.norms + row, scratch_ + layout_.y_norms);
+        costs.compute(block, centre, x.norms + row, scratch_ + layout_.y_norms, fold_);
         sweep(costs, frontier);
       } else if (is_single_channel(args_)) {
         sweep(SingleChannelCosts<S>{block}, frontier);
@@ -231,6 +236,7 @@ class Worker {
 
   const Entry* y_;  // the pack's series, longest first
   int lanes_;
+  int fold_;  // columns to a pack, for products
   const Entry* x_[kLongestRun];
   V totals_[kLongestRun] = {};
   unsigned unsettled_[kLongestRun];
@@ -264,8 +270,10 @@ void run_typed(const Device& device, const DtwMatrix& given) {
   const bool products = given.channels >= kProductChannels && given.metric != Metric::manhattan;
   const Allocation centre_memory(device, products ? given.channels * sizeof(S) : 0);
   S* centre = products ? centre_memory.as<S>() : nullptr;
-  for (int d = 0; centre && d < given.channels; ++d)
-    centre[d] = centre_of<S>(given.y, given.channels, d);
+  for (int d = 0; centre && d < given.channels; d += kLanes<Pack<S>>) {
+    const int first = lesser(d, given.channels - kLanes<Pack<S>>);
+    store(centre + first, centre_of<Pack<S>>(given.y, given.channels, first));
+  }
 
   // The lanes go to whichever side leaves clearly fewer of them idle.
   const auto filled = [](int64_t count) { return 1.0 * count / round_up(count, kLanes<Pack<S>>); };

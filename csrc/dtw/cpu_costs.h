@@ -103,8 +103,11 @@ struct ProductCosts {
   V costs[kBlockColumns][kBlockRows];
   S x_panel[kBlockRows][kPitch];
 
-  // y is centred, and is padded to whole tiles. The norms are those of the centred frames.
-  void compute(const CostBlock<S>& block, const S* centre, const S* x_norms, const V* y_norms) {
+  // y is centred, and is padded to whole tiles. The norms are those of the centred frames. Where a
+  // few series would leave most lanes idle, each pack of y holds `fold` of their columns side by
+  // side.
+  void compute(CostBlock<S> block, const S* centre, const S* x_norms, const V* y_norms, int fold) {
+    const int columns = std::exchange(block.columns, ceil_div(block.columns, fold));
     for (int column = 0; column < round_up(block.columns, kTileColumns); ++column) {
       for (int row = 0; row < block.rows; ++row)
         costs[column][row] = y_norms[column] + x_norms[row];
@@ -126,6 +129,12 @@ struct ProductCosts {
         costs[column][row] =
             root_of_product_cost(costs[column][row], y_norms[column] + x_norms[row], kThreshold);
       }
+    }
+    for (int column = columns - 1; fold > 1 && column > 0; --column) {
+      const S* folded =
+          reinterpret_cast<const S*>(costs[column / fold]) + column % fold * (kLanes<V> / fold);
+      for (int row = 0; row < block.rows; ++row)
+        costs[column][row] = load<V>(folded + row * kLanes<V>);
     }
   }
 

@@ -51,8 +51,15 @@ void sweep_strips(Costs& costs, const Frontier<V> frontier, int row) {
     const bool coasts =
         frontier.rule->open_end && frontier.has_last_row && row + Rows == frontier.rows;
 
+    V window[Rows][2] = {};  // in terms of the top row's column
+    for (int k = 0; kGeneral && frontier.windows && k < 2 * Rows; ++k) {
+      window[k / 2][k % 2] =
+          frontier.windows[2 * row + k] + Scalar<V>(k / 2 - frontier.first_column);
+    }
+
     // Advances rows first to last, the top one being at column `lead`.
     const auto step = [&](int64_t lead, int first, int last) __attribute__((always_inline)) {
+      [[maybe_unused]] const V top_column = splat<V>(static_cast<int>(lead));
       HK_UNROLL
       for (int r = Rows - 1; r >= 0; --r) {
         if (r < first || r > last) continue;
@@ -60,9 +67,7 @@ void sweep_strips(Costs& costs, const Frontier<V> frontier, int row) {
         const V up = r ? cells[r - 1] : top[lead];
         if constexpr (kGeneral) {
           if (frontier.windows) {
-            const V* window = frontier.windows + 2 * (row + r);
-            const Scalar<V> column = frontier.first_column + lead - r;
-            cost = (window[0] > column) | (window[1] < column) ? infinity<V>() : cost;
+            cost = (window[r][0] > top_column) | (window[r][1] < top_column) ? infinity<V>() : cost;
           }
           const V cell =
               steps(cost, behind[r], r == 0 && starts ? infinity<V>() : up, cells[r]).best();

@@ -55,8 +55,9 @@ class DiagonalSweep {
   using Wide = Lanes<S, S>;
 
  public:
-  // Three diagonals of sums, kDiagonals of costs and two window tables; the way back reuses them.
-  static constexpr int kLineBytes = 3 * sizeof(A) + (kDiagonals + 2) * sizeof(S);
+  // Three diagonals of sums, kDiagonals of costs, two window tables, and if soft the three ways'
+  // gaps to the best. The way back reuses them.
+  static constexpr int kLineBytes = 3 * sizeof(A) + (kDiagonals + 2 + 3 * Soft) * sizeof(S);
 
   HK_FN DiagonalSweep(const Pair<S>& pair, char* state)
       : pair_(pair), args_(pair.args), line_(pair.chunk.line()), state_(state) {}
@@ -90,7 +91,6 @@ class DiagonalSweep {
     team.sync();
 
     const Steps<A> steps(args_);
-    const S gamma = args_.gamma, per_gamma = Soft ? 1 / args_.gamma : 0;
     auto clean = Sums{} == 0;
     for (int k = 0; k <= pair_.last_diagonal(); ++k) {
       if (k % kDiagonals == 0) {
@@ -117,9 +117,10 @@ class DiagonalSweep {
                   costless ? left : ways.left};
         }
         clean = clean & (costless | (cost == cost));
-        const Sums best = choose_step(ways, k, i, gamma, per_gamma);
+        const Sums best = choose_step(ways, k, i);
         store(now + i, outside ? infinity<Sums>() : best);
       }
+      if constexpr (Soft) soften(team, k, first, last);
       team.sync();
     }
     if (!all_lanes(clean)) pair_.total() = NAN;
@@ -151,22 +152,51 @@ class DiagonalSweep {
     }
   }
 
-  HK_FN Sums choose_step(const Arrivals<Sums>& ways, int k, int i, S gamma, S per_gamma) const {
+  HK_FN S* gaps(int step) const { return table(kDiagonals + 2 + step); }
+
+  // Turns a diagonal's minima into soft ones. As a pass of its own it runs at the full width of S.
+  // On CUDA each thread meets only its own cells again, so the passes need no barrier between them.
+  template <class Team>
+  HK_FN void soften(const Team& team, int k, int first, int last) const {
+    const S gamma = args_.gamma, per_gamma = 1 / gamma;
+    S *const to_diagonal = gaps(kFromDiagonal), *const to_up = gaps(kFromUp),
+             *const to_left = gaps(kFromLeft);
+    S *const by_diagonal = pair_.template recorded<S>(0, k), *const by_up =
+                                                                 pair_.template recorded<S>(1, k);
+    const bool traces = args_.traces();
+    for (int i = first + team.rank * kLanes<Wide>; i <= last; i += team.size * kLanes<Wide>) {
+      const auto outside = counting_from<Wide>(i) > S(last);
+      const auto odds = [&](const S* gap) {
+        return exponential((outside ? Wide{} : load<Wide>(gap + i)) * per_gamma);
+      };
+      const Wide diagonal = odds(to_diagonal), up = odds(to_up), left = odds(to_left),
+                 all = diagonal + up + left;
+      store(to_left + i, all);
+      if (!traces) continue;
+      const Wide share = 1 / all;
+      store(by_diagonal + i, diagonal * share);
+      store(by_up + i, left == 0 ? 1 - load<Wide>(by_diagonal + i) : up * share);  // keeps 0 exact
+    }
+    for (int i = first + team.rank * kLanes<Wide>; i <= last; i += team.size * kLanes<Wide>) {
+      store(to_left + i, gamma * logarithm(load<Wide>(to_left + i)));
+    }
+    A* const now = sums(k);
+    for (int i = first + team.rank * kLanes<Sums>; i <= last; i += team.size * kLanes<Sums>) {
+      store(now + i, load<Sums>(now + i) - cast_lanes<Sums>(load<Narrow>(to_left + i)));
+    }
+  }
+
+  HK_FN Sums choose_step(const Arrivals<Sums>& ways, int k, int i) const {
     const Sums best = ways.best();
     if constexpr (Soft) {
       // In a cell that cannot be reached, all three count as equal.
-      const auto odds = [&](Sums way) {
-        return exponential(cast_lanes<Narrow>(way == best ? Sums{} : best - way) * per_gamma);
+      const auto gap = [&](Sums way) {
+        return cast_lanes<Narrow>(way == best ? Sums{} : best - way);
       };
-      const Narrow diagonal = odds(ways.diagonal), up = odds(ways.up), left = odds(ways.left),
-                   all = diagonal + up + left;
-      if (args_.traces()) {
-        const Narrow share = 1 / all, by_diagonal = diagonal * share;
-        store(pair_.template recorded<S>(0, k) + i, by_diagonal);
-        store(pair_.template recorded<S>(1, k) + i,
-              left == 0 ? 1 - by_diagonal : up * share);  // keeps 0 exact
-      }
-      return best - cast_lanes<Sums>(gamma * logarithm(all));
+      store(gaps(kFromDiagonal) + i, gap(ways.diagonal));
+      store(gaps(kFromUp) + i, gap(ways.up));
+      store(gaps(kFromLeft) + i, gap(ways.left));
+      return best;
     } else {
       if (args_.traces()) {
         const Sums step = ways.diagonal == best
@@ -212,6 +242,8 @@ class DiagonalSweep {
     team.sync();
     if (team.rank == 0) flows(5, 2, pair_.last_diagonal() + 1)[pair_.last_row()] = 1;
     team.sync();
+    // Of the probability 1 that crosses each diagonal. Cells dropped cost nothing further on.
+    constexpr S kNegligible = kIsFloat<S> ? 1e-11 : 1e-22;
     const S extra = args_.diagonal_weight - 1;
     const bool rooted = args_.metric == Metric::euclidean && !args_.alignments;
     for (int k = pair_.last_diagonal(); k >= 0; --k) {
@@ -226,7 +258,7 @@ class DiagonalSweep {
         const auto outside = counting_from<Wide>(i) > S(last);
         Wide share =
             load<Wide>(from_diagonal + i) + load<Wide>(from_up + i) + load<Wide>(from_left + i);
-        share = outside | (share < S(1e-24)) ? Wide{} : share;  // subnormals are slow
+        share = outside | (share < kNegligible) ? Wide{} : share;
         const Wide by_diagonal = outside ? Wide{} : load<Wide>(record + i),
                    by_up = outside ? Wide{} : load<Wide>(up_record + i);
         store(diagonal + i, share * by_diagonal);

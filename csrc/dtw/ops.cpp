@@ -67,6 +67,7 @@ class Call {
     job.y.output_stride = job.all_pairs;
     job.symmetric = job.all_pairs && !y_ && !job.open();
     if (job.radius >= lesser(job.x.time, job.y.time)) job.radius = Recurrence::kNoBand;
+    if (job.channels == 1 && job.metric == Metric::euclidean) job.metric = Metric::manhattan;
     job.length_gap = job.banded() ? length_gap() : 0;
   }
 
@@ -191,10 +192,11 @@ class Call {
   DtwPairs job{};
 };
 
-// A pair per lane needs enough pairs to fill the lanes; a GPU has a wavefront for few.
+// On the CPU a lone pair would leave all lanes but one idle, unless products are most of the work.
 bool suits_matrix_kernel(const Call& call) {
   const DtwPairs& job = call.job;
-  const bool few = greater(job.x.count, job.y.count) <= 3 && lesser(job.x.time, job.y.time) >= 32;
+  const bool few =
+      job.x.count * job.y.count == 1 && (job.channels < 64 || job.metric == Metric::manhattan);
   return job.all_pairs && !job.gamma && (call.device.target == Target::cuda || !few);
 }
 

@@ -40,11 +40,12 @@ HK_FN bool has_alignment(const Pair<S>& pair) {
   return !pair.skipped() && pair.total() - pair.total() == 0;
 }
 
-// Soft: one pack of frames and four channels of one side of a pair, summed over the diagonals.
+// Soft: one pack of frames of one side of a pair, summed over the cells that have any weight.
 template <class S>
 struct SoftGradients {
   using V = Lanes<S, S>;
-  static constexpr int kChannels = 4;
+  static constexpr int kChannels = kIsScalar<V> ? 16 : 1 << 30;  // for one index
+  static constexpr int kBatch = kIsScalar<V> ? 16 : 128, kAtOnce = 4;
   PairChunk<S> chunk;
   bool of_y;
 
@@ -69,16 +70,40 @@ struct SoftGradients {
     const int back = chunk.args.y.time - 1, spread = kLanes<V> - 1;
     const int64_t own_pitch = of_y ? chunk.y.pitch : chunk.x.pitch,
                   other_pitch = of_y ? chunk.x.pitch : chunk.y.pitch;
-    const S *own = (of_y ? pair.y_plane(back) : pair.x_plane()) + place,
-            *other = of_y ? pair.x_plane() : pair.y_plane(back);
-    V frames[kChannels], sums[kChannels] = {};
-    int64_t offsets[kChannels];
-    HK_UNROLL
-    for (int d = 0; d < kChannels; ++d) {
-      const int present = lesser(channel + d, chunk.args.channels - 1);
-      frames[d] = load<V>(own + present * own_pitch);
-      offsets[d] = present * other_pitch;
-    }
+    const S* own = (of_y ? pair.y_plane(back) : pair.x_plane()) + place;
+    const S* other = of_y ? pair.x_plane() : pair.y_plane(back);
+    S* const results = pair.gradient_planes(of_y) + place;
+    V slopes[kBatch];
+    int partners[kBatch], waiting = 0;
+    bool begun = false;
+    const auto add_waiting = [&](auto count, int64_t first) {
+      V frames[count.value], sums[count.value];
+      HK_UNROLL
+      for (int d = 0; d < count.value; ++d) {
+        frames[d] = load<V>(own + (first + d) * own_pitch);
+        sums[d] = begun ? load<V>(results + (first + d) * own_pitch) : V{};
+      }
+      for (int cell = 0; cell < waiting; ++cell) {
+        const S* partner = other + first * other_pitch + partners[cell];
+        HK_UNROLL
+        for (int d = 0; d < count.value; ++d) {
+          sums[d] += slopes[cell] *
+                     channel_slope<Manhattan>(frames[d] - load<V>(partner + d * other_pitch));
+        }
+      }
+      HK_UNROLL
+      for (int d = 0; d < count.value; ++d) store(results + (first + d) * own_pitch, sums[d]);
+    };
+    const auto flush = [&] {
+      const int end = channel + lesser(kChannels, chunk.args.channels - channel);
+      int d = channel;
+      for (; d + kAtOnce <= end; d += kAtOnce)
+        add_waiting(std::integral_constant<int, kAtOnce>{}, d);
+      for (; d < end; ++d) add_waiting(std::integral_constant<int, 1>{}, d);
+      waiting = 0;
+      begun = true;
+    };
+
     // This pack's frames, and the diagonals on which they meet the other series within the band.
     const int low = of_y ? back - place - spread : place, high = low + spread;
     const int first_k = low + greater(0, low + (of_y ? -pair.band.high : pair.band.low));
@@ -93,16 +118,12 @@ struct SoftGradients {
         const V row = counting_from<V>(i);
         slope = (row < S(first)) | (row > S(last)) ? V{} : slope;
       }
-      const S* partner = other + (of_y ? i : i + back - k);
-      HK_UNROLL
-      for (int d = 0; d < kChannels; ++d)
-        sums[d] += slope * channel_slope<Manhattan>(frames[d] - load<V>(partner + offsets[d]));
+      if (all_lanes(slope == 0)) continue;
+      slopes[waiting] = slope;
+      partners[waiting] = of_y ? i : i + back - k;
+      if (++waiting == kBatch) flush();
     }
-    HK_UNROLL
-    for (int d = 0; d < kChannels; ++d) {
-      if (channel + d < chunk.args.channels)
-        store(pair.gradient_planes(of_y) + (channel + d) * own_pitch + place, sums[d]);
-    }
+    flush();
   }
 };
 
@@ -253,7 +274,8 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
         runner.each(RootFactors<S>{chunk}, channels);
       for (bool of_y : {false, true}) {
         if (!(of_y ? args.y_grad : args.x_grad)) continue;
-        if (args.gamma) runner.each(SoftGradients<S>{chunk, of_y}, 8 * chunk.width);
+        if (args.gamma)
+          runner.each(SoftGradients<S>{chunk, of_y}, chunk.width * int64_t{channels + 8});
         runner.each(CollectGradients<S>{chunk, of_y}, channels + 16);
       }
     }

@@ -67,20 +67,21 @@ HK_FN V root_of_product_cost(V squared, V norms, Scalar<V> threshold) {
 }
 
 // The centre: the mean of the finite values in a sample of frames. Any point would be correct.
-template <class S>
-HK_FN S centre_of(const SeriesBatch& batch, int channels, int channel) {
-  constexpr int kSamples = 64;
-  S sum = 0;
-  int count = 0;
-  for (int sample = 0; sample < kSamples; ++sample) {
-    const int64_t series = sample * batch.count / kSamples;
-    const int64_t frame =
-        sample * 37 % kSamples * int64_t{start_summary<S>(batch, series).length} / kSamples;
-    const S value =
-        static_cast<const S*>(batch.values)[(series * batch.time + frame) * channels + channel];
-    if (taint_of(value) == 0) sum += value / kSamples, ++count;
+template <class V>
+HK_FN V centre_of(const SeriesBatch& batch, int channels, int channel) {
+  using S = Scalar<V>;
+  const int samples = batch.count * batch.time < 1024 ? 8 : 64;
+  V sum{}, count{};
+  for (int sample = 0; sample < samples; ++sample) {
+    const int64_t series = quotient(sample * batch.count, samples);
+    const int64_t frame = quotient(
+        (sample * 37 & (samples - 1)) * int64_t{start_summary<S>(batch, series).length}, samples);
+    const V value = load<V>(static_cast<const S*>(batch.values) +
+                            (series * batch.time + frame) * channels + channel);
+    sum += taint_of(value) == 0 ? value * S(1.0 / 64) : V{};
+    count += taint_of(value) == 0 ? splat<V>(1.0 / 64) : V{};
   }
-  return count ? sum * (S(kSamples) / count) : 0;
+  return count == 0 ? V{} : sum / count;
 }
 
 }  // namespace hk::HK_TARGET

@@ -12,5 +12,12 @@ template <class G>
 constexpr bool kInterleaves<Forward<Log<G>>> = true;
 template <class G>
 constexpr bool kInterleaves<Backward<Log<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Distance<G>>> = true;
+
+template <class G>
+constexpr bool kOftenBroadcast<Forward<Act<G>>> = true;
+template <class G>
+constexpr bool kOftenBroadcast<Backward<Act<G>>> = true;
 
 }  // namespace hk::HK_TARGET

@@ -128,6 +128,9 @@ __attribute__((noinline)) void call_store(Scalar<V>* data, int64_t pitch, const 
 // Formulas that are long chains of dependent steps ask for two packs side by side.
 template <class Formula, class = void>
 constexpr bool kInterleaves = false;
+// Short formulas whose first input is often broadcast ask for it to be loaded only once.
+template <class Formula>
+constexpr bool kOftenBroadcast = false;
 
 template <class Formula, class S>
 __attribute__((flatten, noinline)) void map_tile(const Records<const S>* inputs,
@@ -135,12 +138,15 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* inputs,
                                                  MapOptions options) {
   using V = Pack<S>;
   constexpr int kPacks = kInterleaves<Formula> && kInlineMoves<V> ? 2 : 1;
+  V in[Formula::In::kTotal];
   for (int64_t first = 0; first < count; first += kPacks * kLanes<V>) {
-    V in[Formula::In::kTotal], out[kPacks][Formula::Out::kTotal];
+    V out[kPacks][Formula::Out::kTotal];
     HK_UNROLL
     for (int pack = 0; pack < kPacks; ++pack) {
       Formula::In::each([&](int index, auto size, auto field) {
         const auto [data, pitch] = inputs[index];
+        if (kOftenBroadcast<Formula> && index == 0 && pitch == 0 && first > 0)
+          return;  // broadcast, and still there
         const S* records = data + (first + pack * kLanes<V>)*pitch;
         if constexpr (kInlineMoves<V>) return load_records<size>(records, pitch, in + field);
         call_load<size>(records, pitch, in + field);

@@ -87,10 +87,10 @@ def dtw_matrix(
     progress: bool = True,
     **options: Unpack[Options],
 ) -> Tensor | np.ndarray:
-    """`hk.dtw_matrix` in square blocks of `block_size` series. Every process gets the whole result.
+    """`hk.dtw_matrix` in square blocks of `block_size` series. Every process gets the result.
 
-    With `out`, a new `.npy` file that all processes can reach, the matrix is written there and comes
-    back memory-mapped. The same call then resumes after a kill, with any number of processes.
+    With `out`, a new `.npy` file that all processes can reach, the matrix is written there and
+    comes back memory-mapped. The same call resumes after a kill, with any number of processes.
     """
     job = Comparison(x, y, options)
     symmetric = y is None and not (options.get("open_begin") or options.get("open_end"))

@@ -1,6 +1,6 @@
 """A `.npy` matrix that is written block by block, and survives a kill at any moment.
 
-Until it is whole, the matrix is `NAME.partial`. `NAME.progress` holds a line of JSON that identifies
+Until it is whole, the matrix is `NAME.partial`. `NAME.progress` holds a line of JSON that names
 the job, then a byte for each block, which is set only once that block is on disk.
 """
 

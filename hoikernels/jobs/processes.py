@@ -1,4 +1,4 @@
-"""The processes that share a job: those of torch.distributed if it is initialised, else this one."""
+"""The processes that share a job: those of torch.distributed if it is in use, else this one."""
 
 import heapq
 from collections.abc import Callable, Sequence

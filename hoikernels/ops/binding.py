@@ -64,8 +64,8 @@ def bind(
 
     Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
     not read for stand-ins of the same shape. With `needs_output`, `backward` gets the result last.
-    `eager_forward(wanted, *args)` may replace the op where an eager call records gradients: it gives
-    the result, and then any tensors that `backward` should get last.
+    `eager_forward(wanted, *args)` may replace the op in eager calls that record gradients. It
+    gives the result, and then any tensors that `backward` should get last.
     """
     op = getattr(kernels, name).default
     below_autograd = torch._C._AutoDispatchBelowAutograd

@@ -31,7 +31,7 @@ def dtw_matrix(x: Series, y: Series | None = None, **options: Unpack[Options]) -
 
 
 def dtw_from_costs(costs: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Like `dtw`, from your own costs [count, n, m]. They may be negative, and inf forbids a cell."""
+    """Like `dtw`, from your costs [count, n, m]. They may be negative; inf forbids a cell."""
     return dtw_binding.totals(*arguments("costs", costs, None, options)[0])
 
 

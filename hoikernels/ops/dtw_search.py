@@ -188,7 +188,7 @@ def dtw_barycenter(
 
 
 def _span_sums(series: Tensor, first: Tensor, last: Tensor) -> Tensor:
-    """The sum of frames first to last, and their number as one more channel. NaN if there are none."""
+    """The sum of frames first to last, with their number as one more channel; NaN for none."""
     running = pad(pad(series.double(), (0, 1), value=1.0).cumsum(1), (0, 0, 1, 0))
     each = torch.arange(len(series), device=series.device)[:, None]
     return torch.where(
@@ -202,7 +202,8 @@ def _group_numbers(
     numbers = torch.zeros(count, dtype=torch.long) if groups is None else torch.as_tensor(groups)
     if count == 0 or numbers.shape != (count,) or numbers.is_floating_point():
         raise ValueError(
-            f"groups: expected an integer for each of one or more series ({count}), got {numbers.dtype} {list(numbers.shape)}"
+            f"groups: expected an integer for each of one or more series ({count}), "
+            f"got {numbers.dtype} {list(numbers.shape)}"
         )
     present = numbers.unique().tolist()
     if present != list(range(len(present))):

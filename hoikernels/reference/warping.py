@@ -77,7 +77,7 @@ def _totals(
     open_begin: bool = False,
     open_end: bool = False,
 ) -> Tensor:
-    """`costs_on(j)` gives [..., rows]: the cost of each row i at column j[i]. n and m are [..., 1]."""
+    """`costs_on(j)` gives [..., rows]: the cost of row i at column j[i]. n, m: [..., 1]."""
     if min(radius or 0, gamma, penalty, diagonal_weight) < 0:
         raise ValueError("radius, gamma, penalty, diagonal_weight: expected none below 0")
     i = torch.arange(size[0], device=n.device)
