@@ -93,7 +93,7 @@ OPS = {
         {},
         [roma("special_procrustes")],
     ),
-    "so3_mean of 50s": (lambda n: [rotations(n // 50, 50)], {}, []),
+    "so3_mean of 50s": (lambda n: [rotations(n // 50, 50)], {"iterations": 4}, []),
     "bone_pairs": (
         lambda n: [(0.3 * torch.randn(n // 20, 6, 3) + torch.eye(3)[0]).cumsum(1)],
         {"bones": BONES},

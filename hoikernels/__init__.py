@@ -10,7 +10,8 @@ from hoikernels.ops.dtw import (
     dtw_path,
     soft_dtw_divergence,
 )
-from hoikernels.ops.dtw_search import dtw_barycenter, dtw_knn
+from hoikernels.ops.dtw_average import dtw_barycenter
+from hoikernels.ops.dtw_search import dtw_knn
 from hoikernels.ops.edge import box_pair_features, edge_concat, edge_sum
 from hoikernels.ops.graph import Graph
 from hoikernels.ops.se3 import (

@@ -74,7 +74,10 @@ def lie_case(group, layout, name, variant=""):
             [tangents(size, b, w)],
             {"side": "right", "inverse": bool(variant)},
         ),
-        "mean": lambda b, w, _: ([poses(b, w, largest=1.2), 0.5 + torch.rand(b, w).double()], {}),
+        "mean": lambda b, w, _: (
+            [poses(b, w, largest=1.2), 0.5 + torch.rand(b, w).double()],
+            {"iterations": 4},
+        ),
         "resample": ragged,
         "roll": lambda b, w, _: ([poses(min(w, 9), b, 2, largest=1.5)[:, :, 1]], {}),
         "unroll": lambda b, w, _: (

@@ -95,11 +95,9 @@ def test_second_derivatives_of_every_op_at_the_identity(group):
     for function, arguments in [
         (group.of, [zero]),
         (group.jacobian, [zero]),
+        (partial(group.mean, iterations=2), [identity]),
         (lambda x: group.jacobian(x, inverse=True), [zero]),
-        *(
-            (op, [identity])
-            for op in (group.log, group.inverse, group.nearest, group.adjoint, group.mean)
-        ),
+        *((op, [identity]) for op in (group.log, group.inverse, group.nearest, group.adjoint)),
         *((op, [identity, identity]) for op in (group.compose, group.relative)),
         (group.interpolate, [identity, identity, zero[0] + 0.3]),
     ]:
@@ -192,6 +190,12 @@ def test_the_mean_balances_its_set(group, device):
     )
     ends = poses[:, :2].unbind(1) if group.rigid else (centre[:, 0], poses[:, 0])
     group.assert_same(halves, group.interpolate(*ends, 0.5))
+
+
+def test_the_mean_of_rotations_from_all_over_the_group_converges(torch_device):
+    rotations = hk.so3_exp(3 * torch.randn(200, 50, 3, device=torch_device))
+    residuals = hk.so3_log(hk.so3_relative(hk.so3_mean(rotations)[:, None], rotations)).mean(1)
+    assert residuals.abs().max() < 1e-6
 
 
 def test_resampling_a_geodesic_stays_on_it_and_never_reads_padding(group, device):

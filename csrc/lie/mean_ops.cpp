@@ -1,4 +1,7 @@
-// The weighted mean, as a fixed series of record maps (see mean.h), so a GPU is never waited for.
+// The weighted mean, as a series of record maps (see mean.h).
+#include <cmath>
+#include <limits>
+
 #include "lie/layout.h"
 
 namespace hk {
@@ -28,9 +31,10 @@ class Mean {
     const DType compute = compute_dtype(dtype_);
     const RecordTensor seed = summed(Op::mean_seed_terms, {poses_, weights_}, LieMap::kSeedSums);
     RecordTensor mean = per_set(Op::mean_seed, {seed}, layout_.record(), compute);
-    while (iterations-- > 0) {
-      mean = per_set(Op::mean_step, {mean, newton_sums(mean)}, layout_.record(),
-                     iterations ? compute : dtype_);
+    for (bool last = false; !last;) {
+      const RecordTensor sums = newton_sums(mean);
+      last = --iterations == 0 || has_converged(sums.tensor);
+      mean = per_set(Op::mean_step, {mean, sums}, layout_.record(), last ? dtype_ : compute);
     }
     return torch::stable::squeeze(mean.tensor, batch_.size() - 1);
   }
@@ -70,6 +74,24 @@ class Mean {
 
   RecordTensor newton_sums(const RecordTensor& mean) const {
     return summed(Op::mean_terms, {mean, poses_, weights_}, LieMap::newton_sums(layout_.rigid));
+  }
+
+  // Whether every rotation's residual is down to rounding. Asking a GPU would stall its stream.
+  bool has_converged(const Tensor& sums) const {
+    if (device_.target == Target::cuda) return false;
+    bool converged = true;
+    with_compute_type(dtype_, [&](auto scalar) {
+      using S = decltype(scalar);
+      const S* set = static_cast<const S*>(sums.data_ptr());
+      const int tangent = layout_.rigid ? 6 : 3, size = LieMap::newton_sums(layout_.rigid);
+      for (const S* end = set + sums.numel(); converged && set < end; set += size) {
+        const S *residual = set + tangent - 3, *slope = set + tangent;
+        const S bound = 4 * std::numeric_limits<S>::epsilon() * (slope[0] + slope[4] + slope[8]);
+        converged =
+            !(std::abs(residual[0]) + std::abs(residual[1]) + std::abs(residual[2]) > bound);
+      }
+    });
+    return converged;
   }
 
   RecordTensor with_set_dimension(const Tensor& tensor, const char* name) const {

@@ -1,20 +1,14 @@
-"""Nearest neighbours and averages under DTW."""
+"""Nearest neighbours under DTW."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 from typing_extensions import Unpack
 
-from hoikernels.ops import dtw_binding
-from hoikernels.ops.aggregate import aggregate
 from hoikernels.ops.dtw import dtw, dtw_matrix
-from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, arguments, padded, widened_half
-from hoikernels.ops.graph import Graph
-from hoikernels.reference.common import usable_lengths
-from hoikernels.reference.warping import unpadded
+from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, padded, widened_half
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
 
@@ -124,88 +118,3 @@ def dtw_knn(
             [search.run(dtw, search.x, search.y.part(rank)) for rank in indices.T], 1
         )
     return Neighbours(costs, indices)
-
-
-@torch.no_grad()
-def dtw_barycenter(
-    x: Series,
-    groups: Tensor | Sequence[int] | None = None,
-    *,
-    frames: int | None = None,
-    initial: Tensor | None = None,
-    iterations: int = 10,
-    **options: Unpack[Options],
-) -> Tensor:
-    """The DTW barycentre average (DBA) of x [count, time, D], as [frames, D].
-
-    With `groups`, a number from 0 for each series, gives one for each group: [groups, frames, D].
-    Each round aligns every series with its average, and moves each frame of that to the mean of the
-    frames it met. The start is `initial`, or else the mean of the series stretched to `frames` (by
-    default the longest length). It takes `x_lengths`, a window and `penalty`.
-    """
-    if others := set(options) - {"x_lengths", "radius", "itakura", "penalty", "memory_limit"}:
-        raise TypeError(f"{', '.join(sorted(others))}: not an option of dtw_barycenter")
-    given = Comparison(x, None, options)
-    series = Batch(widened_half(given.x.values), usable_lengths(*given.x)[0])
-    count, time, channels = series.values.shape
-    members = _group_numbers(groups, count, series.values.device)
-    size, lengths = int(members.max()) + 1, usable_lengths(*series)[0]
-    if initial is None:
-        frames = int(lengths.max()) if frames is None else frames
-        if frames < 1:
-            raise ValueError(f"frames: expected at least 1, got {frames}")
-    else:
-        frames = initial.shape[-2] if frames is None and initial.dim() > 1 else frames
-        shape = (frames, channels) if groups is None else (size, frames, channels)
-        if initial.shape != shape:
-            raise ValueError(f"initial: expected shape {list(shape)}, got {list(initial.shape)}")
-    assert frames is not None
-
-    def averaged(centres: Tensor | None) -> Tensor:
-        sums = series.values.new_zeros(size, frames * (channels + 1), dtype=torch.float64)
-        step = max(1, given.memory_limit // (32 * (time + frames) * (channels + 1)))
-        for part in (slice(first, first + step) for first in range(0, count, step)):
-            if centres is None:
-                times = torch.linspace(0, 1, frames, device=lengths.device)
-                first = last = (times * (lengths[part, None] - 1)).round().long()
-            else:
-                both = Batch(centres[members[part]], None), series.part(part)
-                _, first, last = given.run(
-                    lambda a, b, **o: dtw_binding.spans(*arguments("each", a, b, o)[0]), *both
-                )
-            met = _span_sums(unpadded(*series.part(part)), first, last).flatten(1)
-            edges = torch.stack([torch.zeros_like(members[part]), members[part]])
-            sums += aggregate(met.new_ones(len(met)), met, Graph.from_edge_index(edges, size))
-        totals, counts = sums.view(size, frames, -1).split([channels, 1], -1)
-        return (totals / counts).to(series.values.dtype)
-
-    centres = (
-        averaged(None) if initial is None else initial.to(series.values).reshape(size, frames, -1)
-    )
-    for _ in range(iterations):
-        centres = averaged(centres)
-    return (centres[0] if groups is None else centres).to(given.x.values.dtype)
-
-
-def _span_sums(series: Tensor, first: Tensor, last: Tensor) -> Tensor:
-    """The sum of frames first to last, with their number as one more channel; NaN for none."""
-    running = pad(pad(series.double(), (0, 1), value=1.0).cumsum(1), (0, 0, 1, 0))
-    each = torch.arange(len(series), device=series.device)[:, None]
-    return torch.where(
-        (last < first)[..., None], torch.nan, running[each, last + 1] - running[each, first]
-    )
-
-
-def _group_numbers(
-    groups: Tensor | Sequence[int] | None, count: int, device: torch.device
-) -> Tensor:
-    numbers = torch.zeros(count, dtype=torch.long) if groups is None else torch.as_tensor(groups)
-    if count == 0 or numbers.shape != (count,) or numbers.is_floating_point():
-        raise ValueError(
-            f"groups: expected an integer for each of one or more series ({count}), "
-            f"got {numbers.dtype} {list(numbers.shape)}"
-        )
-    present = numbers.unique().tolist()
-    if present != list(range(len(present))):
-        raise ValueError(f"groups: expected numbers from 0 with none missing, got {present[:20]}")
-    return numbers.to(device, torch.long)

@@ -79,7 +79,7 @@ def se3_nearest(pose: Tensor) -> Tensor:
     return MAPS["se3_nearest"](pose)
 
 
-def se3_mean(poses: Tensor, weights: Tensor | None = None, iterations: int = 4) -> Tensor:
+def se3_mean(poses: Tensor, weights: Tensor | None = None, iterations: int = 16) -> Tensor:
     """The pose m with sum w log(m^-1 g) = 0 over each set [..., K, pose], like `so3_mean`."""
     operands = promoted(poses, as_scalars(1.0 if weights is None else weights, poses))
     return lie_binding.mean(*operands, True, iterations)

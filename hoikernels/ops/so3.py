@@ -103,12 +103,13 @@ def so3_nearest(matrix: Tensor, *, layout: str = "3x3") -> Tensor:
 
 
 def so3_mean(
-    rotations: Tensor, weights: Tensor | None = None, iterations: int = 4, *, layout: str = "3x3"
+    rotations: Tensor, weights: Tensor | None = None, iterations: int = 16, *, layout: str = "3x3"
 ) -> Tensor:
     """The geodesic (Karcher) mean of each set: [..., K, rotation] to [..., rotation].
 
-    `weights` [..., K] are not negative, and need not add up to 1. Newton's method runs for
-    `iterations` steps, which is enough for rotations within a quarter turn of their mean.
+    `weights` [..., K] are not negative, and need not add up to 1. Newton's method takes up to
+    `iterations` steps. The CPU stops once it has converged; a GPU takes them all, and four are
+    enough for rotations within a quarter turn of their mean.
     """
     operands = promoted(
         _laid_out(rotations, "rotations", layout),

@@ -25,7 +25,9 @@ from hoikernels.reference.warping import dtw_from_costs as dtw_from_costs
 from hoikernels.reference.warping import dtw_matrix as dtw_matrix
 
 
-def _mean(rigid: bool, poses: Tensor, weights: Tensor | None = None, iterations: int = 4) -> Tensor:
+def _mean(
+    rigid: bool, poses: Tensor, weights: Tensor | None = None, iterations: int = 16
+) -> Tensor:
     return lie_sets.mean(poses, weights, rigid, iterations)
 
 

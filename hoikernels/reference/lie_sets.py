@@ -11,7 +11,7 @@ from hoikernels.reference.common import check_choice, usable_lengths, widened
 from hoikernels.reference.layouts import Pose, layout_shape, record_dims
 
 
-def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 4) -> Tensor:
+def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 16) -> Tensor:
     members = Pose.read(poses, "poses", rigid)
     given = members.r.new_ones(()) if weights is None else weights.to(members.r.dtype)
     shares = given * given.new_ones(poses.shape[: -record_dims(poses, rigid)])

@@ -1,0 +1,37 @@
+"""Runs stored at each format version must open, and predict what they did, in every later one.
+
+The folders in stored_runs/ were trained on synthetic data. Never regenerate one; add another.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from hoikernels.data import Clip, ClipSet, Scene, SceneSet
+from hoikernels.tasks import ActionRecognizer, InteractionDetector
+
+RUNS = Path(__file__).parent / "stored_runs"
+
+
+def hoi_scores(folder):
+    detector = InteractionDetector.load(folder)
+    boxes = torch.tensor([[70.0, 150, 150, 350], [150, 240, 170, 260], [400, 50, 430, 80]])
+    scene = Scene("scene", boxes, torch.tensor([0, 1, 2]))
+    return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
+
+
+def action_distances(folder):
+    recognizer = ActionRecognizer.load(folder)
+    joints = recognizer.training.clips[0].joints + 0.05 * torch.arange(39.0).sin().view(13, 3)
+    return recognizer.distances(ClipSet(recognizer.training.skeleton, [Clip("clip", joints)]))
+
+
+@pytest.mark.parametrize(
+    ("name", "predict"), [("hoi-1", hoi_scores), ("actions-1", action_distances)]
+)
+def test_a_stored_run_predicts_what_it_did(name, predict):
+    expected = json.loads((RUNS / "expected.json").read_text())[name]
+    assert_close(predict(RUNS / name), torch.tensor(expected), rtol=1e-3, atol=1e-5)
