@@ -124,8 +124,10 @@ class Recorder(TorchDispatchMode):
 def test_opcheck_of_the_op_and_its_backward(case, torch_device):
     op, _, inputs = case.build(TINY, torch_device, torch.float32)
     with Recorder() as recorder:
+        op(*inputs)
         results(op, inputs)
     (forward, args), *backward = recorder.calls
+    args = [arg.clone().requires_grad_() if any(arg is t for t in inputs) else arg for arg in args]
     assert set(torch.library.opcheck(forward, args).values()) == {"SUCCESS"}
     for kernel, args in backward:
         detached = [arg.detach() if isinstance(arg, torch.Tensor) else arg for arg in args]
