@@ -236,6 +236,7 @@ def test_lists_of_tensors_and_arrays():
     [
         ({"window": 3}, TypeError, "window: not an option"),
         ({"cost": "chebyshev"}, ValueError, "cost: expected .*, got 'chebyshev'"),
+        ({"cost": "cosine", "x": torch.ones(2, 5, 1).long()}, ValueError, "x: expected dtype"),
         ({"gamma": -1.0}, ValueError, "gamma: expected 0"),
         ({"itakura": 0.5}, ValueError, "itakura: expected None or a slope"),
         ({"radius": 1, "open_end": True}, ValueError, "at most one of these"),

@@ -107,7 +107,8 @@ def arguments(
 
 
 def _on_sphere(series: Tensor, lengths: Tensor | None) -> Tensor:
-    if series.dim() != 3 or (lengths is not None and lengths.shape != series.shape[:1]):
+    bad_lengths = lengths is not None and lengths.shape != series.shape[:1]
+    if series.dim() != 3 or not series.is_floating_point() or bad_lengths:
         return series  # the op says what is wrong
     return cosine_frames(widened_half(series), lengths)
 
