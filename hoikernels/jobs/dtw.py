@@ -14,7 +14,7 @@ from typing_extensions import Unpack
 import hoikernels as hk
 from hoikernels.jobs import processes
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, widened_half
+from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series
 from hoikernels.ops.dtw_search import Batch, Comparison, Neighbours, Search
 from hoikernels.ops.library import kernels
 from hoikernels.reference.common import usable_lengths
@@ -118,8 +118,9 @@ def dtw_matrix(
                 matrix[rows, columns] = costs
         return processes.summed(matrix)
 
-    dtype = widened_half(job.x.values[:0]).cpu().numpy().dtype
-    job.x, job.y = (Batch(widened_half(side.values), side.lengths) for side in (job.x, job.y))
+    job.x = job.x.widened()
+    job.y = job.x if y is None else job.y.widened()
+    dtype = job.x.values[:0].cpu().numpy().dtype
     file = MatrixFile(Path(out), shape, dtype, fingerprint, len(blocks))
     left = [number for number, done in enumerate(processes.on_first(file.start)) if not done]
     for task in _my_tasks([blocks[number].work for number in left], progress):

@@ -46,6 +46,10 @@ def as_lengths(lengths: Lengths) -> Tensor | None:
     return lengths if lengths is None or isinstance(lengths, Tensor) else torch.as_tensor(lengths)
 
 
+def widened_half(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+
 def contiguous_like(tensor: Tensor, wanted: bool = True) -> Tensor:
     """For fake kernels: a gradient that is not wanted has no elements."""
     return tensor.new_empty(tensor.shape if wanted else (0,))

@@ -7,6 +7,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from hoikernels.ops import dtw_binding
+from hoikernels.ops.binding import widened_half
 from hoikernels.ops.dtw_binding import Options, Series, arguments, padded
 
 
@@ -45,7 +46,7 @@ def soft_dtw_divergence(x: Series, y: Series, **options: Unpack[Options]) -> Ten
     def between(first: int, second: int) -> Tensor:
         (a, a_lengths), (b, b_lengths) = sides[first], sides[second]
         given: Options = {"gamma": 1.0, **options, "x_lengths": a_lengths, "y_lengths": b_lengths}
-        return dtw(dtw_binding.widened_half(a), dtw_binding.widened_half(b), **given)
+        return dtw(widened_half(a), widened_half(b), **given)
 
     return (between(0, 1) - (between(0, 0) + between(1, 1)) / 2).to(sides[0][0].dtype)
 

@@ -8,7 +8,8 @@ from torch.nn.functional import pad
 from typing_extensions import Unpack
 
 from hoikernels.ops.aggregate import aggregate
-from hoikernels.ops.dtw_binding import Options, Series, arguments, spans, widened_half
+from hoikernels.ops.binding import widened_half
+from hoikernels.ops.dtw_binding import Options, Series, arguments, spans
 from hoikernels.ops.dtw_search import Comparison
 from hoikernels.ops.graph import Graph
 from hoikernels.reference.common import usable_lengths

@@ -17,6 +17,7 @@ from hoikernels.ops.binding import (
     contiguous_like,
     fake,
     reference_gradients,
+    widened_half,
 )
 from hoikernels.ops.library import kernels
 from hoikernels.reference.warping import cosine_frames
@@ -111,10 +112,6 @@ def _on_sphere(series: Tensor, lengths: Tensor | None) -> Tensor:
     if series.dim() != 3 or not series.is_floating_point() or bad_lengths:
         return series  # the op says what is wrong
     return cosine_frames(widened_half(series), lengths)
-
-
-def widened_half(series: Tensor) -> Tensor:
-    return series.float() if series.dtype in (torch.float16, torch.bfloat16) else series
 
 
 def _keywords(x_lengths: Tensor, y_lengths: Tensor, pairing: str, *options: Any) -> dict[str, Any]:

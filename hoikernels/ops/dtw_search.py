@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
+from hoikernels.ops.binding import widened_half
 from hoikernels.ops.dtw import dtw, dtw_matrix
-from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, padded, widened_half
+from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, padded
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
 
@@ -23,6 +24,9 @@ class Batch(NamedTuple):
 
     values: Tensor
     lengths: Tensor | None
+
+    def widened(self) -> "Batch":
+        return Batch(widened_half(self.values), self.lengths)
 
     def part(self, index: slice | Tensor) -> "Batch":
         if self.lengths is None:
@@ -84,6 +88,7 @@ class Search(Comparison):
             raise ValueError(f"k: expected 1 to {count - exclude_self}, got {k}")
         self.rows = max(1, self.memory_limit // 2 // (_BYTES_PER_CANDIDATE * count))
         self.rows -= self.rows % 16 if self.rows > 16 else 0  # whole packs and tiles
+        self.candidates = self.y.widened()  # half precision would make ties that are not there
 
     def blocks(self) -> Iterator[slice]:
         count = len(self.x.values)
@@ -93,10 +98,7 @@ class Search(Comparison):
 
     @torch.no_grad()
     def of_block(self, rows: slice) -> Neighbours:
-        # Half precision would make ties that are not there.
-        x, y = (
-            Batch(widened_half(side.values), side.lengths) for side in (self.x.part(rows), self.y)
-        )
+        x, y = self.x.part(rows).widened(), self.candidates
         costs = self.run(dtw_matrix, x, y, memory_limit=max(self.memory_limit // 2, 2**16))
         own = torch.arange(rows.start, rows.stop, device=costs.device)[:, None]
         indices = _smallest(costs, self.k, own if self.exclude_self else None)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hoikernels.ops import lie_binding
-from hoikernels.ops.binding import Lengths, as_lengths, promoted
+from hoikernels.ops.binding import Lengths, as_lengths, promoted, widened_half
 from hoikernels.ops.lie_binding import MAPS, as_scalars
 from hoikernels.reference.layouts import layout_shape
 
@@ -128,8 +128,7 @@ def so3_roll(mean: Tensor, *, layout: str = "3x3") -> Tensor:
     """
     if _laid_out(mean, "mean", layout).dim() <= len(layout_shape(layout, False)) or not len(mean):
         raise ValueError(f"mean: expected shape [time, ..., rotation], got {list(mean.shape)}")
-    wide = mean.float() if mean.dtype in (torch.half, torch.bfloat16) else mean
-    curve = so3_convert(wide, "q", layout=layout)
+    curve = so3_convert(widened_half(mean), "q", layout=layout)
     steps = torch.cat([curve[:1], so3_relative(curve[:-1], curve[1:], layout="q")])
     steps = so3_log(steps, layout="q")
     turns, reach = so3_exp(steps / 2, "q"), 1
