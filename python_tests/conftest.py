@@ -1,10 +1,13 @@
+import json
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
 import pytest
 import torch
 
+from hoikernels import cli
 from hoikernels.ops.library import kernels
 
 ON_SHIM = kernels.instruction_set() == "shim"
@@ -74,3 +77,18 @@ def real_data():
     if not os.environ.get("HOIKERNELS_DATA"):
         pytest.skip("HOIKERNELS_DATA is not set")
     return Path(os.environ["HOIKERNELS_DATA"]).resolve()
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command in a scratch folder. Gives its output, or its error message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(*words):
+        monkeypatch.setattr(sys, "argv", ["hoikernels", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        output = capsys.readouterr().out
+        return stop.value.code or (json.loads(output) if "--json" in words else output)
+
+    return run_command

@@ -3,7 +3,8 @@
 from hoikernels.data.clips import Clip, ClipSet, Skeleton
 from hoikernels.data.scenes import Scene, SceneSet
 from hoikernels.data.skeleton_files import read_clips
-from hoikernels.data.synthetic import synthetic_clips, synthetic_scenes
+from hoikernels.data.synthetic.clips import synthetic_clips
+from hoikernels.data.synthetic.scenes import synthetic_scenes
 from hoikernels.data.vcoco import read_vcoco
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Clip archives: many clips of any skeleton in one `.npz` file. See docs/data.md."""
+"""Clip archives: many clips of any skeleton in one `.npz` file. See docs/skeleton-data.md."""
 
 import zipfile
 import zlib

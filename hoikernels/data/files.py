@@ -1,5 +1,6 @@
-"""What all readers share."""
+"""What all readers and writers share."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,3 +21,16 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(f"larger than the limit of {MAX_TEXT_BYTES >> 20} MB for a text file")
     return path.read_text(encoding="utf-8-sig")
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """A kill or a full disk leaves the file as it was."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -65,10 +65,7 @@ def _fingerprint(job: Comparison, *settings: Any) -> str:
             for tensor in (unpadded(*part), usable_lengths(*part)[0]):
                 digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     fingerprint = digest.hexdigest()
-    if len(set(processes.gathered(fingerprint))) > 1:
-        raise ValueError(
-            "expected the same series and options in every process, got different ones"
-        )
+    processes.check_same(fingerprint, "series and options")
     return fingerprint
 
 

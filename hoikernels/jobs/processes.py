@@ -1,15 +1,34 @@
 """The processes that share a job: those of torch.distributed if it is in use, else this one."""
 
 import heapq
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
 
 def _shared() -> bool:
     return dist.is_available() and dist.is_initialized()
+
+
+@contextmanager
+def launched(device: torch.device) -> Iterator[torch.device]:
+    """Joins the processes that torchrun started, if it did. Gives this one's device."""
+    if "LOCAL_RANK" not in os.environ or _shared():
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()
 
 
 def rank() -> int:
@@ -43,6 +62,11 @@ def gathered(value: Any) -> list[Any]:
     if _shared():
         dist.all_gather_object(values, value)
     return values
+
+
+def check_same(value: Any, what: str) -> None:
+    if len(set(gathered(value))) > 1:
+        raise ValueError(f"expected the same {what} in every process, got different ones")
 
 
 def on_first(action: Callable[[], Any]) -> Any:

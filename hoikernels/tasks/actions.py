@@ -12,9 +12,9 @@ from tqdm import tqdm
 import hoikernels as hk
 from hoikernels.data import Clip, ClipSet, Skeleton
 from hoikernels.models import ManifoldNetwork
-from hoikernels.tasks.runs import opened_run, save_run
+from hoikernels.tasks.runs import Format, opened_run, save_run
 
-_KIND = "actions"
+_FORMAT = Format("actions", 1)
 _FEATURE_BYTES = 256 * 2**20  # held at once for each side of the distance matrix
 
 
@@ -77,11 +77,11 @@ class ActionRecognizer:
             "clips": [[clip.name, len(clip.joints), clip.label, clip.subject] for clip in clips],
         }
         joints = torch.cat([clip.joints for clip in clips])
-        save_run(folder, _KIND, description, {**self.network.state_dict(), "joints": joints})
+        save_run(folder, _FORMAT, description, {**self.network.state_dict(), "joints": joints})
 
     @classmethod
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "ActionRecognizer":
-        with opened_run(folder, _KIND) as (description, tensors):
+        with opened_run(folder, _FORMAT) as (description, tensors):
             recognizer = cls(ActionSettings(**description["settings"]), device)
             entries = description["clips"]
             pieces = tensors.pop("joints").split([length for _, length, _, _ in entries])

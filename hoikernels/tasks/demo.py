@@ -9,7 +9,8 @@ import torch
 from hoikernels.data import synthetic_clips, synthetic_scenes
 from hoikernels.tasks.actions import ActionRecognizer
 from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
-from hoikernels.tasks.plots import draw_distances, draw_parse_graph
+from hoikernels.tasks.plots.clips import draw_distances
+from hoikernels.tasks.plots.scenes import draw_parse_graph
 
 
 def interaction_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]:

@@ -14,10 +14,10 @@ from hoikernels.data import Scene, SceneSet
 from hoikernels.data.scenes import PERSON
 from hoikernels.metrics import mean_average_precision
 from hoikernels.models import BoxGPNN
-from hoikernels.tasks.runs import opened_run, save_run
+from hoikernels.tasks.runs import Format, opened_run, save_run
 from hoikernels.tasks.scene_batches import SceneBatch, batches_of
 
-_KIND = "hoi"
+_FORMAT = Format("hoi", 1)
 
 
 @dataclass(frozen=True)
@@ -104,12 +104,12 @@ class InteractionDetector:
         self.check_names(SceneSet([], self.categories, self.actions))
         names = {"categories": self.categories, "actions": self.actions}
         save_run(
-            folder, _KIND, {"settings": asdict(self.settings), **names}, self.model.state_dict()
+            folder, _FORMAT, {"settings": asdict(self.settings), **names}, self.model.state_dict()
         )
 
     @classmethod
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "InteractionDetector":
-        with opened_run(folder, _KIND) as (description, tensors):
+        with opened_run(folder, _FORMAT) as (description, tensors):
             detector = cls(InteractionSettings(**description["settings"]), device)
             detector._build(description["categories"], description["actions"])
             detector.model.load_state_dict(tensors)

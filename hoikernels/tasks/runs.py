@@ -6,15 +6,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 from torch import Tensor
 
-from hoikernels.data.files import blaming, read_text
+from hoikernels.data.files import blaming, read_text, write_durably
 
-VERSION = 1
 _DESCRIPTION, _TENSORS = "run.json", "tensors.safetensors"
+
+
+class Format(NamedTuple):
+    kind: str
+    version: int  # the one written; each kind counts its own, and reads all earlier ones
 
 
 def check_free(folder: Path) -> None:
@@ -26,8 +30,12 @@ def check_free(folder: Path) -> None:
         raise PermissionError(f"{folder}: cannot make a folder in {parent}")
 
 
+def serialized(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    return safetensors.torch.save({k: t.cpu().contiguous() for k, t in tensors.items()}, metadata)
+
+
 def save_run(
-    folder: Path | str, kind: str, description: dict[str, Any], tensors: dict[str, Tensor]
+    folder: Path | str, form: Format, description: dict[str, Any], tensors: dict[str, Tensor]
 ) -> None:
     """The run appears whole or not at all, and never replaces anything."""
     check_free(Path(folder))
@@ -35,23 +43,32 @@ def save_run(
     folder.parent.mkdir(parents=True, exist_ok=True)
     files = {
         _DESCRIPTION: json.dumps(
-            {"version": VERSION, "kind": kind, **description}, indent=1
+            {"version": form.version, "kind": form.kind, **description}, indent=1
         ).encode(),
-        _TENSORS: safetensors.torch.save({k: t.cpu().contiguous() for k, t in tensors.items()}),
+        _TENSORS: serialized(tensors),
     }
     with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
         draft = Path(scratch, "run")
         draft.mkdir()
         for name, content in files.items():
-            with (draft / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            write_durably(draft / name, content)
         draft.rename(folder)  # fails if the folder was filled meanwhile
 
 
+def check_format(description: dict[str, Any], form: Format) -> None:
+    if (kind := description.get("kind", form.kind)) != form.kind:
+        raise ValueError(f"expected a run of '{form.kind}', got one of '{kind}'")
+    if not 1 <= description["version"] <= form.version:
+        raise ValueError(
+            f"has format version {description['version']}, but this hoikernels reads up to "
+            f"version {form.version}; upgrade it"
+        )
+
+
 @contextmanager
-def opened_run(folder: Path | str, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
+def opened_run(
+    folder: Path | str, form: Format
+) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
     """Gives the description and the tensors. Whatever goes wrong inside is put down to the run."""
     folder = Path(folder)
     if not (folder / _DESCRIPTION).is_file():
@@ -59,13 +76,7 @@ def opened_run(folder: Path | str, kind: str) -> Iterator[tuple[dict[str, Any], 
     with blaming(folder):
         try:
             description = json.loads(read_text(folder / _DESCRIPTION))
-            if description["version"] != VERSION:
-                raise ValueError(
-                    f"has format version {description['version']}, but this hoikernels reads "
-                    f"version {VERSION}; upgrade it"
-                )
-            if description["kind"] != kind:
-                raise ValueError(f"expected a run of '{kind}', got one of '{description['kind']}'")
+            check_format(description, form)
             yield description, safetensors.torch.load_file(folder / _TENSORS)
         except (KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
             raise ValueError(f"the run is damaged: {error!r}") from error

@@ -1,22 +1,19 @@
-"""Pictures of results. Names from the data are drawn as they are, never parsed as mathematics."""
+"""Pictures of parsed scenes."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from torch import Tensor
 
 from hoikernels.data import Scene, SceneSet
 from hoikernels.data.scenes import PERSON
 from hoikernels.tasks.interactions import ParsedScene
+from hoikernels.tasks.plots.common import plain_text, save
 
-_plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
 _PERSON_COLOUR, _OBJECT_COLOUR, _LINK_COLOUR = "#c44e52", "#4c72b0", "#2b7a4b"
 
 
-@_plain_text
+@plain_text
 def draw_parse_graph(scene: Scene, parsed: ParsedScene, names: SceneSet, path: Path) -> None:
     """The boxes, joined by their likely actions, beside the adjacency matrix."""
     figure = Figure(figsize=(12, 5), layout="constrained")
@@ -44,22 +41,4 @@ def draw_parse_graph(scene: Scene, parsed: ParsedScene, names: SceneSet, path: P
     matrix.set_xticks(range(len(labels)), labels, rotation=90)
     matrix.set_yticks(range(len(labels)), labels)
     matrix.set(title="Adjacency", xlabel="sender", ylabel="receiver")
-    figure.savefig(path, dpi=110, bbox_inches="tight")
-
-
-@_plain_text
-def draw_distances(costs: Tensor, rows: Sequence[str], columns: Sequence[str], path: Path) -> None:
-    """DTW costs [test clips, training clips], grouped by label."""
-    figure = Figure(figsize=(7, 6), layout="constrained")
-    axes = figure.subplots()
-    orders = []
-    for labels, axis in ((rows, axes.yaxis), (columns, axes.xaxis)):
-        orders.append(sorted(range(len(labels)), key=labels.__getitem__))
-        ranked, classes = sorted(labels), sorted(set(labels))
-        axis.set_ticks([ranked.index(c) + (ranked.count(c) - 1) / 2 for c in classes], classes)
-    image = axes.imshow(
-        costs[orders[0]][:, orders[1]].sqrt().numpy(), cmap="viridis", aspect="auto"
-    )
-    figure.colorbar(image, label="square root of the DTW cost")
-    axes.set(title="Distances between clips", xlabel="training clips", ylabel="test clips")
-    figure.savefig(path, dpi=110, bbox_inches="tight")
+    save(figure, path)

@@ -1,0 +1,74 @@
+"""The `hoikernels` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+import hoikernels as hk
+from hoikernels import _native
+from hoikernels.cli import actions, hoi
+from hoikernels.cli.common import Device, Json, Seed, chosen_device, group, report
+from hoikernels.ops.library import kernels
+
+app = group("Fused kernels for PyTorch, and two networks built on them.")
+app.add_typer(actions.app, name="actions")
+app.add_typer(hoi.app, name="hoi")
+
+
+@app.command()
+def info(device: Device = "auto", as_json: Json = False) -> None:
+    """Show what the kernels were built for and run on, and try one on the device."""
+    chosen = chosen_device(device)
+    hk.se3_exp(torch.zeros(6, device=chosen)).cpu()
+    facts = {
+        "hoikernels": hk.__version__,
+        "torch": torch.__version__,
+        "compiler": _native.COMPILER,
+        "instruction_set": kernels.instruction_set(),
+        "supported_instruction_sets": kernels.supported_instruction_sets().split(),
+        "threads": torch.get_num_threads(),
+        "cuda": _native.CUDA_VERSION or None,
+        "cuda_architectures": _native.CUDA_ARCHITECTURES.split(),
+        "cuda_problem": kernels.cuda_problem() or None,
+        "device": torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else "cpu",
+    }
+    shown = {k: " ".join(v) if isinstance(v, list) else v for k, v in facts.items()}
+    labels = {key: key.replace("_", " ").replace("cuda", "CUDA") for key in facts}
+    report(as_json, facts, *(f"{labels[k]:28}{v or 'none'}" for k, v in shown.items()))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="Folder for the pictures.")] = Path("hoikernels-demo"),
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train and score both networks on synthetic data, and draw what they found."""
+    from hoikernels.tasks.demo import action_demo, interaction_demo  # matplotlib is slow to load
+
+    chosen = chosen_device(device)
+    out.mkdir(parents=True, exist_ok=True)
+    scenes, clips = interaction_demo(out, chosen, seed), action_demo(out, chosen, seed)
+    report(
+        as_json,
+        {"device": str(chosen), "hoi": scenes, "actions": clips},
+        f"GPNN, on {scenes['train_images']} synthetic scenes ({chosen})",
+        f"  trained in {scenes['seconds']:.1f} s; pair mAP {scenes['map']:.1f} on new scenes",
+        *(f"  {line}" for line in scenes["found"]),
+        f"  picture: {scenes['picture']}",
+        f"Manifold network, on {clips['train_clips']} synthetic clips ({chosen})",
+        f"  fitted and scored in {clips['seconds']:.1f} s; "
+        f"accuracy {clips['accuracy']:.1f}% on {clips['test_clips']} clips of new subjects",
+        f"  picture: {clips['picture']}",
+    )
+
+
+def main() -> None:
+    try:
+        app(prog_name="hoikernels")
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {error}")

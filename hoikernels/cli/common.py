@@ -1,0 +1,92 @@
+"""What the commands share: options, the device, the report, and the life of a training run."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Protocol
+
+import torch
+import typer
+
+from hoikernels.jobs import processes
+from hoikernels.ops.library import kernels
+from hoikernels.tasks.runs import check_free
+
+Device = Annotated[
+    str, typer.Option(help="cpu, cuda, cuda:N, or auto for a GPU if one can be used.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seed of everything drawn at random.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; figures are per cent.")]
+Out = Annotated[Path | None, typer.Option(help="A new folder to store the run in.")]
+
+
+def group(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def chosen_device(name: str) -> torch.device:
+    problem = kernels.cuda_problem()
+    if name == "auto":
+        if torch.cuda.is_available() and problem:
+            print(f"Using the CPU: {problem}", file=sys.stderr)
+        return torch.device("cuda" if torch.cuda.is_available() and not problem else "cpu")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+    if name.startswith("cuda") and (problem or not gpus):
+        raise ValueError(f"--device {name}: {problem or 'this build of torch sees no GPU'}")
+    if name not in choices:
+        raise ValueError(f"--device: expected one of {', '.join(choices)}, got '{name}'")
+    return torch.device(name)
+
+
+def report(as_json: bool, result: dict[str, Any], *lines: object) -> None:
+    if processes.rank() == 0:
+        print(json.dumps(result) if as_json else "\n".join(str(line) for line in lines if line))
+
+
+class _Storable(Protocol):
+    def save(self, folder: Path) -> None: ...
+
+
+@dataclass
+class Training:
+    device: torch.device
+    out: Path | None
+    start: float = field(default_factory=time.perf_counter)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return self.out and Path(f"{self.out.resolve()}.checkpoint")
+
+    def store(self, task: _Storable) -> None:
+        def save_and_tidy() -> None:
+            if self.out and self.checkpoint:
+                task.save(self.out)
+                self.checkpoint.unlink(missing_ok=True)
+
+        processes.on_first(save_and_tidy)
+
+    def report(self, as_json: bool, result: dict[str, Any], material: str, *lines: object) -> None:
+        seconds = time.perf_counter() - self.start
+        report(
+            as_json,
+            {**result, "seconds": seconds, "run": self.out and str(self.out)},
+            f"Trained on {material} ({self.device}, {seconds:.1f} s in all).",
+            *lines,
+            self.out and f"Stored in {self.out}",
+        )
+
+
+@contextmanager
+def training(device: str, out: Path | None) -> Iterator[Training]:
+    """Joins the other processes under torchrun, and checks at once that the run can be stored."""
+    with processes.launched(chosen_device(device)) as own_device:
+        if out:
+            processes.on_first(lambda: check_free(out))
+        yield Training(own_device, out)

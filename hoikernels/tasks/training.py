@@ -1,0 +1,137 @@
+"""The one training loop: seeded, resumable, and data-parallel under `torch.distributed`."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from hoikernels.jobs import processes
+from hoikernels.tasks.checkpoints import Checkpoint, fingerprint
+
+Example = TypeVar("Example")
+
+_WARM_UP = 0.05  # of the training
+
+
+class Schedule(Protocol):
+    """A task's settings. Their repr tells one training from another."""
+
+    @property
+    def epochs(self) -> int: ...
+    @property
+    def learning_rate(self) -> float: ...
+    @property
+    def weight_decay(self) -> float: ...
+    @property
+    def seed(self) -> int: ...
+
+
+@contextmanager
+def seeded(device: torch.device, *seeds: int) -> Iterator[None]:
+    """Seeds torch on the CPU and on `device`, and then gives the caller's random state back."""
+    entropy = [seed % 2**64 for seed in (len(seeds), *seeds)]
+    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+def shuffled(examples: Sequence[Example]) -> list[Example]:
+    return [examples[index] for index in torch.randperm(len(examples)).tolist()]
+
+
+def train(
+    model: nn.Module,
+    schedule: Schedule,
+    batches: Callable[[], Iterable[Sequence[Example]]],
+    loss: Callable[[Sequence[Example]], Tensor],
+    data: Iterable[object],
+    checkpoint: Path | str | None = None,
+    progress: bool = False,
+) -> None:
+    """AdamW with a warm-up, a cosine decay and clipped gradients. Leaves the model in eval mode.
+
+    `batches()` draws one epoch, and `loss(examples)` is the mean over one process's share of a
+    batch. Both may use torch's random state, which is seeded anew in each epoch, so a resumed
+    training ends where an unbroken one would. `data` is fingerprinted to tell trainings apart.
+    """
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    device = parameters[0].device
+    optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    identity = fingerprint([schedule, *data]) if checkpoint or processes.count() > 1 else ""
+    processes.check_same(identity, "data and settings")
+    saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None
+    first = saved.restore(model, optimizer) if saved else 0
+
+    model.train()
+    shown = progress and processes.rank() == 0
+    with _progress_bar(first, schedule.epochs, shown) as bar:
+        for epoch in range(first, schedule.epochs):
+            with seeded(device, schedule.seed, epoch):
+                drawn = list(batches())
+            total = torch.zeros((), device=device)
+            with seeded(device, schedule.seed, epoch, processes.rank()):
+                for step, batch in enumerate(drawn):
+                    done = (epoch + (step + 0.5) / len(drawn)) / schedule.epochs
+                    rate = min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+                    optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
+                    total += _step(optimizer, parameters, loss, batch)
+                    bar.update(epoch + (step + 1) / len(drawn) - bar.n)
+            mean = float(processes.summed(total)) / len(drawn)
+            if not math.isfinite(mean):
+                raise ValueError(
+                    f"the loss became {mean} in epoch {epoch + 1}; try a lower learning rate"
+                )
+            bar.set_postfix(loss=f"{mean:.3f}", refresh=False)
+            _average_buffers(model)
+            if saved:
+                processes.on_first(partial(saved.save, model, optimizer, epoch + 1))
+    model.zero_grad()
+    model.eval()
+
+
+def _progress_bar(first: int, epochs: int, shown: bool) -> tqdm:
+    layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
+    name = "resuming" if first else "training"
+    return tqdm(
+        desc=name, initial=first, total=epochs, bar_format=layout, mininterval=1, disable=not shown
+    )
+
+
+def _step(
+    optimizer: torch.optim.Optimizer,
+    parameters: list[nn.Parameter],
+    loss: Callable[[Sequence[Example]], Tensor],
+    batch: Sequence[Example],
+) -> Tensor:
+    optimizer.zero_grad()
+    share = batch[processes.rank() :: processes.count()]
+    value = parameters[0].new_zeros(())
+    if len(share):
+        value = loss(share) * (len(share) / len(batch))
+        value.backward()
+    if processes.count() > 1:
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        flat = processes.summed(nn.utils.parameters_to_vector(gradients))
+        for p, piece in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+            p.grad = piece.view_as(p)
+    nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+    optimizer.step()
+    return value.detach()
+
+
+def _average_buffers(model: nn.Module) -> None:
+    """Batch norm's running statistics differ between processes."""
+    for name, buffer in model.named_buffers():
+        if name.endswith(("running_mean", "running_var")):
+            processes.summed(buffer).div_(processes.count())
