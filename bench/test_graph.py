@@ -126,11 +126,42 @@ def box_workload(device, b, n):
     return Workload(f"box_pair_features, B={b}, N={n}", device, make, contenders, moved)
 
 
+def pyg_attend(weights, senders, graph, receivers, sources):
+    from torch_geometric.utils import scatter, softmax
+
+    shares = softmax(weights, receivers, num_nodes=graph.num_receivers)[..., None]
+    messages = shares * senders[sources].unflatten(1, (weights.shape[1], -1))
+    return scatter(messages, receivers, 0, graph.num_receivers).flatten(1)
+
+
+def attention_workload(device, hub_share, backward, nodes=20_000, edges=400_000):
+    """With two threads on the CPU, as a hub could only cost what they would share."""
+
+    def make():
+        index = torch.randint(nodes, (2, edges))
+        index[1, torch.rand(edges) < hub_share] = 0
+        graph = hk.Graph.from_edge_index(index, nodes)
+        return torch.randn(edges, 4), torch.randn(nodes, 128), graph, index[1], index[0]
+
+    def ours(weights, senders, graph, *_):
+        return hk.propagate(weights, senders, graph, "softmax")
+
+    name = f"softmax propagate{' with backward' * backward}, 4 heads, {edges:,} edges"
+    name += f", {hub_share:.0%} at one node" * (hub_share > 0)
+    contenders = [
+        torch_contender(OURS, ours, backward),
+        torch_contender("PyG", pyg_attend, backward, package="torch_geometric"),
+    ]
+    return Workload(name, device, make, contenders, threads=2)
+
+
 def all_workloads():
     for device in ("cpu", "cuda"):
         for size, backward in itertools.product((LARGE, SMALL), (False, True)):
             yield from workloads(device, size, backward)
         yield from (box_workload(device, *size) for size in ((128, 100), (32, 16)))
+        for hub_share, backward in itertools.product((0, 0.9), (False, True)):
+            yield attention_workload(device, hub_share, backward)
 
 
 @every_contender(all_workloads())

@@ -14,6 +14,8 @@ from hoikernels.ops.dtw_average import dtw_barycenter
 from hoikernels.ops.dtw_search import dtw_knn
 from hoikernels.ops.edge import box_pair_features, edge_concat, edge_sum
 from hoikernels.ops.graph import Graph
+from hoikernels.ops.mlp import edge_mlp
+from hoikernels.ops.roi import union_roi_align
 from hoikernels.ops.se3 import (
     se3_act,
     se3_adjoint,
@@ -64,6 +66,7 @@ __all__ = [
     "dtw_matrix",
     "dtw_path",
     "edge_concat",
+    "edge_mlp",
     "edge_sum",
     "propagate",
     "se3_act",
@@ -97,4 +100,5 @@ __all__ = [
     "so3_roll",
     "so3_unroll",
     "soft_dtw_divergence",
+    "union_roi_align",
 ]

@@ -161,11 +161,50 @@ def edge_case(op, kind, with_edges, **options):
     )
 
 
+def mlp_case(kind, gated):
+    def make(batch, width, device):
+        graph, receivers, senders, edges = graph_shapes(kind, batch, width, device)
+        units = width * 3 // 4 + 1
+        nodes = [randn(*shape, width) for shape in (receivers, senders)]
+        layers = randn(units, width) / width**0.5, randn(units), randn(1, units), randn(1)
+        gate = [randn(*edges), *map(torch.randn_like, nodes)][:gated]
+        return [*nodes, randn(*edges, width), *layers, *gate], {"graph": graph}
+
+    return Case(f"edge_mlp-{kind}-{gated}", "edge_mlp", make)
+
+
+def random_boxes(*shape, spread):
+    corner = spread * torch.rand(*shape, 2, dtype=torch.float64)
+    return torch.cat([corner, corner + 2 + 3 * torch.rand_like(corner)], -1)
+
+
+def roi_case(kind, output_size, **given):
+    def make(batch, width, device):
+        counts = [3, 1, 0, 2, 4][:batch]
+        options = {"output_size": output_size, "spatial_scale": 0.5, **given}
+        receivers, senders = (batch, 3), (batch, 2)
+        if kind == "complete":
+            options["graph"], receivers = hk.Graph.complete(counts, device), (sum(counts),)
+        elif kind == "bipartite":
+            options["graph"] = hk.Graph.bipartite(counts, counts[::-1], device)
+            receivers = senders = (sum(counts),)
+        # Eighths keep their value in every dtype. Some boxes leave the map, and one starts on it.
+        for key, shape in [("boxes", receivers), ("sender_boxes", senders)][
+            : 1 + (kind == "bipartite")
+        ]:
+            boxes = (8 * random_boxes(*shape, spread=16) - 24).round() / 8
+            boxes.view(-1, 4)[:1, :2] = 0.25
+            options[key] = boxes.to(device)
+        bins = math.prod(output_size) if given.get("position_sensitive") else 1
+        return [randn(batch, width * bins, *((2, 4) if width <= 4 else (6, 7)))], options
+
+    return Case(f"union_roi_align-{kind}", "union_roi_align", make)
+
+
 def box_case(kind):
     def make(batch, width, device):
         graph, _, nodes, _ = graph_shapes(kind, batch, width, device)
-        corner = 4 * torch.rand(*nodes, 2, dtype=torch.float64)
-        boxes = torch.cat([corner, corner + 2 + 3 * torch.rand_like(corner)], -1)
+        boxes = random_boxes(*nodes, spread=4)
         sizes = torch.randint(8, 12, (2,) if kind == "indexed" else (batch, 2), device=device)
         return [boxes], {"image_size": sizes, "graph": graph}
 
@@ -209,6 +248,12 @@ CASES = [
     edge_case("edge_sum", "dense", False),
     edge_case("edge_sum", "bipartite", True),
     edge_case("edge_sum", "indexed", False, activation="relu"),
+    mlp_case("dense", 0),
+    mlp_case("bipartite", 3),
+    mlp_case("indexed", 1),
+    roi_case("dense", (2, 3), sampling_ratio=2),
+    roi_case("complete", 2, aligned=True),
+    roi_case("bipartite", (2, 1), position_sensitive=True),
     *map(box_case, ("dense", "complete", "indexed")),
     dtw_case("one-channel", 1),
     dtw_case("symmetric", 3, symmetric=True, ragged=True),

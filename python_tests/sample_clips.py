@@ -1,6 +1,5 @@
 """Writes synthetic clips in the formats that the readers take."""
 
-
 import numpy as np
 
 from hoikernels.data import synthetic_clips

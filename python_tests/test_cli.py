@@ -1,7 +1,3 @@
-
-
-
-
 def test_info(run):
     facts = run("info", "--json")
     assert facts["instruction_set"] in facts["supported_instruction_sets"]

@@ -99,7 +99,7 @@ def test_nan_reaches_the_outputs_that_depend_on_it_and_no_others(case, device):
     for place in range(len(inputs)):
         for position in (0, 3):
             tainted = [tensor.clone() for tensor in inputs]
-            tainted[place].view(-1)[position] = torch.nan
+            tainted[place].view(-1)[position % inputs[place].numel()] = torch.nan
             assert torch.equal(op(*tainted).isnan(), reference(*tainted).isnan())
 
 

@@ -160,3 +160,35 @@ def test_sizes_with_a_path_of_their_own(op, weights, values, device):
     outputs = [getattr(module, op)(*inputs) for module in (hk, reference)]
     grad = torch.randn_like(outputs[0])
     assert_close(*([y, *torch.autograd.grad(y, inputs, grad)] for y in outputs), rtol=0, atol=1e-4)
+
+
+def hub_graph(device):
+    """Hubs that start, end and meet inside blocks and on their borders, among ordinary nodes."""
+    degrees = torch.tensor([3, 1021, 2048, 0, 1500, 1025, 2, 1024, 3000, 1])
+    receivers = torch.repeat_interleave(degrees)
+    order = torch.randperm(len(receivers))
+    senders = torch.where(torch.rand(len(order)) < 0.7, 3, torch.randint(10, order.shape))
+    return hk.Graph.from_edge_index(torch.stack([senders, receivers[order]]).to(device), 11)
+
+
+@pytest.mark.parametrize("normalize", [None, "mean", "softmax"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_nodes_with_most_of_the_edges(packed, normalize, device):
+    graph = hub_graph(device) if packed else None
+    shapes = [(graph.num_edges, 2), (11, 8)] if packed else [(1, 2, 8300, 2), (1, 8300, 8)]
+    weights, values = (5 * torch.randn(shape, device=device).double() for shape in shapes)
+    if packed and normalize == "softmax":  # one hub wholly masked, and the most part of another
+        weights[graph.receivers == 2] = -torch.inf
+        weights[(graph.receivers == 8).nonzero()[:2500]] = -torch.inf
+    inputs = weights.requires_grad_(), values.requires_grad_()
+    outputs = (op.propagate(*inputs, graph, normalize) for op in (hk, reference))
+    assert_close(*([y, *torch.autograd.grad(y.sin().sum(), inputs)] for y in outputs))
+
+
+def test_hubs_are_summed_in_float32_and_keep_nan_to_themselves(device):
+    graph = hub_graph(device)
+    weights = torch.randn(graph.num_edges, device=device).bfloat16()
+    messages = torch.rand(graph.num_edges, 72, device=device).bfloat16()
+    weights[(graph.receivers == 4).nonzero()[700]] = torch.nan
+    found, expected = (op.aggregate(weights, messages, graph, "softmax") for op in (hk, reference))
+    assert_close(found, expected, rtol=2**-7, atol=0, equal_nan=True)

@@ -1,4 +1,3 @@
-
 from sample_scenes import write_vcoco
 
 from hoikernels.tasks import InteractionDetector

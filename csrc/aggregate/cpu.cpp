@@ -4,31 +4,30 @@
 #include "aggregate/math.h"
 
 namespace hk::HK_TARGET {
-namespace {
 
-struct OneThread {
-  static constexpr int rank = 0, size = 1;
-  template <class S>
-  S sum(S value) const {
-    return value;
-  }
-  template <class S>
-  S max(S value) const {
-    return value;
-  }
-};
-
-}  // namespace
-
-void run(const Device&, const NormalizeWeights& args) {
+void run(const Device& device, const NormalizeWeights& args) {
   with_compute_type(args.dtype, [&](auto scalar) {
-    parallel_for_nodes(args.edges, Side::receiver, 8 * args.heads, [&](int64_t begin, int64_t end) {
-      for (int64_t node = begin; node < end; ++node) {
-        const Star star = args.edges.star(Side::receiver, node);
-        for (int head = 0; head < args.heads; ++head) {
-          normalize_star<decltype(scalar)>(args, star, head, OneThread{});
-        }
-      }
+    using S = decltype(scalar);
+    using Weights = StarWeights<S, OneThread>;
+    const Hubs hubs = hubs_of(args.edges, Side::receiver);
+    const PieceScratch<WeightSummary<S>> scratch(device, hubs, args.heads);
+    WeightSummary<S>* summaries = scratch.data();
+    parallel_for_stars(
+        hubs, 8 * args.heads,
+        [&](const Star& star, int64_t) {
+          for (int head = 0; head < args.heads; ++head) {
+            const Weights weights{args, star, head};
+            weights.finish(weights.summarize().total);
+          }
+          return 1;
+        },
+        [&](const Star& star, int64_t piece) {
+          for (int head = 0; head < args.heads; ++head)
+            summaries[piece * args.heads + head] = Weights{args, star, head}.summarize();
+        });
+    parallel_for_pieces(hubs, [&](const Star& star, int64_t piece) {
+      for (int head = 0; head < args.heads; ++head)
+        Weights{args, star, head}.finish_piece(hubs, piece, summaries);
     });
   });
 }

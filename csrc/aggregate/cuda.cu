@@ -1,5 +1,5 @@
 // The sums run on graph/loops.cuh. In normalisation, a group of lanes sized to the mean degree
-// owns one receiver and head.
+// owns one receiver and head, and a warp owns a piece of a hub.
 #include "graph/loops.cuh"
 
 #include "aggregate/math.h"
@@ -19,11 +19,36 @@ struct LaneGroup {
   }
 };
 
+// The pieces come first, as whole warps.
 template <class S>
-__global__ void normalize_weights(NormalizeWeights args, int lanes) {
-  const int64_t task = quotient(global_thread(), lanes), node = quotient(task, args.heads);
-  const Star star = node < args.edges.receivers ? args.edges.star(Side::receiver, node) : Star{};
-  normalize_star<S>(args, star, task - node * args.heads, LaneGroup{lane_index() % lanes, lanes});
+__global__ void normalize_weights(NormalizeWeights args, Hubs hubs, WeightSummary<S>* summaries,
+                                  int lanes) {
+  const int64_t after_pieces = global_thread() - hubs.pieces * args.heads * kWarp;
+  const bool is_piece = after_pieces < 0;
+  const LaneGroup team =
+      is_piece ? LaneGroup{lane_index(), kWarp} : LaneGroup{lane_index() % lanes, lanes};
+  const int64_t task = quotient(is_piece ? global_thread() : after_pieces, team.size);
+  const int64_t index = quotient(task, args.heads);
+  Star star{};
+  if (is_piece) {
+    star = hubs.piece(index);
+  } else if (index < args.edges.receivers) {
+    star = args.edges.star(Side::receiver, index);
+    if (hubs.is_hub(star)) star = {};
+  }
+  const StarWeights<S, LaneGroup> weights{args, star, int(task - index * args.heads), team};
+  const WeightSummary<S> summary = weights.summarize();
+  if (!is_piece) return weights.finish(summary.total);
+  if (team.rank == 0) summaries[task] = summary;
+}
+
+template <class S>
+__global__ void normalize_hubs(NormalizeWeights args, Hubs hubs, WeightSummary<S>* summaries) {
+  const int64_t task = global_thread() / kWarp, piece = task / args.heads;
+  const Star star = piece < hubs.pieces ? hubs.piece(piece) : Star{};
+  if (star.degree == 0) return;
+  StarWeights<S, LaneGroup>{args, star, int(task % args.heads), {lane_index(), kWarp}}.finish_piece(
+      hubs, piece, summaries);
 }
 
 }  // namespace
@@ -31,9 +56,15 @@ __global__ void normalize_weights(NormalizeWeights args, int lanes) {
 void run(const Device& device, const NormalizeWeights& args) {
   if (args.edges.count == 0) return;
   const int lanes = lanes_covering(args.edges.count / args.edges.receivers);
+  const Hubs hubs = hubs_of(args.edges, Side::receiver);
+  const int64_t piece_threads = hubs.pieces * args.heads * kWarp;
   with_compute_type(args.dtype, [&](auto scalar) {
-    launch(device, normalize_weights<decltype(scalar)>,
-           grid_covering(args.edges.receivers * args.heads * lanes), args, lanes);
+    using S = decltype(scalar);
+    const PieceScratch<WeightSummary<S>> summaries(device, hubs, args.heads);
+    launch(device, normalize_weights<S>,
+           grid_covering(piece_threads + args.edges.receivers * args.heads * lanes), args, hubs,
+           summaries.data(), lanes);
+    launch(device, normalize_hubs<S>, grid_covering(piece_threads), args, hubs, summaries.data());
   });
 }
 

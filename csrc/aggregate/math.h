@@ -15,15 +15,7 @@ struct WeightedRows {
   int parts;
   int64_t width;
 
-  struct Row {
-    const T* data;
-    Compute<T> weight;
-    template <class V>
-    HK_FN V value(int64_t c) const {
-      return load<V>(data + c) * weight;
-    }
-  };
-  HK_FN Row row(const Edge& edge, int head) const {
+  HK_FN ScaledRow<T> row(const Edge& edge, int head) const {
     return {values + ((PerEdge ? edge.id : edge.other) * parts + head) * width,
             weights[edge.id * parts + head]};
   }
@@ -74,37 +66,72 @@ struct WeightedRowsGrad {
   }
 };
 
-// One receiver and head. The members of `team` take turns at its edges, and combine by sum and max.
+// What normalising needs to know of some of a receiver's edges.
+template <class S>
+struct WeightSummary {
+  S top, total;
+};
+
+// One head's weights at one receiver, or at a piece of a hub. The members of `team` take turns at
+// the edges, and combine by sum and max.
 template <class S, class Team>
-HK_FN void normalize_star(const NormalizeWeights& args, const Star& star, int head,
-                          const Team& team) {
-  const S* weights = static_cast<const S*>(args.weights);
-  const S* grad = static_cast<const S*>(args.grad);
-  S* output = static_cast<S*>(args.output);
-  const auto each = [&](const auto& body) {
+struct StarWeights {
+  const NormalizeWeights& args;
+  Star star;
+  int head;
+  Team team;
+
+  template <class Body>
+  HK_FN void each(const Body& body) const {
     for (int64_t k = team.rank; k < star.degree; k += team.size)
       body(star[k].id * args.heads + head);
-  };
-
-  S total = 0;
-  if (args.mode == NormalizeWeights::Mode::mean) {
-    each([&](int64_t i) { output[i] = (grad ? grad : weights)[i] / star.degree; });
-  } else if (grad) {
-    each([&](int64_t i) { total += weights[i] * grad[i]; });
-    total = team.sum(total);
-    each([&](int64_t i) { output[i] = weights[i] * (grad[i] - total); });
-  } else {
-    S top = -INFINITY;
-    each([&](int64_t i) { top = greater(weights[i], top); });
-    top = team.max(top);
-    // A receiver whose edges are all masked by -inf is like one with no edges.
-    if (top == -INFINITY) top = 0;
-    each([&](int64_t i) { total += output[i] = std::exp(weights[i] - top); });
-    total = team.sum(total);
-    const S scale = total == 0 ? 0 : 1 / total;
-    each([&](int64_t i) { output[i] *= scale; });
   }
-}
+  HK_FN const S* weights() const { return static_cast<const S*>(args.weights); }
+  HK_FN const S* grad() const { return static_cast<const S*>(args.grad); }
+  HK_FN S* output() const { return static_cast<S*>(args.output); }
+  // A receiver whose edges are all masked by -inf is like one with no edges.
+  static HK_FN S offset(S top) { return top == -INFINITY ? 0 : top; }
+
+  // A softmax also leaves exp(weight - top) in the output.
+  HK_FN WeightSummary<S> summarize() const {
+    if (args.mode == NormalizeWeights::Mode::mean) return {0, S(star.degree)};
+    S top = grad() ? 0 : -INFINITY, total = 0;
+    if (grad()) {
+      each([&](int64_t i) { total += weights()[i] * grad()[i]; });
+    } else {
+      each([&](int64_t i) { top = greater(weights()[i], top); });
+      top = team.max(top);
+      each([&](int64_t i) { total += output()[i] = std::exp(weights()[i] - offset(top)); });
+    }
+    return {top, team.sum(total)};
+  }
+
+  // `share` is exp(the top of these edges - the top of all).
+  HK_FN void finish(S total, S share = 1) const {
+    if (args.mode == NormalizeWeights::Mode::mean) {
+      each([&](int64_t i) { output()[i] = (grad() ? grad() : weights())[i] / total; });
+    } else if (grad()) {
+      each([&](int64_t i) { output()[i] = weights()[i] * (grad()[i] - total); });
+    } else {
+      const S scale = total == 0 ? 0 : share / total;
+      each([&](int64_t i) { output()[i] *= scale; });
+    }
+  }
+
+  // `summaries` is [pieces, heads].
+  HK_FN void finish_piece(const Hubs& hubs, int64_t piece,
+                          const WeightSummary<S>* summaries) const {
+    const Hubs::Run run = hubs.pieces_of(star.node);
+    const auto summary = [&](int64_t index) { return summaries[index * args.heads + head]; };
+    S top = -INFINITY, total = 0;
+    for (int64_t k = team.rank; k < run.count; k += team.size)
+      top = greater(summary(run[k]).top, top);
+    top = offset(team.max(top));
+    for (int64_t k = team.rank; k < run.count; k += team.size)
+      total += summary(run[k]).total * std::exp(summary(run[k]).top - top);
+    finish(team.sum(total), std::exp(summary(piece).top - top));
+  }
+};
 
 void run(const Device& device, const WeightedSum& args) {
   with_storage_type(args.dtype, [&](auto stored) {

@@ -22,6 +22,11 @@ struct Star {
   HK_FN Edge operator[](int64_t k) const {
     return ids ? Edge{ids[k], node, others[k]} : dense_edge(k);
   }
+  HK_FN Star slice(int64_t begin, int64_t end) const {
+    if (ids) return {node, end - begin, ids + begin, others + begin, 0, 0, 0};
+    return {node,    end - begin,        nullptr, nullptr, first_id + begin * id_step,
+            id_step, first_other + begin};
+  }
 };
 
 struct Edges {

@@ -28,11 +28,20 @@ void with_access_type(uintptr_t alignment, const Body& body) {
                              : body(Vec<Compute<T>, 1>{});
 }
 
-// A thread owns one chunk of channels at Nodes consecutive nodes of a graph. Where that leaves the
-// device short of work, `splits` threads share the node's edges, kWarp / splits lanes apart.
+// The square root balances a piece's edges against a hub's pieces.
+inline Hubs hubs_of(const Edges& edges, Side side) {
+  return Hubs::of(edges, side, greater<int64_t>(128, std::sqrt(edges.count) / 4));
+}
+
+// A thread owns one chunk of channels at a piece of a hub, or at Nodes consecutive nodes of a
+// graph. Where that leaves the device short of work, `splits` threads share the node's edges, kWarp
+// / splits lanes apart.
 template <int Nodes, class V, class Term, class T>
 __global__ void __launch_bounds__(kGraphThreads)
-    sum_at_nodes_kernel(Edges edges, Side side, Term term, T* out, int64_t tasks, int splits) {
+    sum_at_nodes_kernel(Hubs hubs, Term term, T* out, Compute<T>* partial, int64_t tasks,
+                        int splits) {
+  const Edges& edges = hubs.edges;
+  const Side side = hubs.side;
   const int tasks_per_warp = kWarp / splits;
   const int split = lane_index() / tasks_per_warp;
   const int64_t task = global_thread() / kWarp * tasks_per_warp + lane_index() % tasks_per_warp;
@@ -51,8 +60,11 @@ __global__ void __launch_bounds__(kGraphThreads)
     last = lesser<int64_t>(Nodes, per_graph - within) - 1;
   }
 
-  const Star star = edges.star(side, node);
-  const int64_t degree = active ? star.degree : 0;
+  const bool is_piece = Nodes == 1 && node < hubs.pieces;
+  if (Nodes == 1 && !is_piece) node -= hubs.pieces;
+  const Star star = is_piece ? hubs.piece(node) : edges.star(side, node);
+  const bool owned = active && (is_piece ? star.degree > 0 : !hubs.is_hub(star));
+  const int64_t degree = owned ? star.degree : 0;
   V sums[Nodes] = {};
   const auto add_edges = [&](int64_t k, auto count) {
     V values[count.value][Nodes];
@@ -80,33 +92,55 @@ __global__ void __launch_bounds__(kGraphThreads)
   HK_UNROLL
   for (int n = 0; n < Nodes; ++n) {
     const V total = V::each([&](int lane) { return strided_sum(sums[n][lane], tasks_per_warp); });
-    if (active && split == 0 && n <= last) {
-      store(out + ((node + n) * term.parts + part) * term.width + channel, total);
+    if (owned && split == 0 && n <= last) {
+      const int64_t place = ((node + n) * term.parts + part) * term.width + channel;
+      is_piece ? store(partial + place, total) : store(out + place, total);
     }
   }
 }
 
+// A block looks at one piece. If that is a hub's first, its warps take turns at the channels, with
+// four lanes across them and eight across the hub's pieces.
+template <class T>
+__global__ void add_pieces(Hubs hubs, const Compute<T>* partial, int64_t width, T* out) {
+  const Star star = hubs.piece(blockIdx.x);
+  const Hubs::Run run = hubs.pieces_of(star.node);
+  if (star.degree == 0 || run.first != blockIdx.x) return;
+  for (int64_t first = threadIdx.x / kWarp * 4; first < width; first += blockDim.x / kWarp * 4) {
+    const int64_t c = first + lane_index() % 4;
+    Compute<T> total = 0;
+    for (int64_t k = lane_index() / 4; c < width && k < run.count; k += kWarp / 4)
+      total += partial[run[k] * width + c];
+    total = strided_sum(total, 4);
+    if (c < width && lane_index() < 4) store(out + star.node * width + c, total);
+  }
+}
+
 template <int Nodes, class V, class Term, class T>
-void launch_sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term,
-                         T* out) {
-  const int64_t nodes = edges.nodes(side), per_graph = edges.nodes_per_graph(side);
-  const int64_t tiles = Nodes == 1 ? nodes : nodes / per_graph * ceil_div(per_graph, Nodes);
-  const int64_t tasks = tiles * term.parts * (term.width / kLanes<V>);
+void launch_sum_at_nodes(const Device& device, const Hubs& hubs, const Term& term, T* out) {
+  const int64_t nodes = hubs.edges.nodes(hubs.side), width = term.parts * term.width;
+  const int64_t per_graph = hubs.edges.nodes_per_graph(hubs.side);
+  const int64_t tiles =
+      Nodes == 1 ? nodes + hubs.pieces : nodes / per_graph * ceil_div(per_graph, Nodes);
+  const int64_t tasks = tiles * (width / kLanes<V>);
   const int splits = lanes_covering(
-      lesser(kThreadsToFillDevice / tasks, edges.count / nodes / (2 * kLoadsInFlight)));
+      lesser(kThreadsToFillDevice / tasks, hubs.edges.count / nodes / (2 * kLoadsInFlight)));
+  const PieceScratch<Compute<T>> partial(device, hubs, width);
   launch(device, sum_at_nodes_kernel<Nodes, V, Term, T>,
-         grid_covering(ceil_div(tasks, kWarp / splits) * kWarp, kGraphThreads), edges, side, term,
-         out, tasks, splits);
+         grid_covering(ceil_div(tasks, kWarp / splits) * kWarp, kGraphThreads), hubs, term, out,
+         partial.data(), tasks, splits);
+  launch(device, add_pieces<T>, Grid{hubs.pieces, 256}, hubs, partial.data(), width, out);
 }
 
 template <class Term, class T>
 void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
   if (edges.nodes(side) == 0 || term.width == 0) return;
+  const Hubs hubs = hubs_of(edges, side);
   with_access_type<T>(term.alignment() | address_bits(out), [&](auto access) {
     using V = decltype(access);
     constexpr int kTile = Term::kSameRowForAllNodes && kLanes<V> > 1 ? 4 : 1;
-    if (edges.packed) return launch_sum_at_nodes<1, V>(device, edges, side, term, out);
-    launch_sum_at_nodes<kTile, V>(device, edges, side, term, out);
+    if (edges.packed || hubs.pieces) return launch_sum_at_nodes<1, V>(device, hubs, term, out);
+    launch_sum_at_nodes<kTile, V>(device, hubs, term, out);
   });
 }
 

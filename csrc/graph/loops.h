@@ -10,22 +10,65 @@ namespace hk::HK_TARGET {
 constexpr int64_t kValuesPerThread = 1 << 15;
 constexpr int64_t kLineBytes = 64, kPrefetchBytes = 4096;
 
-// Calls body(begin, end) on ranges of nodes with about equal numbers of edges.
-template <class Body>
-void parallel_for_nodes(const Edges& edges, Side side, int64_t width, const Body& body) {
+// For formulas that a team of CUDA threads would share.
+struct OneThread {
+  static constexpr int rank = 0, size = 1;
+  template <class S>
+  S sum(S value) const {
+    return value;
+  }
+  template <class S>
+  S max(S value) const {
+    return value;
+  }
+};
+
+inline Hubs hubs_of(const Edges& edges, Side side) {
+  return Hubs::of(edges, side, greater<int64_t>(1024, edges.count / 128));
+}
+
+// Shares out nodes and pieces of hubs, with about equal numbers of edges a thread.
+// at_node(star, end) may also do the next nodes before `end`, and returns how many it did.
+template <class AtNode, class AtPiece>
+void parallel_for_stars(const Hubs& hubs, int64_t width, const AtNode& at_node,
+                        const AtPiece& at_piece) {
+  const Edges& edges = hubs.edges;
+  // A node counts as one edge, just before its own.
   const auto node_at = [&](int64_t work) {
-    int64_t low = 0, high = edges.nodes(side);
+    int64_t low = 0, high = edges.nodes(hubs.side);
     while (low < high) {
       const int64_t middle = (low + high) / 2;
-      edges.edges_before(side, middle) + middle < work ? low = middle + 1 : high = middle;
+      edges.edges_before(hubs.side, middle) + middle < work ? low = middle + 1 : high = middle;
     }
     return low;
   };
-  parallel_for(edges.count + edges.nodes(side), ceil_div(kValuesPerThread, width + 1),
-               [&](int64_t begin, int64_t end) { body(node_at(begin), node_at(end)); });
+  const auto piece_at = [&](int64_t work, int64_t node) {
+    return hubs.pieces ? 2 * ceil_div(work - node, hubs.span) : 0;
+  };
+  const auto share = [&](int64_t begin, int64_t end) {
+    const int64_t first = node_at(begin), last = node_at(end);
+    for (int64_t node = first; node < last;) {
+      const Star star = edges.star(hubs.side, node);
+      node += hubs.is_hub(star) ? 1 : at_node(star, last);
+    }
+    for (int64_t piece = piece_at(begin, first); piece < piece_at(end, last); ++piece) {
+      if (const Star star = hubs.piece(piece); star.degree) at_piece(star, piece);
+    }
+  };
+  parallel_for(edges.count + edges.nodes(hubs.side), ceil_div(kValuesPerThread, width + 1), share);
 }
 
-// Sums for Nodes consecutive nodes and Packs packs of channels, held in registers.
+template <class AtPiece>
+void parallel_for_pieces(const Hubs& hubs, const AtPiece& at_piece) {
+  parallel_for(hubs.pieces, 64, [&](int64_t piece, int64_t end) {
+    for (; piece < end; ++piece) {
+      if (const Star star = hubs.piece(piece); star.degree) at_piece(star, piece);
+    }
+  });
+}
+
+// Sums for Nodes consecutive nodes and Packs packs of channels, held in registers. Here and below,
+// `out` is the row of the star's node.
 template <int Nodes, int Packs, class V, class Term, class T>
 HK_FN void sum_block(const Edges& edges, Side side, const Star& star, const Term& term, int part,
                      int64_t channel, T* out) {
@@ -42,7 +85,7 @@ HK_FN void sum_block(const Edges& edges, Side side, const Star& star, const Term
   }
   HK_UNROLL
   for (int node = 0; node < Nodes; ++node) {
-    T* target = out + ((star.node + node) * term.parts + part) * term.width + channel;
+    T* target = out + (node * term.parts + part) * term.width + channel;
     HK_UNROLL
     for (int p = 0; p < Packs; ++p) store(target + p * kLanes<V>, sums[node][p]);
   }
@@ -68,9 +111,10 @@ void sum_channels(const Edges& edges, Side side, const Star& star, const Term te
 template <class Term, class T>
 void sum_streaming(const Star& star, const Term term, int part, T* out) {
   using V = Pack<Compute<T>>;
-  constexpr int64_t kPacks = 8192 / sizeof(V), kLinePacks = kLineBytes / (kLanes<V> * sizeof(T));
-  const int64_t ahead = ceil_div(kPrefetchBytes, term.width * sizeof(T));
-  T* target = out + (star.node * term.parts + part) * term.width;
+  constexpr int64_t kBytes = sizeof(*term.row({}, 0).data);
+  constexpr int64_t kPacks = 8192 / sizeof(V), kLinePacks = kLineBytes / (kLanes<V> * kBytes);
+  const int64_t ahead = ceil_div(kPrefetchBytes, term.width * kBytes);
+  T* target = out + part * term.width;
   for (int64_t first = 0; first < term.width; first += kPacks * kLanes<V>) {
     const int64_t packs = lesser(kPacks, ceil_div(term.width - first, kLanes<V>));
     const int64_t last = lesser(first + (packs - 1) * kLanes<V>, term.width - kLanes<V>);
@@ -78,7 +122,7 @@ void sum_streaming(const Star& star, const Term term, int part, T* out) {
     for (int64_t p = 0; p < packs; ++p) sums[p] = V{};
     for (int64_t k = 0; k < star.degree; ++k) {
       const auto row = term.row(star[k], part);
-      const T* coming = term.row(star[lesser(k + ahead, star.degree - 1)], part).data + first;
+      const auto* coming = term.row(star[lesser(k + ahead, star.degree - 1)], part).data + first;
       int64_t p = 0;
       for (; p + kLinePacks < packs; p += kLinePacks) {
         __builtin_prefetch(coming + p * kLanes<V>);
@@ -110,21 +154,35 @@ void sum_star(const Edges& edges, Side side, const Star& star, const Term& term,
 }
 
 template <class Term, class T>
-void sum_at_nodes(const Device&, const Edges& edges, Side side, const Term& term, T* out) {
+void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
+  using S = Compute<T>;
   constexpr int kTile = Term::kSameRowForAllNodes ? 5 : 1;
-  parallel_for_nodes(edges, side, term.parts * term.width, [&](int64_t node, int64_t end) {
-    const int64_t per_graph = edges.nodes_per_graph(side);
-    while (node < end) {
-      const Star star = edges.star(side, node);
-      if (kTile > 1 && !edges.packed && node + kTile <= end &&
-          node % per_graph + kTile <= per_graph) {
-        sum_star<kTile>(edges, side, star, term, out);
-        node += kTile;
-      } else {
-        sum_star<1>(edges, side, star, term, out);
-        ++node;
-      }
+  const int64_t width = term.parts * term.width, per_graph = edges.nodes_per_graph(side);
+  const Hubs hubs = hubs_of(edges, side);
+  const PieceScratch<S> partial(device, hubs, width);
+  parallel_for_stars(
+      hubs, width,
+      [&](const Star& star, int64_t end) {
+        if (kTile > 1 && !edges.packed && star.node + kTile <= end &&
+            star.node % per_graph + kTile <= per_graph) {
+          sum_star<kTile>(edges, side, star, term, out + star.node * width);
+          return kTile;
+        }
+        sum_star<1>(edges, side, star, term, out + star.node * width);
+        return 1;
+      },
+      [&](const Star& star, int64_t piece) {
+        sum_star<1>(edges, side, star, term, partial.data() + piece * width);
+      });
+  parallel_for_pieces(hubs, [&](const Star& star, int64_t piece) {
+    const Hubs::Run run = hubs.pieces_of(star.node);
+    if (piece != run.first) return;
+    S* total = partial.data() + piece * width;
+    for (int64_t k = 1; k < run.count; ++k) {
+      const S* next = partial.data() + run[k] * width;
+      for (int64_t c = 0; c < width; ++c) total[c] += next[c];
     }
+    for (int64_t c = 0; c < width; ++c) store(out + star.node * width + c, total[c]);
   });
 }
 

@@ -11,7 +11,7 @@
 // `term.alignment()` is the bitwise or of its addresses and its row sizes in bytes.
 #pragma once
 
-#include "graph/edges.h"
+#include "graph/hubs.h"
 #include "simd/lanes.h"
 
 namespace hk::HK_TARGET {
@@ -25,6 +25,16 @@ template <class T, class... Widths>
 uintptr_t width_bits(Widths... widths) {
   return ((widths * sizeof(T)) | ...);
 }
+
+template <class T>
+struct ScaledRow {
+  const T* data;
+  Compute<T> factor;
+  template <class V>
+  HK_FN V value(int64_t c) const {
+    return load<V>(data + c) * factor;
+  }
+};
 
 // The plain sum of rows of a per-edge tensor, which may be a slice of wider rows.
 template <class T>

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
-from hoikernels.nn import Link, Messages
+from hoikernels.nn import Link, Message, Messages
+from hoikernels.nn.link import Memory
+from hoikernels.reference.common import check_choice
+
+# The adjacency is inferred in every round; once, before them; is 1 everywhere; or plays no part,
+# as no messages pass.
+STRUCTURES = ("joint", "initial", "constant", "none")
 
 
 class ParseGraph(NamedTuple):
@@ -19,7 +26,12 @@ class GPNN(nn.Module):
 
     Takes nodes [B, N, node_width] and edges [B, N, N, edge_width]; or, with a graph, packed nodes
     [V, node_width] and edges [E, edge_width]. It equals `hoikernels.reference.gpnn`, the paper's
-    literal form.
+    literal form. Any of its four functions can be another module:
+
+        link(states, message, graph, memory) -> a logit per edge
+        messages(states, edges, graph) -> a Message; its `width` is that of one edge's
+        update(summed messages [V, width], states [V, node_width]) -> states
+        readout(states) -> node logits
     """
 
     def __init__(
@@ -29,26 +41,40 @@ class GPNN(nn.Module):
         classes: int,
         rounds: int = 3,
         link_widths: Sequence[int] = (128, 128),
+        *,
+        structure: str = "joint",
+        link: nn.Module | None = None,
+        messages: nn.Module | None = None,
+        update: nn.Module | None = None,
+        readout: nn.Module | None = None,
     ) -> None:
         super().__init__()
         if rounds < 1:
             raise ValueError(f"rounds: expected at least 1, got {rounds}")
-        self.rounds = rounds
-        self.messages = Messages(node_width, edge_width, node_width)
-        self.link = Link(node_width, edge_width, self.messages.width, link_widths)
-        self.update = nn.GRUCell(self.messages.width, node_width)
-        self.readout = nn.Sequential(
+        check_choice("structure", structure, STRUCTURES)
+        self.rounds, self.structure = rounds, structure
+        self.messages = messages or Messages(node_width, edge_width, node_width)
+        width: int = self.messages.width  # type: ignore[assignment]
+        self.link = link or Link(node_width, edge_width, width, link_widths)
+        self.update = update or nn.GRUCell(width, node_width)
+        self.readout = readout or nn.Sequential(
             nn.Linear(node_width, 2 * node_width), nn.ReLU(), nn.Linear(2 * node_width, classes)
         )
 
     def forward(self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None = None) -> ParseGraph:
-        states, message_term = nodes, self.link.first_message(edges)
-        edge_term = self.link.edge_term(self.messages, edges) if self.rounds > 1 else edges
-        for rounds_left in reversed(range(self.rounds)):
-            link_logits = self.link(states, message_term, graph)
-            adjacency, projected = link_logits.sigmoid(), self.messages.node(states)
-            summed = self.messages(adjacency, projected, edges, graph)
+        return self.parse(nodes, edges, graph, {})
+
+    def parse(
+        self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None, memory: Memory
+    ) -> ParseGraph:
+        states, message = nodes, Message(edges)
+        linked_rounds = {"joint": self.rounds, "initial": 1}.get(self.structure, 0)
+        if not linked_rounds:
+            link_logits = edges.new_full(edges.shape[:-1], torch.inf)
+        for done in range(0 if self.structure == "none" else self.rounds):
+            if done < linked_rounds:
+                link_logits = self.link(states, message, graph, memory)
+            message = self.messages(states, edges, graph)._replace(adjacency=link_logits.sigmoid())
+            summed = message.summed(graph)
             states = self.update(summed.flatten(0, -2), states.flatten(0, -2)).view_as(states)
-            if rounds_left:
-                message_term = self.link.message_term(adjacency, projected, edge_term, graph)
         return ParseGraph(self.readout(states), link_logits)

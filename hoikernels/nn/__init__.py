@@ -2,7 +2,8 @@
 
 from hoikernels.nn.bones import BonePairCurves
 from hoikernels.nn.constraint import keep_on_group
+from hoikernels.nn.link import Link
 from hoikernels.nn.losses import SoftDTWLoss
-from hoikernels.nn.message_passing import Link, Messages
+from hoikernels.nn.messages import Message, Messages
 
-__all__ = ["BonePairCurves", "Link", "Messages", "SoftDTWLoss", "keep_on_group"]
+__all__ = ["BonePairCurves", "Link", "Message", "Messages", "SoftDTWLoss", "keep_on_group"]

@@ -58,28 +58,33 @@ def contiguous_like(tensor: Tensor, wanted: bool = True) -> Tensor:
 def bind(
     name: str,
     reference: Callable[..., Tensor],
-    fake_kernel: Callable[..., Tensor],
+    fake_kernel: Callable[..., Any],
     backward: Backward,
     keep: Callable[..., tuple[Any, ...]] = lambda *args: args,
     needs_output: bool = False,
+    saves_extras: bool = False,
     eager_forward: Callable[..., Sequence[Tensor]] | None = None,
 ) -> Callable[..., Tensor]:
     """Returns the op as public functions call it.
 
     Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
     not read for stand-ins of the same shape. With `needs_output`, `backward` gets the result last.
-    `eager_forward(wanted, *args)` may replace the op in eager calls that record gradients. It
-    gives the result, and then any tensors that `backward` should get last.
+    With `saves_extras`, the op gives the result, and then tensors that `backward` should get last.
+    `eager_forward(wanted, *args)` may replace the op, in that form, in eager calls that record
+    gradients.
     """
     op = getattr(kernels, name).default
     below_autograd = torch._C._AutoDispatchBelowAutograd
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor, *extra: Tensor) -> None:
-        kept = (*keep(*inputs), *((output,) if needs_output else extra))
+    def outputs(found: Any) -> Sequence[Tensor]:
+        return found if saves_extras else (found,)
+
+    def save(ctx: Any, inputs: tuple[Any, ...], found: Sequence[Tensor]) -> None:
+        kept = (*keep(*inputs), *(found if needs_output else found[1:]))
         ctx.options = [None if isinstance(arg, Tensor) else arg for arg in kept]
         ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in kept])
 
-    def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def differentiate(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
         pairs = zip(ctx.saved_tensors, ctx.options, strict=True)
         args = [option if tensor is None else tensor for tensor, option in pairs]
         wanted = ctx.needs_input_grad
@@ -91,12 +96,18 @@ def bind(
 
     def forward(ctx: Any, *args: Any) -> Tensor:
         with below_autograd():
-            found = eager_forward(ctx.needs_input_grad, *args) if eager_forward else (op(*args),)
-        save(ctx, args, *found)
+            found = (
+                eager_forward(ctx.needs_input_grad, *args) if eager_forward else outputs(op(*args))
+            )
+        save(ctx, args, found)
         return found[0]
 
     fake(name, fake_kernel)
-    torch.library.register_autograd(op, differentiate, setup_context=save)
+    torch.library.register_autograd(
+        op,
+        differentiate,
+        setup_context=lambda ctx, inputs, output: save(ctx, inputs, outputs(output)),
+    )
     methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
     function: Any = type(name, (torch.autograd.Function,), methods)
     # Function.apply only adds support for the transforms that never get here.
@@ -106,12 +117,12 @@ def bind(
         if transforming():
             return reference(*args)
         if torch.compiler.is_compiling():
-            return op(*args)
+            return outputs(op(*args))[0]
         # The registered autograd kernel costs more than a small op, so eager calls go round it.
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
             return record(*args)
         with below_autograd():
-            return op(*args)
+            return outputs(op(*args))[0]
 
     return call
 

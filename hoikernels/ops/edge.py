@@ -8,15 +8,14 @@ from torch import Tensor
 
 from hoikernels import reference
 from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake, promoted
-from hoikernels.ops.graph import Graph, indices, taking_indices
+from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
 from hoikernels.ops.library import kernels
 
 BOX_PAIR_FEATURES = 36
 
 
 def _new_edges(receivers: Tensor, senders: Tensor, table: Tensor | None, width: int) -> Tensor:
-    edges = (*receivers.shape[:2], senders.shape[1]) if table is None else table.shape[1:]
-    return receivers.new_empty((*edges, width))
+    return receivers.new_empty((*edge_shape(receivers, senders, table), width))
 
 
 def _without_edges(receivers: Tensor, senders: Tensor, edges: Tensor | None, *rest: Any) -> Any:

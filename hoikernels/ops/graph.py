@@ -139,6 +139,11 @@ def indices(graph: Graph | None) -> tuple[Any, Any, Any]:
     return graph.table, graph.receiver_offsets, graph.sender_offsets
 
 
+def edge_shape(receivers: Tensor, senders: Tensor, table: Tensor | None) -> tuple[int, ...]:
+    """For fake kernels: the leading dimensions of a per-edge tensor."""
+    return (*receivers.shape[:2], senders.shape[1]) if table is None else table.shape[1:]
+
+
 def taking_indices(function: Callable[..., Tensor], place: int) -> Callable[..., Tensor]:
     """Adapts a function with a graph argument at `place` to an op's schema."""
 

@@ -14,11 +14,13 @@ from hoikernels.reference.aggregate import aggregate as aggregate
 from hoikernels.reference.aggregate import propagate as propagate
 from hoikernels.reference.edge import box_pair_features as box_pair_features
 from hoikernels.reference.edge import edge_concat as edge_concat
+from hoikernels.reference.edge import edge_mlp as edge_mlp
 from hoikernels.reference.edge import edge_sum as edge_sum
 from hoikernels.reference.gpnn import gpnn as gpnn
 from hoikernels.reference.lie import so3_roll as so3_roll
 from hoikernels.reference.lie import so3_unroll as so3_unroll
 from hoikernels.reference.lie_sets import bone_pairs as bone_pairs
+from hoikernels.reference.roi import union_roi_align as union_roi_align
 from hoikernels.reference.warping import dtw as dtw
 from hoikernels.reference.warping import dtw_alignment as dtw_alignment
 from hoikernels.reference.warping import dtw_from_costs as dtw_from_costs

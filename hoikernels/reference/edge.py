@@ -8,7 +8,7 @@ from hoikernels.reference.common import Edges, check_choice, widened
 _EPS = 1e-10
 
 
-def _per_edge(
+def per_edge(
     receivers: Tensor, senders: Tensor, edges: Tensor | None, graph: Edges | None, width: int | str
 ) -> list[Tensor]:
     if graph is None:
@@ -28,7 +28,7 @@ def _per_edge(
 def edge_concat(
     receivers: Tensor, senders: Tensor, edges: Tensor | None = None, graph: Edges | None = None
 ) -> Tensor:
-    parts = _per_edge(receivers, senders, edges, graph, "channels")
+    parts = per_edge(receivers, senders, edges, graph, "channels")
     return torch.cat(parts, -1).to(receivers.dtype)
 
 
@@ -40,9 +40,35 @@ def edge_sum(
     activation: str | None = None,
 ) -> Tensor:
     check_choice("activation", activation, [None, "relu"])
-    first, *others = _per_edge(receivers, senders, edges, graph, receivers.shape[-1])
+    first, *others = per_edge(receivers, senders, edges, graph, receivers.shape[-1])
     total = sum(others, first)
     return (total.relu() if activation else total).to(receivers.dtype)
+
+
+def edge_mlp(
+    receivers: Tensor,
+    senders: Tensor,
+    edges: Tensor | None,
+    weight: Tensor,
+    bias: Tensor,
+    readout: Tensor,
+    readout_bias: Tensor,
+    gate: Tensor | None = None,
+    gated_receivers: Tensor | None = None,
+    gated_senders: Tensor | None = None,
+    graph: Edges | None = None,
+) -> Tensor:
+    width = receivers.shape[-1]
+    p, q, *parts = per_edge(receivers, senders, edges, graph, width)
+    if gated_receivers is not None and gated_senders is not None:
+        parts += per_edge(gated_receivers, gated_senders, None, graph, width)
+    message = sum(parts, torch.zeros_like(p))
+    if gate is not None:
+        message = widened(gate, "gate", *p.shape[:-1])[..., None] * message
+    matrix = widened(weight, "weight", "units", width)
+    second = (p + q + message).relu() @ matrix.T + widened(bias, "bias", len(matrix))
+    result = second.relu() @ widened(readout, "readout", 1, len(matrix))[0]
+    return (result + widened(readout_bias, "readout_bias", 1)).to(receivers.dtype)
 
 
 def node_image_sizes(image_size: Tensor, graph: Edges | None) -> Tensor:
@@ -60,7 +86,7 @@ def node_image_sizes(image_size: Tensor, graph: Edges | None) -> Tensor:
 
 def box_pairs_with_node_sizes(boxes: Tensor, image_size: Tensor, graph: Edges | None) -> Tensor:
     widened(boxes, "boxes", ..., 4)
-    first, second = _per_edge(boxes, boxes, None, graph, 4)
+    first, second = per_edge(boxes, boxes, None, graph, 4)
     image = image_size.detach().to(first)
     if widened(image, "image_size", ..., 2).dim() > 1:
         widened(image, "image_size", boxes.shape[0], 2)

@@ -13,11 +13,13 @@ def gpnn(model: Any, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         return list(torch.broadcast_tensors(states[:, :, None], states[:, None]))
 
     link, states, messages = model.link, nodes, edges
-    for done in range(model.rounds):
-        blocks = link.receiver, link.sender, link.message if done else link.first_message
-        weight = torch.cat([block.weight for block in blocks], 1)
-        hidden = torch.cat([*pairs(states), messages], -1) @ weight.T + link.receiver.bias
-        link_logits = link.rest(hidden.relu())
+    link_logits = torch.full_like(edges[..., :1], torch.inf)
+    for done in range(0 if model.structure == "none" else model.rounds):
+        if model.structure == "joint" or (model.structure == "initial" and not done):
+            blocks = link.receiver, link.sender, link.message if done else link.first_message
+            weight = torch.cat([block.weight for block in blocks], 1)
+            hidden = torch.cat([*pairs(states), messages], -1) @ weight.T + link.receiver.bias
+            link_logits = link.rest(hidden.relu())
         parts = [*pairs(model.messages.node(states)), model.messages.edge(edges)]
         messages = link_logits.sigmoid() * torch.cat(parts, -1)
         states = model.update(messages.sum(2).flatten(0, 1), states.flatten(0, 1)).view_as(states)

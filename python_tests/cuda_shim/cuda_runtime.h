@@ -97,6 +97,8 @@ T __shfl_xor_sync(unsigned, T value, int bits) {
   return shim::shuffle(value, shim::lane() ^ bits);
 }
 
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+
 template <class T>
 T __ldg(const T* data) {
   return *data;

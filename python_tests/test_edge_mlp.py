@@ -1,0 +1,67 @@
+import pytest
+import torch
+from test_contract import assert_match, results
+
+import hoikernels as hk
+from hoikernels import reference
+
+
+def operands(device, nodes=(2, 5), width=24, units=40):
+    shapes = [(*nodes, width)] * 2 + [(*nodes, nodes[1], width), (units, width), (units,)]
+    return [torch.randn(shape, device=device) for shape in (*shapes, (1, units), (1,))]
+
+
+def assert_like_reference(function, inputs, tolerance=2e-6):
+    expected = results(lambda *x: function(reference, *x), [t.double() for t in inputs])
+    assert_match(results(lambda *x: function(hk, *x), inputs), expected, tolerance)
+
+
+def test_without_edge_features(device):
+    p, q, _, *layers = operands(device)
+    assert_like_reference(lambda op, p, q, *rest: op.edge_mlp(p, q, None, *rest), [p, q, *layers])
+    gated = [torch.rand(2, 5, 5, device=device), p.flip(0), q.flip(1)]
+    assert_like_reference(
+        lambda op, p, q, *rest: op.edge_mlp(p, q, None, *rest), [p, q, *layers, *gated]
+    )
+
+
+def test_node_terms_may_be_columns_of_one_matrix(device):
+    _, _, *rest = operands(device)
+    assert_like_reference(
+        lambda op, both, *rest: op.edge_mlp(both[..., 1:25], both[..., 25:], *rest),
+        [torch.randn(2, 5, 49, device=device), *rest],
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_values_far_outside_the_range_of_float16(scale, device):
+    p, q, e, weight, *rest = operands(device)
+    inputs = [scale * p, scale * q, scale * e, weight / scale, *rest]
+    assert_like_reference(lambda op, *x: op.edge_mlp(*x), inputs)
+
+
+def test_a_huge_edge_costs_its_neighbours_no_accuracy(device):
+    inputs = operands(device)
+    expected = hk.edge_mlp(*inputs).flatten()[1:]
+    inputs[2][0, 0, 0] = 1e30
+    assert torch.equal(hk.edge_mlp(*inputs).flatten()[1:], expected)
+
+
+@pytest.mark.slow
+def test_many_edges_at_the_papers_widths(device):
+    # Small integers put no unit within rounding of its ReLU's corner.
+    inputs = [(3 * t).round() for t in operands(device, (2, 130), 128, 128)]
+    assert_like_reference(lambda op, *x: op.edge_mlp(*x), inputs)
+
+
+def test_autocast_follows_the_receivers(torch_device):
+    inputs = operands(torch_device)
+    with torch.autocast(torch_device.type, torch.bfloat16):
+        found = hk.edge_mlp(inputs[0].bfloat16(), *inputs[1:])
+    assert torch.equal(found, hk.edge_mlp(*(t.bfloat16() for t in inputs)))
+
+
+def test_gated_nodes_need_their_gate():
+    inputs = operands("cpu")
+    with pytest.raises(ValueError, match="expected it with gated_senders and gate"):
+        hk.edge_mlp(*inputs, None, *inputs[:2])
