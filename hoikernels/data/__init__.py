@@ -1,7 +1,9 @@
 """Readers, and generators of synthetic data. A bad file raises ValueError, naming it."""
 
-from hoikernels.data.clips import Clip, ClipSet, Skeleton
+from hoikernels.data.archive import write_archive
+from hoikernels.data.clips import Clip, ClipSet
 from hoikernels.data.scenes import Scene, SceneSet
+from hoikernels.data.skeleton import Skeleton
 from hoikernels.data.skeleton_files import read_clips
 from hoikernels.data.synthetic.clips import synthetic_clips
 from hoikernels.data.synthetic.scenes import synthetic_scenes
@@ -17,4 +19,5 @@ __all__ = [
     "read_vcoco",
     "synthetic_clips",
     "synthetic_scenes",
+    "write_archive",
 ]

@@ -1,47 +1,15 @@
 """Skeleton clips in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-MAX_JOINTS = 128
+from hoikernels.data.skeleton import Skeleton
+
 MAX_COORDINATE = 1e9
-
-
-@dataclass(frozen=True)
-class Skeleton:
-    bones: tuple[tuple[int, int], ...]  # (parent, child) joints, forming a tree
-    hips: tuple[int, int]  # left, right
-
-    def __post_init__(self) -> None:
-        if not 2 <= self.joints <= MAX_JOINTS:
-            raise ValueError(f"bones: expected 2 to {MAX_JOINTS} joints, got {self.joints}")
-        reached = {parent for parent, _ in self.bones} - {child for _, child in self.bones}
-        roots = len(reached)
-        for _ in self.bones:
-            reached |= {child for parent, child in self.bones if parent in reached}
-        if roots != 1 or reached != set(range(self.joints)):
-            raise ValueError(
-                f"bones: expected (parent, child) pairs that join joints 0 to {self.joints - 1} "
-                "into one tree"
-            )
-        if len(set(self.hips)) != 2 or not set(self.hips) <= reached:
-            raise ValueError(f"hips: expected two different joints, got {list(self.hips)}")
-
-    @classmethod
-    def of(cls, bones: Iterable[Iterable[int]], hips: Iterable[int]) -> "Skeleton":
-        left, right = hips
-        return cls(tuple((int(a), int(b)) for a, b in bones), (int(left), int(right)))
-
-    @property
-    def joints(self) -> int:
-        return len(self.bones) + 1
-
-    def numbers_joints_like(self, other: "Skeleton") -> bool:
-        return set(self.bones) == set(other.bones) and self.hips == other.hips
 
 
 @dataclass(frozen=True)
@@ -50,6 +18,7 @@ class Clip:
     joints: Tensor  # [time, joints, 3], y up
     label: str | None = None
     subject: str | None = None
+    partner: Tensor | None = None  # a second person, shaped like `joints`
 
 
 @dataclass
@@ -58,9 +27,15 @@ class ClipSet:
     clips: list[Clip] = field(default_factory=list)
     filled_frames: dict[str, int] = field(default_factory=dict)  # by clip name
     left_out: list[str] = field(default_factory=list)  # clips with no usable frame
+    splits: dict[str, frozenset[str]] = field(default_factory=dict)  # training clips, by name
 
     def add(
-        self, name: str, joints: np.ndarray, label: str | None = None, subject: str | None = None
+        self,
+        name: str,
+        joints: np.ndarray,
+        label: str | None = None,
+        subject: str | None = None,
+        partner: np.ndarray | None = None,
     ) -> None:
         """Adds a clip. Frames that are all zero or not finite are filled from their neighbours."""
         if joints.shape[1:] != (self.skeleton.joints, 3):
@@ -68,20 +43,22 @@ class ClipSet:
                 f"joints: expected shape [time, {self.skeleton.joints}, 3], "
                 f"got {list(joints.shape)}"
             )
-        usable = np.isfinite(joints).all((1, 2)) & joints.any((1, 2))
-        if not usable.any():
+        if partner is not None and partner.shape != joints.shape:
+            raise ValueError(
+                f"partner: expected shape {list(joints.shape)}, got {list(partner.shape)}"
+            )
+        people, gaps = [], set()
+        for person in (joints, partner):
+            if person is not None and len(known := usable_frames(person)):
+                people.append(torch.from_numpy(_filled(person, known)))
+                if len(known) < len(person):
+                    gaps |= set(range(len(person))) - set(known.tolist())
+        if not people:
             self.left_out.append(name)
             return
-        if (largest := np.abs(joints[usable]).max().item()) > MAX_COORDINATE:
-            raise ValueError(
-                f"joints: expected at most {MAX_COORDINATE:g} in size, got {largest:g}"
-            )
-        if not usable.all():
-            times = np.arange(len(joints))
-            known = joints[usable]
-            joints = np.apply_along_axis(lambda v: np.interp(times, times[usable], v), 0, known)
-            self.filled_frames[name] = int((~usable).sum())
-        self.clips.append(Clip(name, torch.tensor(joints, dtype=torch.float32), label, subject))
+        if gaps:
+            self.filled_frames[name] = len(gaps)
+        self.clips.append(Clip(name, people[0], label, subject, *people[1:]))
 
     def split(self, train_subjects: Iterable[object]) -> tuple["ClipSet", "ClipSet"]:
         """The clips of these subjects, and those of the others."""
@@ -92,10 +69,61 @@ class ClipSet:
                 f"no clips of subject {', '.join(sorted(unknown))}; "
                 f"the subjects are {', '.join(sorted(map(str, present), key=lambda s: s.zfill(9)))}"
             )
+        return self._parted(lambda clip: clip.subject in chosen)
+
+    def standard_split(self, name: str | int) -> tuple["ClipSet", "ClipSet"]:
+        """The training and the test clips of one of `splits`."""
+        if (chosen := self.splits.get(str(name))) is None:
+            known = f"the splits are {', '.join(self.splits)}" if self.splits else "they have none"
+            raise ValueError(f"the clips have no standard split '{name}'; {known}")
+        train, test = self._parted(lambda clip: clip.name in chosen)
+        if not (train.clips and test.clips):
+            lacking = "test" if train.clips else "training"
+            raise ValueError(f"split '{name}' has no {lacking} clip among these")
+        return train, test
+
+    def arranged_like(self, skeleton: Skeleton) -> "ClipSet":
+        """The clips with that skeleton's joints, in its order. ValueError if that is unknown."""
+        if self.skeleton == skeleton:
+            return self
+        order = skeleton.order_in(self.skeleton)
+        if order == list(range(self.skeleton.joints)):
+            return replace(self, skeleton=skeleton)
+        clips = [
+            replace(
+                clip,
+                joints=clip.joints[:, order],
+                partner=None if clip.partner is None else clip.partner[:, order],
+            )
+            for clip in self.clips
+        ]
+        return replace(self, skeleton=skeleton, clips=clips)
+
+    def _parted(self, trains: Callable[[Clip], bool]) -> tuple["ClipSet", "ClipSet"]:
         return (
-            replace(self, clips=[clip for clip in self.clips if clip.subject in chosen]),
-            replace(self, clips=[clip for clip in self.clips if clip.subject not in chosen]),
+            replace(self, clips=[clip for clip in self.clips if trains(clip)]),
+            replace(self, clips=[clip for clip in self.clips if not trains(clip)]),
         )
+
+
+def usable_frames(joints: np.ndarray) -> np.ndarray:
+    """The numbers of the frames that are finite and not all zero."""
+    sizes = np.abs(joints).max((1, 2))
+    (known,) = (np.isfinite(sizes) & (sizes > 0)).nonzero()
+    if (largest := float(sizes[known].max(initial=0))) > MAX_COORDINATE:
+        raise ValueError(f"joints: expected at most {MAX_COORDINATE:g} in size, got {largest:g}")
+    return known
+
+
+def _filled(joints: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A float32 copy, linear between the known frames and still beyond them."""
+    if len(known) == len(joints):
+        return joints.astype(np.float32, order="C")
+    place = np.interp(np.arange(len(joints)), known, np.arange(len(known)))
+    before, after = (
+        joints[known[side(place).astype(int)]].astype(np.float32) for side in (np.floor, np.ceil)
+    )
+    return before + (after - before) * (place % 1).astype(np.float32)[:, None, None]
 
 
 def subject_name(subject: object) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -34,3 +35,28 @@ def write_durably(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """A file to write that takes its name only once it is whole, and never replaces another."""
+    if path.exists():
+        raise FileExistsError(f"{path}: already exists")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        path.touch(exist_ok=False)  # another writer may have come first
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """For text that its parser takes undecoded."""
+    if path.stat().st_size > limit:
+        raise ValueError(f"larger than the limit of {limit >> 20} MB for such a file")
+    return path.read_bytes()

@@ -4,22 +4,28 @@ import re
 from pathlib import Path
 
 from hoikernels._native import parse_number_table
-from hoikernels.data.clips import ClipSet, Skeleton, subject_name
+from hoikernels.data.clips import ClipSet, subject_name
 from hoikernels.data.files import blaming, read_text
-
-# From the hip centre: the spine and head, both arms, both legs.
-_CHAINS = [
-    (6, 3, 2, 19),
-    (2, 0, 7, 9, 11),
-    (2, 1, 8, 10, 12),
-    (6, 4, 13, 15, 17),
-    (6, 5, 14, 16, 18),
-]
-SKELETON = Skeleton.of([(c[k], c[k + 1]) for c in _CHAINS for k in range(len(c) - 1)], (4, 5))
+from hoikernels.data.skeleton import MSR as SKELETON
 
 _CLIP_NAME = r"a(\d+)_s(\d+)_e\d+"
 _FILE_NAME = re.compile(rf"({_CLIP_NAME})_skeleton3d\.txt")
 _USUAL_CLIPS = "files_used_in_cvpr12_paper.txt"
+_SPLITS = [
+    {2, 3, 5, *others}
+    for others in [
+        (1, 10),
+        (4, 10),
+        (6, 7),
+        (6, 8),
+        (6, 9),
+        (6, 10),
+        (7, 8),
+        (7, 9),
+        (8, 10),
+        (9, 10),
+    ]
+]
 
 
 def read_msr_file(path: Path) -> ClipSet:
@@ -47,6 +53,9 @@ def read_msr_folder(folder: Path) -> ClipSet:
     found = ClipSet(SKELETON)
     for name in names:
         _add_file(found, paths[name])
+    for number, subjects in enumerate(_SPLITS, 1):
+        train = [clip.name for clip in found.clips if int(clip.subject or 0) in subjects]
+        found.splits[str(number)] = frozenset(train)
     return found
 
 
