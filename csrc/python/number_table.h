@@ -5,8 +5,8 @@
 
 namespace hk {
 
-// Reads lines of `columns` numbers, separated by spaces, tabs, commas or semicolons. Blank lines
-// and headings before the first number are skipped. Throws std::invalid_argument, naming the line.
-std::vector<float> parse_number_table(std::string_view text, int columns);
+// Reads frames of `rows` lines of `columns` numbers. Blank lines and headings before the first
+// number are skipped. Throws std::invalid_argument, naming the line.
+std::vector<float> parse_number_table(std::string_view text, size_t rows, size_t columns);
 
 }  // namespace hk

@@ -22,12 +22,11 @@ _KINDS = {_NUMBERS: "numbers", _INTEGERS: "integers", _NAMES: "numbers or text",
 
 
 def read_archive(path: Path) -> ClipSet:
-    with blaming(path):
-        try:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:  # type: ignore[arg-type]
-                return _clips_in(archive, path.name)
-        except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
-            raise ValueError(f"not a whole .npz archive ({error})") from error
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:  # type: ignore[arg-type]
+            return _clips_in(archive, path.name)
+    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
+        raise ValueError(f"not a whole .npz archive ({error})") from error
 
 
 def _array(archive: np.lib.npyio.NpzFile, name: str, kinds: str, *shape: int | str) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import Tensor
 from hoikernels.data.skeleton import Skeleton
 
 MAX_COORDINATE = 1e9
+MAX_FRAMES = 100_000  # in an NTU, HDM05 or G3D clip
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,22 @@ class ClipSet:
             replace(self, clips=[clip for clip in self.clips if trains(clip)]),
             replace(self, clips=[clip for clip in self.clips if not trains(clip)]),
         )
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a file's name says of its clip."""
+
+    name: str
+    label: str | None = None
+    subject: str | None = None
+    trains: dict[str, bool] = field(default_factory=dict)  # by standard split
+
+    def clip_set(self, skeleton: Skeleton, joints: np.ndarray, *partner: np.ndarray) -> ClipSet:
+        splits = {key: frozenset([self.name] if yes else []) for key, yes in self.trains.items()}
+        found = ClipSet(skeleton, splits=splits)
+        found.add(self.name, joints, self.label, self.subject, *partner)
+        return found
 
 
 def usable_frames(joints: np.ndarray) -> np.ndarray:
