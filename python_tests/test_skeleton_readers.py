@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from sample_clips import msr_text, write_archive
+from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text, write_archive
 from torch.testing import assert_close
 
-from hoikernels.data import read_clips
+import hoikernels.data
+from hoikernels.data import ClipSet, read_clips
+from hoikernels.data.skeleton import KINECT, MSR, NTU
 
 JOINTS = np.linspace(0.5, 3, 4 * 20 * 3).reshape(4, 20, 3).round(6)
 TEXT = msr_text(JOINTS)
@@ -34,7 +36,7 @@ def test_msr_files_as_people_save_them(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        (TEXT[: TEXT.rindex("\n", 0, -1)], "the last frame has 19"),
+        (TEXT[: TEXT.rindex("\n", 0, -1)], "line 79: .* the last frame has 19"),
         (TEXT[:-12], "line 80: expected 4 numbers with decimal points, got 3"),
         (TEXT + "1 2 x 4\n", "line 81: value 3 is not a number"),
         (
@@ -87,6 +89,10 @@ def test_an_archive_splits_by_subject(tmp_path):
         ({"labels": np.array([{}] * 24)}, "labels: Object arrays cannot be loaded"),
         ({"bones": [[0, 1], [2, 3], [3, 2]]}, "bones: .* one tree"),
         ({"joints": np.ones((5, 13, 2))}, r"joints: expected numbers of shape \[frames, 13, 3\]"),
+        ({"partner": np.ones((5, 13, 3))}, "lengths: .* the 5 frames of partner"),
+        ({"joint_names": ["hip"] * 13}, "joint names: expected 13 different"),
+        ({"clip_names": ["one"] * 24}, "24 clips are named 'one'"),
+        ({"splits": [1, 2]}, "splits: expected numbers or text of shape"),
         ({"version": 2}, "has format version 2"),
     ],
 )
@@ -100,3 +106,98 @@ def test_an_archive_cut_short_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"clips\.npz: not a whole"):
         read_clips(path)
+
+
+def test_an_archive_lists_the_training_subjects_of_its_splits(tmp_path):
+    data = read_clips(write_archive(tmp_path / "clips.npz", splits=[[2, 5], [1, 2]]))
+    assert [{c.subject for c in part.clips} for part in data.standard_split("1")] == [{"2"}, {"1"}]
+    with pytest.raises(ValueError, match="split '2' has no test clip"):
+        data.standard_split("2")
+    with pytest.raises(ValueError, match="no standard split '3'; the splits are 1, 2"):
+        data.standard_split("3")
+
+
+def test_a_written_archive_is_whole_and_never_replaced(tmp_path):
+    poses = np.random.default_rng(0).normal(size=(6, 25, 3))
+    data = ClipSet(NTU, splits={"cross-view": frozenset({"pair"})})
+    data.add("alone", poses[:2])
+    data.add("pair", poses[:3], "hug", "7", poses[3:])
+    hoikernels.data.write_archive(tmp_path / "clips.npz", data)
+    with pytest.raises(FileExistsError):
+        hoikernels.data.write_archive(tmp_path / "clips.npz", ClipSet(NTU, data.clips[:1]))
+    again = read_clips(tmp_path / "clips.npz")
+    assert (again.skeleton, again.splits) == (NTU, data.splits)
+    for a, b in zip(again.clips, data.clips, strict=True):
+        assert (a.name, a.label, a.subject) == (b.name, b.label, b.subject)
+        assert_close([a.joints, a.partner], [b.joints, b.partner], rtol=0, atol=0)
+
+
+def test_an_archive_too_large_to_open_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(hoikernels.data.archive, "MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="more than the limit"):
+        hoikernels.data.write_archive(tmp_path / "a.npz", hoikernels.data.synthetic_clips(1, 1))
+    assert not list(tmp_path.iterdir())
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+NTU_TEXT = ntu_text([{1: np.ones((25, 3))}])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"take.txt": TEXT},
+        {"a01_s01_e01_skeleton3D.txt": TEXT},
+        {"monday/take.skeleton": NTU_TEXT},
+        {"take/Skeleton 1.xml": g3d_text({1: JOINTS[0]})},
+        {"take.amc": amc_text([[0] * 9]), "me.asf": ASF},
+        {"take.npz": ""},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_class_folders_give_the_labels(files, tmp_path):
+    for label in ("clap", "wave"):
+        folder = write_files(tmp_path / "unpacked" / label, files | {"._take.txt": "1 x"})
+        if "take.npz" in files:
+            write_archive(folder / "take.npz", labels=None)
+    data = read_clips(write_files(tmp_path, {"README.txt": "1. Stand still"}))
+    assert {(clip.name.split("/")[1], clip.label) for clip in data.clips} == {
+        ("clap", "clap"),
+        ("wave", "wave"),
+    }
+
+
+def test_folders_that_mix_classes_are_not_classes(tmp_path):
+    names = [f"s{s}/a0{a}_s0{s}_e01_skeleton3D.txt" for s in (1, 4) for a in (1, 2)]
+    files = dict.fromkeys([*names, "s1/a01_s01_e01_skeleton.txt", "notes/1.xml"], TEXT)
+    data = read_clips(write_files(tmp_path / "msr", files))
+    assert [clip.label for clip in data.clips] == ["a01", "a01", "a02", "a02"]
+    assert data.splits["2"] == {"a01_s04_e01", "a02_s04_e01"} and len(data.splits) == 10
+    with pytest.raises(ValueError, match="the same clip is also at"):
+        read_clips(write_files(tmp_path / "msr/copy", {names[0]: TEXT}).parent)
+
+    for part in ("train", "test"):
+        write_archive(write_files(tmp_path / "own" / part, {"a.npz": ""}) / "a.npz")
+    assert len({clip.label for clip in read_clips(tmp_path / "own").clips}) == 6
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    write_files(tmp_path, {"data/clap/1.txt": TEXT, "elsewhere/1.txt": TEXT})
+    (tmp_path / "data/wave").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/clap/loop").symlink_to(tmp_path / "data")
+    assert [clip.label for clip in read_clips(tmp_path / "data").clips] == ["clap", "wave"]
+
+
+def test_formats_in_one_folder_are_matched_by_joint_name_or_refused(tmp_path):
+    files = {"a/1.txt": TEXT, "b/take/1.xml": g3d_text({1: JOINTS[0, KINECT.order_in(MSR)]})}
+    data = read_clips(write_files(tmp_path, files))
+    assert_close(data.clips[1].joints[0], data.clips[0].joints[0])
+    write_archive(tmp_path / "b/other.npz")
+    with pytest.raises(ValueError, match=r"1\.txt: does not go with .*other\.npz"):
+        read_clips(tmp_path)

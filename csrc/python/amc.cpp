@@ -31,7 +31,7 @@ AmcMotion parse_amc(std::string_view text, const AmcBones& bones, size_t max_fra
   const auto check_frame_is_whole = [&] {
     for (const auto& [name, channels] : bones) {
       if (slots[name].last_frame == motion.frames) continue;
-      lines.fail("frame " + std::to_string(motion.frames) + " ends with no line for '" + name +
+      lines.fail("frame ", motion.frames, " ends with no line for '", name,
                  "'; is the file cut short?");
     }
   };
@@ -42,13 +42,13 @@ AmcMotion parse_amc(std::string_view text, const AmcBones& bones, size_t max_fra
     if (is_frame_number && words.empty()) {
       check_frame_is_whole();
       if (++motion.frames > max_frames) {
-        lines.fail("has more than the limit of " + std::to_string(max_frames) + " frames");
+        lines.fail("has more than the limit of ", max_frames, " frames");
       }
       motion.values.resize(motion.frames * width);
     } else if (found != slots.end()) {
       Slot& slot = found->second;
       if (slot.last_frame == motion.frames) {
-        lines.fail("expected a frame number before this line for '" + word + "'");
+        lines.fail("expected a frame number before this line for '", word, "'");
       }
       slot.last_frame = motion.frames;
       lines.check_count(words.count(), slot.channels);

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace hk {
 
@@ -35,14 +36,8 @@ class Words {
   }
 
   // Takes a word, and says whether it is a number.
-  bool take_number(float& value) {
-    if (!empty() && take_short_decimal(value)) return true;
-    std::string_view word = take();
-    if (word.size() > 1 && word.front() == '+') word.remove_prefix(1);
-    double wide = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), wide);
-    value = static_cast<float>(wide);
-    return error == std::errc{} && end == word.data() + word.size();
+  [[gnu::always_inline]] bool take_number(float& value) {
+    return !empty() && (take_short_decimal(value) || parse_any_number(take(), value));
   }
 
   bool starts_with_number() const {
@@ -50,54 +45,63 @@ class Words {
     return Words(*this).take_number(value);
   }
 
-  // How many words are left. Counts where they start, 16 bytes at a time.
+  // How many words are left. On a line of usual length, counts their starts 16 bytes at a time.
   size_t count() const {
-    using Bytes = signed char __attribute__((vector_size(16)));
-    constexpr Bytes kLane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (end_ - at_ <= 16 || end_ - at_ > 256) {
+      size_t found = 0;
+      for (Words rest = *this; !rest.take().empty();) ++found;
+      return found;
+    }
+    using Bytes = unsigned char __attribute__((vector_size(16)));
     const auto starts_after = [](const char* at) {
       Bytes here, next;
       std::memcpy(&here, at, 16);
       std::memcpy(&next, at + 1, 16);
       return Bytes(is_separator(here) & ~is_separator(next) & 1);
     };
-    const auto sum = [](Bytes ones) {
-      uint64_t halves[2];
-      std::memcpy(halves, &ones, 16);
-      return (halves[0] + halves[1]) * 0x0101010101010101 >> 56;
-    };
-    size_t found = 0;
-    if (end_ - at_ <= 16) {
-      for (Words rest = *this; !rest.take().empty();) ++found;
-      return found;
-    }
     const char *at = at_, *last = end_ - 17;
-    for (; at < last; at += 16) found += sum(starts_after(at));
-    const Bytes unseen = kLane >= static_cast<signed char>(at - last);
-    return found + sum(starts_after(last) & unseen) + !is_separator(*at_);
+    Bytes starts = {};
+    for (; at < last; at += 16) starts += starts_after(at);
+    constexpr Bytes kLane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    starts += starts_after(last) & Bytes(kLane >= static_cast<unsigned char>(at - last));
+    uint64_t halves[2];
+    std::memcpy(halves, &starts, 16);
+    return ((halves[0] + halves[1]) * kOnes >> 56) + !is_separator(*at_);
   }
 
  private:
-  // The usual number, such as -0.1234567. Its digits and its power of ten are exact doubles, so
-  // one division rounds it as from_chars would.
-  bool take_short_decimal(float& value) {
-    static constexpr double kPowers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  static constexpr uint64_t kOnes = 0x0101010101010101;  // in each byte
+
+  [[gnu::noinline]] static bool parse_any_number(std::string_view word, float& value) {
+    if (word.size() > 1 && word[0] == '+' && word[1] != '-') word.remove_prefix(1);
+    double wide = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), wide);
+    value = static_cast<float>(wide);
+    return error == std::errc{} && end == word.data() + word.size();
+  }
+
+  // The usual number: one digit, a point and up to eight more. Those are converted together, with
+  // no branch on how many they are. No such number is within 1e-14 of halfway between two floats,
+  // so the product rounds as from_chars would.
+  [[gnu::always_inline]] bool take_short_decimal(float& value) {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+    if (end_ - at_ < 12) return false;
     const bool negative = *at_ == '-';
     const char* at = at_ + negative;
-    uint64_t digits = 0;
-    const auto take_digits = [&] {
-      const char* begin = at;
-      for (; at != end_ && static_cast<unsigned>(*at - '0') < 10; ++at) {
-        digits = digits * 10 + (*at - '0');
-      }
-      return at - begin;
-    };
-    const auto whole = take_digits();
-    if (at != end_ && *at == '.') ++at;
-    const auto decimals = take_digits();
-    if (whole == 0 || whole + decimals > 15 || (at != end_ && !is_separator(*at))) return false;
-    value =
-        static_cast<float>(static_cast<int64_t>(digits) / kPowers[decimals]) * (1 - 2 * negative);
+    const unsigned whole = at[0] - '0';
+    if (whole > 9 || at[1] != '.') return false;
+    uint64_t digits;
+    std::memcpy(&digits, at + 2, 8);
+    digits ^= kOnes * '0';
+    const uint64_t not_digits = ((digits + kOnes * (0x80 - 10)) | digits) & kOnes * 0x80;
+    at += 2 + (not_digits ? __builtin_ctzll(not_digits) / 8 : 8);
+    if (!is_separator(*at)) return false;
+    digits &= ((not_digits & -not_digits) >> 7) - 1;  // zeros from the first other byte on
+    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
+    digits = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF;
+    const int scaled = whole * 100'000'000 + digits;
+    value = static_cast<float>(scaled * (1e-8 - 2e-8 * negative));
     at_ = at;
     return true;
   }
@@ -109,8 +113,10 @@ class Words {
 class Lines {
  public:
   explicit Lines(std::string_view text)
-      : rest_(text), ending_(text.find('\n') == text.npos ? '\r' : '\n') {
+      : rest_(text.substr(0, text.find_last_not_of('\n') + 1)),
+        ending_(rest_.find('\n') == text.npos ? '\r' : '\n') {
     if (rest_.substr(0, 3) == "\xEF\xBB\xBF") rest_.remove_prefix(3);
+    if (rest_.substr(0, 256).find('\0') != text.npos) fail("not plain text; save it as UTF-8");
   }
 
   bool next(Words& words) {
@@ -133,21 +139,28 @@ class Lines {
   }
 
   // `place` counts the line's words from 1.
-  float number(Words& words, size_t place) const {
+  [[gnu::always_inline]] float number(Words& words, size_t place) const {
     float value;
-    if (!words.take_number(value)) fail("value " + std::to_string(place) + " is not a number");
+    if (!words.take_number(value)) fail("value ", place, " is not a number");
     return value;
   }
 
   void check_count(size_t found, size_t expected) const {
-    if (found == expected) return;
-    fail("expected " + std::to_string(expected) + " numbers with decimal points, got " +
-         std::to_string(found));
+    if (found != expected) fail("expected ", expected, " numbers with decimal points, got ", found);
   }
 
-  [[noreturn]] void fail(const std::string& complaint) const {
-    throw std::invalid_argument("line " + std::to_string(std::max<size_t>(number_, 1)) + ": " +
-                                complaint);
+  template <class... Parts>
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(Parts... parts) const {
+    std::string message = "line " + std::to_string(std::max<size_t>(number_, 1)) + ": ";
+    const auto append = [&](auto part) {
+      if constexpr (std::is_integral_v<decltype(part)>) {
+        message += std::to_string(part);
+      } else {
+        message += part;
+      }
+    };
+    (append(parts), ...);
+    throw std::invalid_argument(message);
   }
 
  private:

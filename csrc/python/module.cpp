@@ -31,9 +31,9 @@ PYBIND11_MODULE(_native, module) {
   module.attr("CUDA_VERSION") = HK_CUDA_VERSION;
   module.attr("CUDA_ARCHITECTURES") = HK_CUDA_ARCHITECTURES;
 
-  module.def("parse_number_table", [](std::string_view text, size_t rows, size_t columns) {
+  module.def("parse_number_table", [](const py::bytes& text, size_t rows, size_t columns) {
     if (rows < 1 || columns < 1) throw std::invalid_argument("rows, columns: expected at least 1");
-    const std::vector<float> values = without_gil(hk::parse_number_table, text, rows, columns);
+    const auto values = without_gil(hk::parse_number_table, std::string_view(text), rows, columns);
     return array_of(values, values.size() / columns / rows, rows, columns);
   });
 

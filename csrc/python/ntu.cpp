@@ -14,13 +14,13 @@ uint64_t whole_number(const Lines& lines, std::string_view word, const char* wha
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
   if (error != std::errc{} || end != word.data() + word.size()) {
-    lines.fail(std::string("expected ") + what + ", a whole number");
+    lines.fail("expected ", what, ", a whole number");
   }
   return value;
 }
 
 uint64_t count_on(const Lines& lines, Words words, const char* what) {
-  if (words.count() != 1) lines.fail(std::string("expected ") + what + " alone on its line");
+  if (words.count() != 1) lines.fail("expected ", what, " alone on its line");
   return whole_number(lines, words.take(), what);
 }
 
@@ -36,16 +36,14 @@ NtuClip parse_ntu(std::string_view text, size_t max_frames) {
   }
   clip.frames = count_on(lines, words, "the frame count");
   if (clip.frames > max_frames) {
-    lines.fail("claims " + std::to_string(clip.frames) + " frames, more than the limit of " +
-               std::to_string(max_frames));
+    lines.fail("claims ", clip.frames, " frames, more than the limit of ", max_frames);
   }
 
   std::map<uint64_t, size_t> body_of_id;
   for (int64_t frame = 0; frame < static_cast<int64_t>(clip.frames); ++frame) {
     const auto advance = [&]() -> Words& {
       if (lines.next(words)) return words;
-      lines.fail("ends in frame " + std::to_string(frame + 1) + " of " +
-                 std::to_string(clip.frames) + "; is the file cut short?");
+      lines.fail("ends in frame ", frame + 1, " of ", clip.frames, "; is the file cut short?");
     };
     for (uint64_t left = count_on(lines, advance(), "a body count"); left > 0; --left) {
       lines.check_count(advance().count(), kBodyFields);
@@ -53,10 +51,10 @@ NtuClip parse_ntu(std::string_view text, size_t max_frames) {
       const auto [entry, is_new] = body_of_id.try_emplace(id, clip.bodies.size());
       NtuBody& body = is_new ? clip.bodies.emplace_back() : clip.bodies[entry->second];
       if (!is_new && body.frames.back() == frame) {
-        lines.fail("body " + std::to_string(id) + " is in this frame twice");
+        lines.fail("body ", id, " is in this frame twice");
       }
       if (const uint64_t n = count_on(lines, advance(), "a joint count"); n != kNtuJoints) {
-        lines.fail("expected " + std::to_string(kNtuJoints) + " joints, got " + std::to_string(n));
+        lines.fail("expected ", kNtuJoints, " joints, got ", n);
       }
       float pose[kNtuJoints * 3];
       for (size_t joint = 0; joint < kNtuJoints; ++joint) {
@@ -69,7 +67,7 @@ NtuClip parse_ntu(std::string_view text, size_t max_frames) {
     }
   }
   if (lines.next(words)) {
-    lines.fail("goes on after the " + std::to_string(clip.frames) + " frames that it claims");
+    lines.fail("goes on after the ", clip.frames, " frames that it claims");
   }
   return clip;
 }

@@ -14,8 +14,8 @@ std::vector<float> parse_number_table(std::string_view text, size_t rows, size_t
     lines.check_count(found, columns);
   }
   if (const size_t spare = values.size() / columns % rows) {
-    lines.fail("expected " + std::to_string(rows) + " lines a frame, but the last frame has " +
-               std::to_string(spare) + "; is the file cut short?");
+    lines.fail("expected ", rows, " lines a frame, but the last frame has ", spare,
+               "; is the file cut short?");
   }
   return values;
 }

@@ -141,7 +141,8 @@ def parse_asf(text: bytes) -> Rig:
 
 def _blocks(text: bytes) -> tuple[dict[str, _Block], list[_Block], list[tuple[int, list[str]]]]:
     """The sections by title, a block for each bone, and the lines of the hierarchy."""
-    sections, bones, hierarchy = {}, [], []
+    sections, hierarchy = {}, []
+    bones: list[_Block] = []
     title, block, number = "", _Block(1), 1
     for number, line in enumerate(text.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         # Latin-1 takes any byte, and only comments hold more than ASCII.
@@ -188,8 +189,8 @@ def _skeleton(names: list[str], hierarchy: list[tuple[int, list[str]]], start: i
             unplaced.remove(child)
             children[names.index(parent)].append(names.index(child))
     pairs = [(0, child) for child in children[0]]
-    for _, parent in pairs:
-        pairs += [(parent, child) for child in children[parent]]
+    for _, joint in pairs:
+        pairs += [(joint, child) for child in children[joint]]
     with blaming(f"line {start}"):
         if len(pairs) != len(names) - 1:
             raise ValueError("the hierarchy does not join every bone to the root")

@@ -34,8 +34,7 @@ def read_amc(path: Path) -> ClipSet:
         rig = _rig_of(read_bytes(asf, MAX_ASF_BYTES))
     moving = [(bone.name, len(bone.channels)) for bone in rig.bones if bone.channels]
     motion, angle_unit = parse_amc(read_bytes(path), moving, MAX_FRAMES)
-    # A lost frame is all zero, which would pass for the rest pose.
-    motion[~(np.isfinite(motion).all(1) & motion.any(1))] = np.nan
+    motion[np.isinf(motion)] = np.nan
     return identify(path).clip_set(rig.skeleton, rig.joints(motion, angle_unit or rig.angle_unit))
 
 
