@@ -244,3 +244,18 @@ def test_real_hdm05_actors_stand_on_the_floor_and_kick_with_the_named_leg(real_d
     for height in kicks:
         assert 1.4 < height[0, head] < 1.9
         assert height[:, right].abs().median() < 0.1 and height[:, left].max() > 0.9
+
+
+def test_too_many_frames_or_bones_are_refused(tmp_path, monkeypatch):
+    for module in ("hdm05", "g3d"):
+        monkeypatch.setattr(f"hoikernels.data.{module}.MAX_FRAMES", 2)
+    for frame in range(3):
+        written(tmp_path / f"{frame}.xml", XML)
+    with pytest.raises(ValueError, match="more than the limit of 2 frames"):
+        read_clips(tmp_path)
+    written(tmp_path / "clip.asf", ASF)
+    with pytest.raises(ValueError, match="line 10: has more than the limit of 2 frames"):
+        read_clips(written(tmp_path / "clip.amc", AMC))
+    written(tmp_path / "clip.asf", ":bonedata\n" + "begin\n" * 500)
+    with pytest.raises(ValueError, match="line 129: has more than the limit of 128 joints"):
+        read_clips(tmp_path / "clip.amc")

@@ -81,7 +81,7 @@ class Words {
   }
 
   // The usual number: one digit, a point and up to eight more. Those are converted together, with
-  // no branch on how many they are. No such number is within 1e-14 of halfway between two floats,
+  // no branch on how many they are. No such number is near halfway between two floats,
   // so the product rounds as from_chars would.
   [[gnu::always_inline]] bool take_short_decimal(float& value) {
     static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);

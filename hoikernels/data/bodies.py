@@ -19,9 +19,11 @@ def actors(
         ranked.sort(key=lambda body: -_movement(body[1]))
     people = []
     for shown, poses in ranked[:2]:
-        people.append(poses if len(shown) == frames else np.zeros((frames, joints, 3), poses.dtype))
+        person = poses
         if len(shown) < frames:
-            people[-1][shown] = poses
+            person = np.zeros((frames, joints, 3), poses.dtype)
+            person[shown] = poses
+        people.append(person)
     return people or [np.zeros((0, joints, 3))]
 
 

@@ -1,6 +1,5 @@
 """G3D: a clip is a folder of numbered XML files, each one frame of the Kinect's skeletons."""
 
-import os
 import re
 from collections import defaultdict
 from contextlib import nullcontext
@@ -32,7 +31,7 @@ def read_g3d(path: Path) -> ClipSet:
             for body, pose in _poses(_parse(read_bytes(file, MAX_FRAME_BYTES))).items():
                 bodies[body][frame] = pose
     tracks = [(np.array(list(seen)), np.stack(list(seen.values()))) for seen in bodies.values()]
-    name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve would follow a link)
+    name = path.absolute().name
     return Identity(name).clip_set(KINECT, *actors(tracks, len(files), KINECT.joints))
 
 
