@@ -5,21 +5,28 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, TypeVar
 
 import torch
 import typer
 
+from hoikernels.data.files import blaming
 from hoikernels.jobs import processes
 from hoikernels.ops.library import kernels
 from hoikernels.tasks.runs import check_free
+
+Settings = TypeVar("Settings", bound=Any)
 
 Device = Annotated[
     str, typer.Option(help="cpu, cuda, cuda:N, or auto for a GPU if one can be used.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seed of everything drawn at random.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Changes a setting; may be repeated."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; figures are per cent.")]
 Out = Annotated[Path | None, typer.Option(help="A new folder to store the run in.")]
 
@@ -48,6 +55,33 @@ def chosen_device(name: str) -> torch.device:
 def report(as_json: bool, result: dict[str, Any], *lines: object) -> None:
     if processes.rank() == 0:
         print(json.dumps(result) if as_json else "\n".join(str(line) for line in lines if line))
+
+
+def report_table(as_json: bool, rows: dict[str, dict[str, float]]) -> None:
+    """A row of figures for each variant."""
+    columns, width = list(next(iter(rows.values()))), max(map(len, rows))
+    report(
+        as_json,
+        {"variants": rows},
+        " " * width + "".join(f"  {column:>6}" for column in columns),
+        *(
+            name.ljust(width) + "".join(f"  {row[c]:{max(len(c), 6)}.1f}" for c in columns)
+            for name, row in rows.items()
+        ),
+    )
+
+
+def changed(settings: Settings, changes: list[str] | None) -> Settings:
+    """Each value is read as the type of the one that it replaces."""
+    known = asdict(settings)
+    for change in changes or ():
+        name, _, text = change.partition("=")
+        name = name.replace("-", "_")
+        if name not in known:
+            raise ValueError(f"--set: expected one of {', '.join(known)}, got '{name}'")
+        with blaming(f"--set {change}"):
+            known[name] = type(known[name])(text)
+    return replace(settings, **known)
 
 
 class _Storable(Protocol):

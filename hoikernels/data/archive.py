@@ -1,60 +1,29 @@
 """Clip archives: many clips of any skeleton in one `.npz` file. See docs/skeleton-data.md."""
 
-import zipfile
-import zlib
 from collections import Counter
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from torch import Tensor
 
 from hoikernels.data.clips import ClipSet, subject_name
 from hoikernels.data.files import blaming, creating
+from hoikernels.data.npz import FLAGS, INTEGERS, NUMBERS, array_in, check_size, opened_npz, texts_in
 from hoikernels.data.skeleton import Skeleton
 
 VERSION = 1
-MAX_BYTES = 16 * 2**30
-
-_NUMBERS, _INTEGERS, _NAMES, _FLAGS = "fiu", "iu", "fiuUS", "b"
-_KINDS = {_NUMBERS: "numbers", _INTEGERS: "integers", _NAMES: "numbers or text", _FLAGS: "booleans"}
 
 
 def read_archive(path: Path) -> ClipSet:
-    try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:  # type: ignore[arg-type]
-            return _clips_in(archive, path.name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
-        raise ValueError(f"not a whole .npz archive ({error})") from error
+    with opened_npz(path, VERSION) as archive:
+        return _clips_in(archive, path.name)
 
 
-def _array(archive: np.lib.npyio.NpzFile, name: str, kinds: str, *shape: int | str) -> np.ndarray:
-    if name not in archive:
-        raise ValueError(f"has no array '{name}', only {sorted(archive)}")
-    with blaming(name):
-        array = np.asarray(archive[name])
-        fits = array.ndim == len(shape) and all(
-            isinstance(want, str) or size == want
-            for size, want in zip(array.shape, shape, strict=True)
-        )
-        if array.dtype.kind not in kinds or not fits:
-            raise ValueError(
-                f"expected {_KINDS[kinds]} of shape [{', '.join(map(str, shape))}], "
-                f"got {array.dtype} of shape {list(array.shape)}"
-            )
-    return array
-
-
-def _texts(archive: np.lib.npyio.NpzFile, name: str, *shape: int | str) -> list:
-    """Empty if the archive has no such array."""
-    return _array(archive, name, _NAMES, *shape).astype(str).tolist() if name in archive else []
-
-
-def _pieces(
-    archive: np.lib.npyio.NpzFile, name: str, lengths: list[int], joints: int
-) -> list[np.ndarray]:
-    frames = _array(archive, name, _NUMBERS, "frames", joints, 3)
+def _pieces(archive: NpzFile, name: str, lengths: list[int], joints: int) -> list[np.ndarray]:
+    frames = array_in(archive, name, NUMBERS, "frames", joints, 3)
     if min(lengths, default=0) < 0 or sum(lengths) != len(frames):
         raise ValueError(
             f"lengths: expected counts that add up to the {len(frames)} frames of {name}, "
@@ -63,28 +32,24 @@ def _pieces(
     return np.split(frames, np.cumsum(lengths[:-1], dtype=int))
 
 
-def _clips_in(archive: np.lib.npyio.NpzFile, file_name: str) -> ClipSet:
-    assert archive.zip is not None
-    _check_size(sum(member.file_size for member in archive.zip.infolist()))
-    if "version" in archive and (version := _array(archive, "version", _INTEGERS)) != VERSION:
-        raise ValueError(f"has format version {version}; this hoikernels reads version {VERSION}")
-    bones = _array(archive, "bones", _INTEGERS, "bones", 2)
-    hips = _array(archive, "hips", _INTEGERS, 2)
-    skeleton = Skeleton.of(bones, hips, _texts(archive, "joint_names", len(bones) + 1) or None)
-    lengths = _array(archive, "lengths", _INTEGERS, "clips").tolist()
+def _clips_in(archive: NpzFile, file_name: str) -> ClipSet:
+    bones = array_in(archive, "bones", INTEGERS, "bones", 2)
+    hips = array_in(archive, "hips", INTEGERS, 2)
+    skeleton = Skeleton.of(bones, hips, texts_in(archive, "joint_names", len(bones) + 1) or None)
+    lengths = array_in(archive, "lengths", INTEGERS, "clips").tolist()
     count = len(lengths)
     joints = _pieces(archive, "joints", lengths, skeleton.joints)
     partners = {}
     if "partner" in archive:
         paired = list(range(count))
         if "has_partner" in archive:
-            paired = _array(archive, "has_partner", _FLAGS, count).nonzero()[0].tolist()
+            paired = array_in(archive, "has_partner", FLAGS, count).nonzero()[0].tolist()
         pieces = _pieces(archive, "partner", [lengths[k] for k in paired], skeleton.joints)
         partners = dict(zip(paired, pieces, strict=False))
-    names = _texts(archive, "clip_names", count) or [f"{file_name}[{k}]" for k in range(count)]
+    names = texts_in(archive, "clip_names", count) or [f"{file_name}[{k}]" for k in range(count)]
     _check_distinct(names)
     labels, subjects = (
-        _texts(archive, key, count) or [""] * count for key in ("labels", "subjects")
+        texts_in(archive, key, count) or [""] * count for key in ("labels", "subjects")
     )
     subjects = [subject_name(subject) for subject in subjects]
 
@@ -95,22 +60,15 @@ def _clips_in(archive: np.lib.npyio.NpzFile, file_name: str) -> ClipSet:
     return found
 
 
-def _splits(
-    archive: np.lib.npyio.NpzFile, names: list[str], subjects: list[str]
-) -> dict[str, frozenset[str]]:
+def _splits(archive: NpzFile, names: list[str], subjects: list[str]) -> dict[str, frozenset[str]]:
     trains = {}
-    for number, row in enumerate(_texts(archive, "splits", "splits", "subjects"), 1):
+    for number, row in enumerate(texts_in(archive, "splits", "splits", "subjects"), 1):
         chosen = set(map(subject_name, row))
         trains[str(number)] = [subject in chosen for subject in subjects]
-    if titles := _texts(archive, "split_names", "splits"):
-        rows = _array(archive, "split_clips", _FLAGS, len(titles), len(names))
+    if titles := texts_in(archive, "split_names", "splits"):
+        rows = array_in(archive, "split_clips", FLAGS, len(titles), len(names))
         trains.update(zip(titles, rows.tolist(), strict=True))
     return {title: frozenset(compress(names, row)) for title, row in trains.items()}
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"unpacks to more than the limit of {MAX_BYTES >> 30} GB")
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -149,7 +107,7 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
                 arrays["partner"] = _joined(partners)
                 arrays["has_partner"] = [clip.partner is not None for clip in clips]
             np.savez(file, **arrays)
-            _check_size(file.tell())
+            check_size(file.tell())
 
 
 def _joined(pieces: list[Tensor]) -> np.ndarray:

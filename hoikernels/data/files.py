@@ -18,29 +18,27 @@ def blaming(place: object) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from error
 
 
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """For text that its parser takes undecoded."""
+    _check_size(path, limit)
+    return path.read_bytes()
+
+
 def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"larger than the limit of {MAX_TEXT_BYTES >> 20} MB for a text file")
+    _check_size(path, MAX_TEXT_BYTES)
     return path.read_text(encoding="utf-8-sig")
 
 
-def write_durably(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the file as it was."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _check_size(path: Path, limit: int) -> None:
+    if path.stat().st_size > limit:
+        raise ValueError(f"larger than the limit of {limit >> 20} MB for such a file")
 
 
 @contextmanager
-def creating(path: Path) -> Iterator[BinaryIO]:
-    """A file to write that takes its name only once it is whole, and never replaces another."""
-    if path.exists():
+def creating(path: Path, replace: bool = False) -> Iterator[BinaryIO]:
+    """A file to write that takes its name only once it is whole, so that a kill or a full disk
+    leaves things as they were."""
+    if path.exists() and not replace:
         raise FileExistsError(f"{path}: already exists")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -49,14 +47,13 @@ def creating(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        path.touch(exist_ok=False)  # another writer may have come first
+        if not replace:
+            path.touch(exist_ok=False)  # another writer may have come first
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """For text that its parser takes undecoded."""
-    if path.stat().st_size > limit:
-        raise ValueError(f"larger than the limit of {limit >> 20} MB for such a file")
-    return path.read_bytes()
+def write_durably(path: Path, content: bytes) -> None:
+    with creating(path, replace=True) as file:
+        file.write(content)

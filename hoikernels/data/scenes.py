@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 PERSON = "person"
 MAX_BOXES = 1000  # in one image: the edges grow with the square
+
+
+class Features(NamedTuple):
+    nodes: Tensor  # [nodes, F]
+    edges: Tensor | None = None  # [nodes, nodes, G]
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,10 @@ class Scene:
     categories: Tensor  # [nodes], into SceneSet.categories
     # [count, 3]: the node that acts, the node acted on, and an index into SceneSet.actions
     interactions: Tensor = field(default_factory=lambda: torch.zeros(0, 3, dtype=torch.long))
+    scores: Tensor | None = None  # [nodes]: a detector's confidence in each box
+    features: Features | Path | None = None  # or the file that holds them
+    # The actions of annotated interactions that lack a box here, and so cannot be found.
+    missed: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,7 @@ class SceneSet:
     scenes: list[Scene]
     categories: list[str]  # PERSON is one of them
     actions: list[str]
+    box_detector: str | None = None  # the one that found the boxes and extracted their features
 
     def check_names(self, categories: list[str], actions: list[str]) -> None:
         """Raises unless indices mean here what they meant in training."""

@@ -1,7 +1,18 @@
 """Average precision."""
 
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def interpolated(hits: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """At each threshold, the best precision from there on."""
+    return np.maximum.accumulate((hits / taken)[::-1])[::-1]
+
+
+def area_under(hits: np.ndarray, taken: np.ndarray, positives: int) -> float:
+    """From the candidates taken, and the hits among them, at each threshold."""
+    return float((interpolated(hits, taken) * np.diff(hits, prepend=0)).sum() / positives)
 
 
 def average_precision(scores: Tensor, truth: Tensor, positives: int | None = None) -> float:
@@ -16,8 +27,7 @@ def average_precision(scores: Tensor, truth: Tensor, positives: int | None = Non
     ranked, order = scores.sort(descending=True)
     taken = torch.unique_consecutive(ranked, return_counts=True)[1].cumsum(0)
     hits = truth[order].double().cumsum(0)[taken - 1]
-    precision = (hits / taken).flip(0).cummax(0).values.flip(0)
-    return float((precision * hits.diff(prepend=hits.new_zeros(1))).sum() / positives)
+    return area_under(hits.numpy(force=True), taken.numpy(force=True), positives)
 
 
 def mean_average_precision(scores: Tensor, truth: Tensor, positives: Tensor) -> float:

@@ -1,7 +1,7 @@
 """The two networks, as `nn.Module`s. `hoikernels.tasks` trains and stores them."""
 
-from hoikernels.models.boxes import BoxGPNN
+from hoikernels.models.boxes import BoxGPNN, PairMLP
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.models.manifold import ManifoldNetwork
 
-__all__ = ["GPNN", "BoxGPNN", "ManifoldNetwork", "ParseGraph"]
+__all__ = ["GPNN", "BoxGPNN", "ManifoldNetwork", "PairMLP", "ParseGraph"]

@@ -1,45 +1,116 @@
-"""GPNN on nothing but boxes and their categories."""
+"""Networks on boxes, their categories and, if there are any, their features."""
 
 import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN, ParseGraph
+from hoikernels.nn import Standardize
 from hoikernels.ops.edge import BOX_PAIR_FEATURES
 
 # Ratios between boxes have long tails, and the log of a zero is -23.
 _FEATURE_RANGE = 5.0
+# Most actions are absent at most nodes. Starting from that prior keeps training stable.
+_PRIOR_LOGIT = -3.5
 
 
-class BoxGPNN(nn.Module):
-    """Packed boxes [V, 4] and categories [V] on a complete graph, to a parse graph.
+def spatial_features(boxes: Tensor, image_size: Tensor, graph: hk.Graph) -> Tensor:
+    return hk.box_pair_features(boxes, image_size, graph).clamp(-_FEATURE_RANGE, _FEATURE_RANGE)
 
-    Node logits are [V, 2, actions]: that the node does the action, and that it is done to it.
+
+class BoxEncoder(nn.Module):
+    """Packed boxes [V, 4] and categories [V] on a complete graph, to nodes and edges of one width.
+
     Positions are measured within the extent of each scene's boxes, so images need no size.
+    `feature_widths` are those of any further node features [V, F] and edge features [E, G].
     """
 
     def __init__(
-        self, categories: int, actions: int, width: int = 64, rounds: int = 3, dropout: float = 0.2
+        self, categories: int, width: int, dropout: float, feature_widths: tuple[int, int]
     ) -> None:
         super().__init__()
         self.category = nn.Embedding(categories, width)
         self.ends = nn.Linear(width, 2 * width, bias=False)
         self.pair = nn.Linear(BOX_PAIR_FEATURES, width)
         self.edge = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU())
-        self.gpnn = GPNN(width, width, 2 * actions, rounds)
-        # Most actions are absent at most nodes. Starting from that prior keeps training stable.
-        nn.init.constant_(self.gpnn.get_parameter("readout.2.bias"), -3.5)
+        self.node_features, self.edge_features = (
+            nn.Sequential(Standardize(size), nn.Dropout(dropout), nn.Linear(size, width))
+            if size
+            else None
+            for size in feature_widths
+        )
 
-    def forward(self, boxes: Tensor, categories: Tensor, graph: hk.Graph) -> ParseGraph:
+    def fit_scales(self, node_features: Tensor | None, edge_features: Tensor | None) -> None:
+        for layers, rows in (
+            (self.node_features, node_features),
+            (self.edge_features, edge_features),
+        ):
+            if layers is not None:
+                layers[0].fit(rows)  # type: ignore[operator]
+
+    def encode(
+        self,
+        boxes: Tensor,
+        categories: Tensor,
+        graph: hk.Graph,
+        node_features: Tensor | None = None,
+        edge_features: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
         assert graph.counts is not None, "the graph must come from Graph.complete"
         low = torch.segment_reduce(boxes[:, :2], "min", lengths=graph.counts)
         high = torch.segment_reduce(boxes[:, 2:], "max", lengths=graph.counts)
         moved = boxes - low.repeat(1, 2).repeat_interleave(graph.counts, 0, output_size=len(boxes))
-        pairs = hk.box_pair_features(moved, (high - low).flip(1).clamp(min=1e-6), graph)
-        spatial = self.pair(pairs.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))
-
+        pairs = self.pair(spatial_features(moved, (high - low).flip(1).clamp(min=1e-6), graph))
         nodes = self.category(categories)
+        if self.node_features is not None:
+            nodes = nodes + self.node_features(node_features)
+        if self.edge_features is not None:
+            pairs = pairs + self.edge_features(edge_features)
         receivers, senders = self.ends(nodes).chunk(2, 1)
-        edges = self.edge(hk.edge_sum(receivers, senders, spatial, graph, "relu"))
-        node_logits, link_logits = self.gpnn(nodes, edges, graph)
-        return ParseGraph(node_logits.unflatten(1, (2, -1)), link_logits)
+        return nodes, self.edge(hk.edge_sum(receivers, senders, pairs, graph, "relu"))
+
+
+class BoxGPNN(BoxEncoder):
+    """Node logits are [V, 2, actions]: that the node does the action, and that it is done to it."""
+
+    def __init__(
+        self,
+        categories: int,
+        actions: int,
+        width: int = 64,
+        rounds: int = 3,
+        dropout: float = 0.2,
+        structure: str = "joint",
+        feature_widths: tuple[int, int] = (0, 0),
+    ) -> None:
+        super().__init__(categories, width, dropout, feature_widths)
+        self.gpnn = GPNN(width, width, 2 * actions, rounds, structure=structure)
+        nn.init.constant_(self.gpnn.get_parameter("readout.2.bias"), _PRIOR_LOGIT)
+
+    def forward(
+        self, boxes: Tensor, categories: Tensor, graph: hk.Graph, *features: Tensor | None
+    ) -> ParseGraph:
+        nodes, links = self.gpnn(*self.encode(boxes, categories, graph, *features), graph)
+        return ParseGraph(nodes.unflatten(1, (2, -1)), links)
+
+
+class PairMLP(BoxEncoder):
+    """The baseline: action logits [E, actions] from each pair alone, on the same inputs."""
+
+    def __init__(
+        self,
+        categories: int,
+        actions: int,
+        width: int = 64,
+        dropout: float = 0.2,
+        feature_widths: tuple[int, int] = (0, 0),
+    ) -> None:
+        super().__init__(categories, width, dropout, feature_widths)
+        self.hidden, self.readout = nn.Linear(width, 4 * width), nn.Linear(4 * width, actions)
+        nn.init.constant_(self.readout.bias, _PRIOR_LOGIT)
+
+    def forward(
+        self, boxes: Tensor, categories: Tensor, graph: hk.Graph, *features: Tensor | None
+    ) -> Tensor:
+        edges = self.encode(boxes, categories, graph, *features)[1]
+        return self.readout(self.hidden(edges).relu())

@@ -61,6 +61,11 @@ class GPNN(nn.Module):
             nn.Linear(node_width, 2 * node_width), nn.ReLU(), nn.Linear(2 * node_width, classes)
         )
 
+    @property
+    def linked_rounds(self) -> int:
+        """The rounds in which the adjacency is inferred."""
+        return {"joint": self.rounds, "initial": 1}.get(self.structure, 0)
+
     def forward(self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None = None) -> ParseGraph:
         return self.parse(nodes, edges, graph, {})
 
@@ -68,11 +73,10 @@ class GPNN(nn.Module):
         self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None, memory: Memory
     ) -> ParseGraph:
         states, message = nodes, Message(edges)
-        linked_rounds = {"joint": self.rounds, "initial": 1}.get(self.structure, 0)
-        if not linked_rounds:
+        if not self.linked_rounds:
             link_logits = edges.new_full(edges.shape[:-1], torch.inf)
         for done in range(0 if self.structure == "none" else self.rounds):
-            if done < linked_rounds:
+            if done < self.linked_rounds:
                 link_logits = self.link(states, message, graph, memory)
             message = self.messages(states, edges, graph)._replace(adjacency=link_logits.sigmoid())
             summed = message.summed(graph)

@@ -1,6 +1,13 @@
 """The networks with `fit`, `predict`, `save` and `load`."""
 
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
+from hoikernels.tasks.evaluation import evaluate
 from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
 
-__all__ = ["ActionRecognizer", "ActionSettings", "InteractionDetector", "InteractionSettings"]
+__all__ = [
+    "ActionRecognizer",
+    "ActionSettings",
+    "InteractionDetector",
+    "InteractionSettings",
+    "evaluate",
+]

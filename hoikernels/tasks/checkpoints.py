@@ -37,7 +37,6 @@ class Checkpoint:
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         write_durably(self.path, serialized(tensors, facts))
 
     def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:

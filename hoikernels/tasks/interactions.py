@@ -1,23 +1,29 @@
 """Finds who does what to which object, among given boxes."""
 
-import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
-from tqdm import trange
 
 from hoikernels.data import Scene, SceneSet
+from hoikernels.data.features import features_of
 from hoikernels.data.scenes import PERSON
 from hoikernels.metrics import mean_average_precision
-from hoikernels.models import BoxGPNN
+from hoikernels.models import BoxGPNN, PairMLP
+from hoikernels.models.gpnn import STRUCTURES
+from hoikernels.nn import adjacency_loss, multilabel_loss
+from hoikernels.nn.graph_losses import LABEL_LOSSES, LINK_LOSSES
+from hoikernels.reference.common import check_choice
 from hoikernels.tasks.runs import Format, opened_run, save_run
-from hoikernels.tasks.scene_batches import SceneBatch, batches_of
+from hoikernels.tasks.scene_batches import SceneBatch, batches_of, feature_widths
+from hoikernels.tasks.scene_changes import mirrored_and_jittered, with_distractors
+from hoikernels.tasks.training import check_at_least, seeded, shuffled, train
 
-_FORMAT = Format("hoi", 1)
+_FORMAT = Format("hoi", 2)
+_SAMPLED_SCENES = 256  # for the scales of features
 
 
 @dataclass(frozen=True)
@@ -30,11 +36,18 @@ class InteractionSettings:
     learning_rate: float = 3e-3
     weight_decay: float = 0.3
     seed: int = 0
+    structure: str = "joint"  # as for GPNN; or "mlp", the baseline that sees each pair alone
+    label_loss: str = "logistic"  # or "hinge"
+    link_loss: str = "logistic"  # or "l1", or "none"
+    distractors: float = 1.0  # mean boxes added to a scene that has no features
+    jitter: float = 0.02
 
     def __post_init__(self) -> None:
-        for name in ("width", "rounds", "epochs", "batch_size"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name}: expected at least 1, got {getattr(self, name)}")
+        check_at_least(self, 1, "width", "rounds", "epochs", "batch_size")
+        check_at_least(self, 0, "distractors", "jitter", "learning_rate")
+        check_choice("structure", self.structure, [*STRUCTURES, "mlp"])
+        check_choice("label_loss", self.label_loss, LABEL_LOSSES)
+        check_choice("link_loss", self.link_loss, LINK_LOSSES)
 
 
 class ParsedScene(NamedTuple):
@@ -44,6 +57,8 @@ class ParsedScene(NamedTuple):
 
 
 class InteractionDetector:
+    model: BoxGPNN | PairMLP
+
     def __init__(
         self, settings: InteractionSettings | None = None, device: torch.device | str = "cpu"
     ) -> None:
@@ -51,49 +66,81 @@ class InteractionDetector:
         self.device = torch.device(device)
         self.categories: list[str] = []
         self.actions: list[str] = []
+        self.feature_widths = (0, 0)  # of nodes and of edges
+        self.box_detector: str | None = None  # the one that extracted the features, if any did
+        self._class_weights: Tensor | None = None
 
-    def fit(self, data: SceneSet, progress: bool = False) -> "InteractionDetector":
-        scenes = [scene for scene in data.scenes if len(scene.boxes)]
+    def fit(
+        self, data: SceneSet, progress: bool = False, checkpoint: Path | str | None = None
+    ) -> "InteractionDetector":
+        """Uses the scenes' features if the first scene has any."""
+        scenes, given = [scene for scene in data.scenes if len(scene.boxes)], self.settings
         if not any(len(scene.interactions) for scene in scenes):
             raise ValueError("there are no interactions to train on")
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            torch.manual_seed(self.settings.seed)
+        self.feature_widths, self.box_detector = feature_widths(scenes[0]), data.box_detector
+        with seeded(self.device, given.seed):
             self._build(data.categories, data.actions)
-            self._train(scenes, progress)
+            sample = self._batch(next(self._batches(shuffled(scenes), _SAMPLED_SCENES)))
+        self.model.fit_scales(sample.node_features, sample.edge_features)
+        counts = torch.cat([scene.interactions[:, 2] for scene in scenes]).bincount(
+            minlength=len(self.actions)
+        )
+        self._class_weights = (
+            (len(scenes) / counts.clamp(min=1)).sqrt().clamp(1, 10).to(self.device)
+        )
+        train(
+            self.model,
+            given,
+            lambda: self._batches(shuffled(scenes), given.batch_size),
+            lambda chosen: self.loss(self._changed(self._batch(chosen))),
+            _contents(data),
+            checkpoint,
+            progress,
+        )
         return self
+
+    def loss(self, batch: SceneBatch) -> Tensor:
+        """On each node's actions and on the adjacency. Only the hinge loss is class-weighted."""
+        given, actions = self.settings, len(self.actions)
+        weights = self._class_weights if given.label_loss == "hinge" else None
+        if isinstance(self.model, PairMLP):
+            logits = self.model(*batch.inputs)
+            return multilabel_loss(logits, batch.pair_targets(actions), given.label_loss, weights)
+        nodes, links = self.model(*batch.inputs)
+        of_nodes = multilabel_loss(nodes, batch.node_targets(actions), given.label_loss, weights)
+        link_loss = given.link_loss if self.model.gpnn.linked_rounds else "none"
+        return of_nodes + adjacency_loss(links, batch.link_targets(), link_loss)
 
     @torch.no_grad()
     def predict(self, data: SceneSet) -> list[ParsedScene]:
-        """Scores each pair as A_ho p_h p_o. The scenes' own interactions are not read."""
+        """Scores each pair as A_ho p_h p_o, times both boxes' scores if they have any.
+
+        The scenes' own interactions are not read.
+        """
         self.check_names(data)
         self.model.eval()
-        parsed = []
-        for scenes in batches_of(data.scenes, 512):
-            batch = SceneBatch.of(scenes, self.device)
-            nodes, links = (
-                x.sigmoid().cpu() for x in self.model(batch.boxes, batch.categories, batch.graph)
-            )
-            counts = [len(scene.boxes) for scene in scenes]
-            pieces = zip(
-                scenes, nodes.split(counts), links.split([n * n for n in counts]), strict=True
-            )
-            parsed += [self._parse(*piece) for piece in pieces]
+        parsed: list[ParsedScene] = []
+        for scenes in self._batches(data.scenes, 512):
+            sizes = [len(scene.boxes) ** 2 for scene in scenes]
+            links, scores = (x.cpu().split(sizes) for x in self._edge_scores(self._batch(scenes)))
+            parsed += map(self._parse, scenes, links, scores)
         return parsed
 
     def score(self, data: SceneSet) -> float:
-        """Pair mAP: each person with each other true box is a candidate for every action."""
-        if not any(len(scene.interactions) for scene in data.scenes):
+        """Pair mAP: each person with each other box is a candidate for every action."""
+        actions = [
+            part for scene in data.scenes for part in (scene.interactions[:, 2], scene.missed)
+        ]
+        if not any(map(len, actions)):
             raise ValueError("there are no interactions to score against")
         parsed, truth = self.predict(data), []
         for scene, found in zip(data.scenes, parsed, strict=True):
             table = torch.zeros(*found.adjacency.shape, len(self.actions), dtype=torch.bool)
             table[scene.interactions.unbind(1)] = True
             truth.append(table[found.pairs.unbind(1)])
-        actions = torch.cat([scene.interactions[:, 2] for scene in data.scenes])
         scores = torch.cat([found.scores for found in parsed])
-        return mean_average_precision(
-            scores, torch.cat(truth), actions.bincount(minlength=len(self.actions))
-        )
+        positives = torch.cat(actions).bincount(minlength=len(self.actions))
+        return mean_average_precision(scores, torch.cat(truth), positives)
 
     def check_names(self, data: SceneSet) -> None:
         if not self.actions:
@@ -102,68 +149,79 @@ class InteractionDetector:
 
     def save(self, folder: Path | str) -> None:
         self.check_names(SceneSet([], self.categories, self.actions))
-        names = {"categories": self.categories, "actions": self.actions}
-        save_run(
-            folder, _FORMAT, {"settings": asdict(self.settings), **names}, self.model.state_dict()
-        )
+        description = {
+            "settings": asdict(self.settings),
+            "categories": self.categories,
+            "actions": self.actions,
+            "feature_widths": self.feature_widths,
+            "box_detector": self.box_detector,
+        }
+        save_run(folder, _FORMAT, description, self.model.state_dict())
 
     @classmethod
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "InteractionDetector":
         with opened_run(folder, _FORMAT) as (description, tensors):
+            if description["version"] == 1:
+                description["settings"] |= _VERSION_1_SETTINGS
+                description |= {"feature_widths": (0, 0), "box_detector": None}
             detector = cls(InteractionSettings(**description["settings"]), device)
+            detector.feature_widths = tuple(description["feature_widths"])
+            detector.box_detector = description["box_detector"]
             detector._build(description["categories"], description["actions"])
             detector.model.load_state_dict(tensors)
-        detector.model.to(device)
         return detector
 
     def _build(self, categories: list[str], actions: list[str]) -> None:
         self.categories, self.actions, given = list(categories), list(actions), self.settings
-        self.model = BoxGPNN(
-            len(categories), len(actions), given.width, given.rounds, given.dropout
-        )
+        sizes, widths = (len(categories), len(actions), given.width), self.feature_widths
+        if given.structure == "mlp":
+            self.model = PairMLP(*sizes, given.dropout, widths)
+        else:
+            self.model = BoxGPNN(*sizes, given.rounds, given.dropout, given.structure, widths)
+        self.model.to(self.device)
 
-    def _train(self, scenes: list[Scene], progress: bool) -> None:
-        given = self.settings
-        optimizer = torch.optim.AdamW(
-            self.model.to(self.device).train().parameters(),
-            weight_decay=given.weight_decay,
-            fused=True,
-        )
-        seen = 0
-        for _ in trange(
-            given.epochs, desc="training", leave=False, disable=None if progress else True
-        ):
-            shuffled = [scenes[index] for index in torch.randperm(len(scenes)).tolist()]
-            for chosen in batches_of(shuffled, given.batch_size):
-                seen += len(chosen)
-                done = seen / (given.epochs * len(scenes))
-                rate = min(20 * done, (1 + math.cos(math.pi * done)) / 2)  # warm up, then decay
-                optimizer.param_groups[0]["lr"] = given.learning_rate * rate
-                optimizer.zero_grad()
-                self.loss(_mirrored_at_random(SceneBatch.of(chosen, self.device))).backward()
-                torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
-                optimizer.step()
+    def _batches(self, scenes: Sequence[Scene], size: int) -> Iterator[list[Scene]]:
+        return batches_of(scenes, size, self.feature_widths[1])
 
-    def loss(self, batch: SceneBatch) -> Tensor:
-        """Logistic, on each node's actions and on the adjacency."""
-        nodes, links = self.model(batch.boxes, batch.categories, batch.graph)
-        targets = batch.node_targets(len(self.actions))
-        node_loss = binary_cross_entropy_with_logits(nodes, targets, reduction="sum") / len(nodes)
-        return node_loss + binary_cross_entropy_with_logits(links, batch.link_targets())
+    def _batch(self, scenes: Sequence[Scene]) -> SceneBatch:
+        return SceneBatch.of(scenes, self.device, self.feature_widths)
 
-    def _parse(self, scene: Scene, nodes: Tensor, links: Tensor) -> ParsedScene:
-        adjacency = links.view(len(nodes), len(nodes))
+    def _changed(self, batch: SceneBatch) -> SceneBatch:
+        # A box from another image has no edge features with this one's.
+        if self.settings.distractors and not any(self.feature_widths):
+            batch = with_distractors(batch, self.settings.distractors)
+        return mirrored_and_jittered(batch, self.settings.jitter)
+
+    def _edge_scores(self, batch: SceneBatch) -> tuple[Tensor, Tensor]:
+        """The adjacency [E], and that each receiver does each action to its sender [E, actions]."""
+        if isinstance(self.model, PairMLP):
+            scores = self.model(*batch.inputs).sigmoid()
+            return scores.amax(1), scores
+        nodes, links = (logits.sigmoid() for logits in self.model(*batch.inputs))
+        return links, links[:, None] * nodes[batch.graph.receivers, 0] * nodes[
+            batch.graph.senders, 1
+        ]
+
+    def _parse(self, scene: Scene, links: Tensor, scores: Tensor) -> ParsedScene:
+        count = len(scene.boxes)
         is_person = scene.categories == self.categories.index(PERSON)
-        pairs = (is_person[:, None] & ~torch.eye(len(nodes), dtype=torch.bool)).nonzero()
-        actor, target = pairs.T
-        return ParsedScene(
-            adjacency, pairs, adjacency[actor, target, None] * nodes[actor, 0] * nodes[target, 1]
-        )
+        pairs = (is_person[:, None] & ~torch.eye(count, dtype=torch.bool)).nonzero()
+        scores = scores[pairs[:, 0] * count + pairs[:, 1]]
+        if scene.scores is not None:
+            scores = scores * scene.scores[pairs].prod(1, keepdim=True)
+        return ParsedScene(links.view(count, count), pairs, scores)
 
 
-def _mirrored_at_random(batch: SceneBatch) -> SceneBatch:
-    assert batch.graph.counts is not None
-    flip = torch.rand_like(batch.graph.counts, dtype=torch.float32) < 0.5
-    flip = flip.repeat_interleave(batch.graph.counts, output_size=len(batch.boxes))
-    mirrored = batch.boxes[:, [2, 1, 0, 3]] * batch.boxes.new_tensor([-1, 1, -1, 1])
-    return replace(batch, boxes=torch.where(flip[:, None], mirrored, batch.boxes))
+_VERSION_1_SETTINGS = {
+    "structure": "joint",
+    "label_loss": "logistic",
+    "link_loss": "logistic",
+    "distractors": 0.0,
+    "jitter": 0.0,
+}
+
+
+def _contents(data: SceneSet) -> Iterator[object]:
+    yield data.categories, data.actions
+    for scene in data.scenes:
+        yield from (scene.boxes, scene.categories, scene.interactions, *(features_of(scene) or ()))

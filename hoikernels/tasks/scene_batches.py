@@ -2,48 +2,72 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 import hoikernels as hk
 from hoikernels.data import Scene
+from hoikernels.data.features import features_of
 
 _MAX_EDGES = 2**16  # in a batch, unless one scene alone has more
+_MAX_VALUES = 2**26  # of edge features, likewise
 
 
-def batches_of(scenes: Sequence[Scene], size: int) -> Iterator[list[Scene]]:
+def batches_of(scenes: Sequence[Scene], size: int, edge_width: int = 0) -> Iterator[list[Scene]]:
     batch: list[Scene] = []
-    edges = 0
+    edges, most = 0, min(_MAX_EDGES, _MAX_VALUES // max(edge_width, 1))
     for scene in scenes:
-        if batch and (len(batch) == size or edges + len(scene.boxes) ** 2 > _MAX_EDGES):
+        own = scene.boxes.shape[0] ** 2
+        if batch and (len(batch) == size or edges + own > most):
             yield batch
             batch, edges = [], 0
         batch.append(scene)
-        edges += len(scene.boxes) ** 2
+        edges += own
     if batch:
         yield batch
 
 
+def feature_widths(scene: Scene) -> tuple[int, int]:
+    nodes, edges = features_of(scene) or (None, None)
+    return 0 if nodes is None else nodes.shape[-1], 0 if edges is None else edges.shape[-1]
+
+
 @dataclass(frozen=True)
 class SceneBatch:
+    counts: Tensor  # of boxes in each scene
     boxes: Tensor
     categories: Tensor
-    graph: hk.Graph
     interactions: Tensor  # as in Scene, with nodes numbered across the batch
+    node_features: Tensor | None = None
+    edge_features: Tensor | None = None
 
     @classmethod
-    def of(cls, scenes: Sequence[Scene], device: torch.device) -> "SceneBatch":
-        counts = torch.tensor([len(scene.boxes) for scene in scenes])
-        repeats = torch.tensor([len(scene.interactions) for scene in scenes])
+    def of(
+        cls, scenes: Sequence[Scene], device: torch.device, widths: tuple[int, int] = (0, 0)
+    ) -> "SceneBatch":
+        """`widths` are those of the node and edge features wanted, or 0 for none."""
+        counts = torch.tensor([scene.boxes.shape[0] for scene in scenes])
+        repeats = torch.tensor([scene.interactions.shape[0] for scene in scenes])
         interactions = torch.cat([scene.interactions for scene in scenes])
         interactions[:, :2] += (counts.cumsum(0) - counts).repeat_interleave(repeats)[:, None]
+        features = zip(*(_feature_rows(s, widths) for s in scenes if any(widths)), strict=True)
         return cls(
+            counts.to(device),
             torch.cat([scene.boxes for scene in scenes]).to(device, torch.float32),
             torch.cat([scene.categories for scene in scenes]).to(device),
-            hk.Graph.complete(counts).to(device),
             interactions.to(device),
+            *(torch.cat(rows).to(device, torch.float32) for rows in features),
         )
+
+    @cached_property
+    def graph(self) -> hk.Graph:
+        return hk.Graph.complete(self.counts)
+
+    @property
+    def inputs(self) -> tuple[Tensor, Tensor, hk.Graph, Tensor | None, Tensor | None]:
+        return self.boxes, self.categories, self.graph, self.node_features, self.edge_features
 
     def node_targets(self, actions: int) -> Tensor:
         """[V, 2, actions]: what each node does, and what is done to it."""
@@ -59,6 +83,30 @@ class SceneBatch:
         targets[self._edge(actor, target)] = targets[self._edge(target, actor)] = 1
         return targets
 
+    def pair_targets(self, actions: int) -> Tensor:
+        """[E, actions]: what each edge's receiver does to its sender."""
+        actor, target, action = self.interactions.T
+        targets = self.boxes.new_zeros(self.graph.num_edges, actions)
+        targets[self._edge(actor, target), action] = 1
+        return targets
+
     def _edge(self, receiver: Tensor, sender: Tensor) -> Tensor:
         first = self.graph.receiver_offsets[receiver].long()
         return first + sender - self.graph.senders[first]
+
+
+def _feature_rows(scene: Scene, widths: tuple[int, int]) -> list[Tensor]:
+    count, rows = len(scene.boxes), []
+    kinds = ("node", [count, widths[0]]), ("edge", [count, count, widths[1]])
+    for (kind, shape), values in zip(kinds, features_of(scene) or (None, None), strict=True):
+        if not shape[-1]:
+            continue
+        if not count:
+            values = torch.zeros(shape)
+        if values is None or list(values.shape) != shape:
+            raise ValueError(
+                f"image {scene.name}: expected {kind} features of shape {shape} as in training, "
+                f"got {None if values is None else list(values.shape)}"
+            )
+        rows.append(values.flatten(0, -2))
+    return rows

@@ -33,6 +33,12 @@ class Schedule(Protocol):
     def seed(self) -> int: ...
 
 
+def check_at_least(settings: object, least: float, *names: str) -> None:
+    for name in names:
+        if not getattr(settings, name) >= least:
+            raise ValueError(f"{name}: expected at least {least}, got {getattr(settings, name)}")
+
+
 @contextmanager
 def seeded(device: torch.device, *seeds: int) -> Iterator[None]:
     """Seeds torch on the CPU and on `device`, and then gives the caller's random state back."""

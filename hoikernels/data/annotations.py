@@ -1,0 +1,93 @@
+"""From annotated triplets to scenes, with one node for each person or thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hoikernels.data.files import blaming
+from hoikernels.data.hoi_json import read_triplets
+from hoikernels.data.scenes import MAX_BOXES, Scene, SceneSet
+from hoikernels.data.triplets import Triplets
+from hoikernels.metrics.boxes import SAME_THING, iou
+
+_Box = tuple[float, ...]
+
+
+def read_vcoco(path: Path | str) -> SceneSet:
+    """Annotations in the V-COCO layout. Equal boxes of one category become one node."""
+    return read_scenes(path)
+
+
+def read_scenes(path: Path | str) -> SceneSet:
+    """Annotations in the V-COCO or the HICO-DET layout."""
+    triplets = read_triplets(path)
+    with blaming(path):
+        return scenes_of(triplets)
+
+
+def scenes_of(triplets: Triplets) -> SceneSet:
+    columns = triplets.person_box, triplets.object_box, triplets.category, triplets.action
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    ends = np.searchsorted(triplets.image, np.arange(len(triplets.images) + 1))
+    scenes = []
+    for name, first, last in zip(triplets.images, ends, ends[1:], strict=False):
+        nodes, interactions = _Nodes(merging=triplets.classes is not None), set()
+        with blaming(f"image {name}"):
+            for person, thing, category, action in rows[first:last]:
+                actor = nodes.find(tuple(person), triplets.person, (category, action))
+                if any(thing):
+                    target = nodes.find(tuple(thing), category, (category, action))
+                    interactions.add((actor, target, action))
+        triples = torch.tensor(sorted(interactions), dtype=torch.long).view(-1, 3)
+        scenes.append(Scene(name, *nodes.tensors(), triples))
+    return SceneSet(scenes, triplets.categories, triplets.actions)
+
+
+@dataclass
+class _Node:
+    category: int
+    boxes: list[_Box] = field(default_factory=list)
+    classes: set[Sequence[int]] = field(default_factory=set)
+
+
+class _Nodes:
+    """HICO-DET boxes a thing anew for each class, so with `merging`, boxes that overlap are one
+    node. Two boxes of one class were drawn together, and stay two things."""
+
+    def __init__(self, merging: bool) -> None:
+        self.merging = merging
+        self.nodes: list[_Node] = []
+        self.known: dict[tuple[_Box, int], int] = {}
+
+    def find(self, box: _Box, category: int, hoi_class: Sequence[int]) -> int:
+        index = self.known.get((box, category))
+        if index is None:
+            index = self.known[box, category] = self._overlapping(box, category, hoi_class)
+            if index == MAX_BOXES:
+                raise ValueError(f"has more boxes than the limit of {MAX_BOXES}")
+            if index == len(self.nodes):
+                self.nodes.append(_Node(category))
+            self.nodes[index].boxes.append(box)
+        self.nodes[index].classes.add(hoi_class)
+        return index
+
+    def _overlapping(self, box: _Box, category: int, hoi_class: Sequence[int]) -> int:
+        """The node that the box belongs to, which may be a new one."""
+        candidates = [
+            index
+            for index, node in enumerate(self.nodes if self.merging else [])
+            if node.category == category and hoi_class not in node.classes
+        ]
+        if candidates:
+            overlaps = iou(np.array([self.nodes[k].boxes[0] for k in candidates]), np.array(box))
+            if overlaps.max() >= SAME_THING:
+                return candidates[overlaps.argmax()]
+        return len(self.nodes)
+
+    def tensors(self) -> tuple[torch.Tensor, torch.Tensor]:
+        means = [[sum(side) / len(side) for side in zip(*n.boxes, strict=True)] for n in self.nodes]
+        categories = torch.tensor([node.category for node in self.nodes], dtype=torch.long)
+        return torch.tensor(means, dtype=torch.float32).view(-1, 4), categories

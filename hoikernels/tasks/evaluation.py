@@ -1,0 +1,123 @@
+"""Scores detected triplets by the rules of HICO-DET and of V-COCO."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+
+from hoikernels.data.triplets import Triplets, plain_name
+from hoikernels.metrics.boxes import SAME_THING, iou
+from hoikernels.metrics.matching import best_matches, class_precisions
+
+
+def evaluate(truth: Triplets, detections: Triplets) -> dict[str, float | None]:
+    """Mean AP, from 0 to 1, by the rules of the truth's layout.
+
+    HICO-DET gives "full", "rare" and "non_rare"; V-COCO gives "scenario_1" and "scenario_2". Means
+    are over the classes that occur in the truth. Images and classes are matched by name.
+    """
+    if detections.score is None and len(detections.image):
+        raise ValueError("expected detections, with a list 'scores' for each image")
+    if not len(truth.image):
+        raise ValueError("the annotations have no interactions to score against")
+    found = _renumbered(detections, truth)
+    return _vcoco(truth, found) if truth.classes is None else _hico_det(truth, found)
+
+
+def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+    assert truth.classes is not None
+    count = len(truth.classes.pairs)
+    class_of = np.full((len(truth.categories) + 1, len(truth.actions)), -1)
+    class_of[tuple(truth.classes.pairs.T)] = np.arange(count)
+    wanted, given = (class_of[t.category, t.action] for t in (truth, found))
+
+    # Boxes are measured from 0, which already adds HICO-DET's 1 to each width.
+    def overlap(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        of_people = iou(found.person_box[mine], truth.person_box[theirs])
+        return np.minimum(of_people, iou(found.object_box[mine], truth.object_box[theirs]))
+
+    keys = np.where(given < 0, -1, found.image * count + given)
+    match, best = best_matches(keys, truth.image * count + wanted, overlap)
+    match[best < SAME_THING] = -1
+    positives = np.bincount(wanted, minlength=count)
+    precisions = class_precisions(given, _scores(found), match, positives, eleven_points=True)
+    rare = truth.classes.rare
+    subsets = {"full": precisions, "rare": precisions[rare], "non_rare": precisions[~rare]}
+    return {name: _mean(values) for name, values in subsets.items()}
+
+
+def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+    rows = np.column_stack([truth.image, truth.person_box])
+    people, actor = np.unique(rows, axis=0, return_inverse=True)
+    images, boxes = people[:, 0].astype(int), people[:, 1:]
+    if truth.unannotated is not None:
+        images, boxes = map(np.concatenate, zip((images, boxes), truth.unannotated, strict=True))
+    person, fit = best_matches(
+        found.image, images, lambda mine, theirs: iou(found.person_box[mine], boxes[theirs], 1)
+    )
+    count = len(truth.actions)
+    counted = np.array([plain_name(name).split()[:1] != ["point"] for name in truth.actions])
+    given = np.where(person < len(people), found.action, -1)
+    keys = np.where(fit >= SAME_THING, person * count + found.action, -1)
+    positives = np.bincount(truth.action, minlength=count) * counted
+
+    def role_overlap(without_object: np.ndarray) -> Callable[..., np.ndarray]:
+        return lambda mine, theirs: np.where(
+            truth.object_box[theirs].any(1),
+            iou(found.object_box[mine], truth.object_box[theirs], 1),
+            without_object[mine],
+        )
+
+    results, is_empty = {}, np.all(found.object_box == 0, axis=1)
+    for scenario, accepted in (1, is_empty), (2, np.ones_like(is_empty)):
+        match, best = best_matches(
+            keys, actor.ravel() * count + truth.action, role_overlap(accepted)
+        )
+        match[best < SAME_THING] = -1
+        results[f"scenario_{scenario}"] = _mean(
+            class_precisions(given, _scores(found), match, positives)
+        )
+    return results
+
+
+def _scores(found: Triplets) -> np.ndarray:
+    return np.zeros(0) if found.score is None else found.score
+
+
+def _mean(precisions: np.ndarray) -> float | None:
+    present = precisions[~np.isnan(precisions)]
+    return float(present.mean()) if len(present) else None
+
+
+def _renumbered(found: Triplets, truth: Triplets) -> Triplets:
+    """With the truth's indices. A category that the truth lacks becomes -1."""
+
+    def moved(
+        kind: str, used: np.ndarray, mine: Sequence[str], theirs: Sequence[str], needed: bool = True
+    ) -> np.ndarray:
+        for name, count in Counter(theirs).most_common(1):
+            if count > 1:
+                raise ValueError(f"the annotations have the {kind} '{name}' {count} times")
+        index = {name: place for place, name in enumerate(theirs)}
+        places = np.array([index.get(name, -1) for name in mine], int)[used]
+        if needed and (places < 0).any():
+            raise ValueError(
+                f"the {kind} '{mine[used[places.argmin()]]}' is not in the annotations"
+            )
+        return places
+
+    files = ([PurePath(name).name for name in t.images] for t in (found, truth))
+    if set(found.images) <= set(truth.images):  # otherwise folders are taken to differ
+        files = (t.images for t in (found, truth))
+    actions, categories = (
+        [[*map(plain_name, getattr(t, kind))] for t in (found, truth)]
+        for kind in ("actions", "categories")
+    )
+    return replace(
+        found,
+        image=moved("image", found.image, next(files), next(files)),
+        action=moved("action", found.action, actions[0], actions[1]),
+        category=moved("object", found.category, categories[0], categories[1], needed=False),
+    )

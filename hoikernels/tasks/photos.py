@@ -1,0 +1,148 @@
+"""From photos to scenes, with a pretrained box detector. Needs the extra `detect`."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
+
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from tqdm import tqdm
+
+import hoikernels as hk
+from hoikernels.data import Features, Scene, SceneSet, with_features
+from hoikernels.data.features import feature_files, notes_in, write_features
+from hoikernels.data.triplets import plain_name
+from hoikernels.jobs import processes
+
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+DEFAULT_THRESHOLD = 0.7
+MOST_BOXES = 30
+_STRIDE, _BINS = 32, 2  # of DETR's feature map, and of the pooling over each box
+
+
+def open_photo(path: Path) -> Image.Image:
+    """Upright, as a viewer shows it."""
+    try:
+        with Image.open(path) as photo:
+            return ImageOps.exif_transpose(photo).convert("RGB")
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ValueError(f"{path}: cannot be read as a photo: {error}") from error
+
+
+def photos_in(paths: Sequence[Path]) -> list[Path]:
+    """The files given, and the photos in the folders given."""
+    endings = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+    found = []
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"{path}: no such file or folder")
+        inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
+        inside = [file for file in inside if file.suffix.lower() in endings]
+        if path.is_dir() and not inside:
+            raise ValueError(f"{path}: has no photos")
+        found += inside or [path]
+    return found
+
+
+class BoxDetector:
+    """An object detector of the transformers library, from a model hub or a folder.
+
+    It keeps the most confident boxes whose labels are among `categories`.
+    """
+
+    def __init__(
+        self,
+        categories: Sequence[str],
+        name: str = DEFAULT_DETECTOR,
+        threshold: float = DEFAULT_THRESHOLD,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.categories, self.name = list(categories), name
+        self.threshold, self.device = threshold, torch.device(device)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any, Tensor]:
+        try:
+            from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+            processor = AutoImageProcessor.from_pretrained(self.name)
+            model = AutoModelForObjectDetection.from_pretrained(self.name, use_safetensors=True)
+        except ImportError as error:
+            raise OSError(
+                f"finding boxes needs the extra: pip install '.[detect]' in a clone ({error})"
+            ) from error
+        index = {plain_name(name): k for k, name in enumerate(self.categories)}
+        labels = model.config.id2label
+        kinds = [index.get(plain_name(labels.get(k, "")), -1) for k in range(max(labels) + 1)]
+        if index["person"] not in kinds:
+            raise ValueError(f"the detector {self.name} has no label 'person'")
+        return processor, model.to(self.device).eval(), torch.tensor(kinds, device=self.device)
+
+    @torch.no_grad()
+    def scene(self, photo: Image.Image, name: str, features: bool = False) -> Scene:
+        """With `features`, also pools the detector's feature map over each box and each union."""
+        processor, model, kinds = self._loaded
+        inputs = processor(images=photo, return_tensors="pt").to(self.device)
+        outputs = model(**inputs)
+        (found,) = processor.post_process_object_detection(
+            outputs, threshold=self.threshold, target_sizes=[photo.size[::-1]]
+        )
+        categories = kinds[found["labels"]]
+        order = found["scores"].argsort(descending=True, stable=True)
+        kept = order[categories[order] >= 0][:MOST_BOXES]
+        size = found["boxes"].new_tensor(2 * photo.size)
+        boxes = found["boxes"][kept].clamp(min=0).minimum(size)
+        scene = Scene(name, boxes.cpu(), categories[kept].cpu(), scores=found["scores"][kept].cpu())
+        if not features:
+            return scene
+        shape = inputs["pixel_values"].shape[2:]
+        return replace(scene, features=self._pooled(outputs, shape, boxes / size))
+
+    def _pooled(self, outputs: Any, shape: torch.Size, fractions: Tensor) -> Features:
+        rows, columns = (math.ceil(side / _STRIDE) for side in shape)
+        tokens = outputs.get("encoder_last_hidden_state")
+        if not isinstance(tokens, Tensor) or tokens.shape[1] != rows * columns:
+            raise ValueError(
+                f"features need a detector with one feature map of stride {_STRIDE}, "
+                f"such as {DEFAULT_DETECTOR}; {self.name} has none"
+            )
+        feature_map = tokens.mT.unflatten(2, (rows, columns))
+        boxes = fractions * fractions.new_tensor([columns, rows, columns, rows])
+        pooled = hk.union_roi_align(feature_map, boxes[None], _BINS, aligned=True)
+        edges = pooled[0].flatten(2).half().cpu()
+        return Features(edges.diagonal().T, edges)  # a box's union with itself is the box
+
+
+def with_appearance(
+    data: SceneSet, images: Path, cache: Path, detector: BoxDetector, progress: bool = False
+) -> SceneSet:
+    """The scenes with the detector's boxes and features, which are extracted once, into `cache`.
+
+    Processes share the work. A photo that has changed since is done again.
+    """
+    photos = {path.name: path for path in images.rglob("*")}
+    names = [PurePath(scene.name).name for scene in data.scenes]
+    if missing := [name for name in names if name not in photos]:
+        raise FileNotFoundError(
+            f"{images}: has no {missing[0]} ({len(missing)} photos are missing)"
+        )
+    source = f"{detector.name} above {detector.threshold}"
+    tasks = list(zip(names, feature_files(cache, [s.name for s in data.scenes]), strict=True))
+    mine = tasks[processes.rank() :: processes.count()]
+    for name, path in tqdm(mine, "features", disable=not progress or processes.rank() > 0):
+        digest = hashlib.sha256(photos[name].read_bytes()).hexdigest()
+        if path.exists():
+            made_by, made_from = notes_in(path, "detector", "photo_sha256")
+            if made_by != source:
+                raise FileExistsError(f"{path}: is not from {source}; choose another folder")
+            if made_from == digest:
+                continue
+        scene = detector.scene(open_photo(photos[name]), name, features=True)
+        write_features(path, scene, data.categories, detector=source, photo_sha256=digest)
+    processes.gathered(None)
+    return replace(with_features(data, cache), box_detector=detector.name)

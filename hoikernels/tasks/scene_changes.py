@@ -1,0 +1,42 @@
+"""Random changes to a batch of training scenes that leave its interactions true."""
+
+from dataclasses import replace
+
+import torch
+
+from hoikernels.tasks.scene_batches import SceneBatch
+
+
+def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
+    """Mirrors half the scenes, and moves each side of a box by about `jitter` times its size."""
+    boxes = batch.boxes
+    low, high = boxes.chunk(2, 1)
+    boxes = boxes + (high - low).repeat(1, 2) * jitter * torch.randn_like(boxes)
+    flip = torch.rand_like(batch.counts, dtype=torch.float32) < 0.5
+    flip = flip.repeat_interleave(batch.counts, output_size=len(boxes))
+    mirrored = boxes[:, [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
+    return replace(batch, boxes=torch.where(flip[:, None], mirrored, boxes))
+
+
+def with_distractors(batch: SceneBatch, mean: float) -> SceneBatch:
+    """Gives each scene about `mean` people and things from the others, which take no part.
+
+    Their number is geometric, so that many scenes get none and some a crowd. A box keeps its place
+    in the frame that reaches from the origin to its scene's last box.
+    """
+    counts, boxes = batch.counts, batch.boxes
+    scene = torch.repeat_interleave(counts)
+    hosts = torch.repeat_interleave(torch.empty_like(counts).geometric_(1 / (1 + mean)) - 1)
+    donors = torch.randint_like(hosts, len(boxes))
+    hosts, donors = (part[scene[donors] != hosts] for part in (hosts, donors))
+    frames = torch.segment_reduce(boxes[:, 2:].abs(), "max", lengths=counts).clamp(min=1e-6)
+    moved = boxes[donors] * (frames[hosts] / frames[scene[donors]]).repeat(1, 2)
+
+    added = hosts.bincount(minlength=len(counts))
+    order = torch.cat([scene, hosts]).argsort(stable=True)
+    interactions = batch.interactions.clone()
+    interactions[:, :2] += (added.cumsum(0) - added)[scene[interactions[:, :1]]]
+    categories = torch.cat([batch.categories, batch.categories[donors]])
+    return SceneBatch(
+        counts + added, torch.cat([boxes, moved])[order], categories[order], interactions
+    )
