@@ -8,14 +8,16 @@ set(OP_SOURCES
     csrc/common/device.cpp csrc/common/runtime_ops.cpp csrc/common/tensor.cpp csrc/graph/shapes.cpp
     csrc/aggregate/ops.cpp csrc/dtw/ops.cpp csrc/edge/box_ops.cpp csrc/edge/ops.cpp csrc/map/call.cpp
     csrc/lie/curve_ops.cpp csrc/lie/layout.cpp csrc/lie/mean_ops.cpp csrc/lie/ops.cpp
-    csrc/mlp/ops.cpp csrc/roi/ops.cpp)
+    csrc/lstm/ops.cpp csrc/mlp/ops.cpp csrc/roi/ops.cpp)
 set(CPU_KERNELS
     csrc/aggregate/cpu.cpp csrc/dtw/cpu.cpp csrc/dtw/pairs_cpu.cpp csrc/edge/cpu.cpp
-    csrc/lie/cpu.cpp csrc/lie/curves_cpu.cpp csrc/mlp/cpu.cpp csrc/roi/cpu.cpp)
+    csrc/lie/cpu.cpp csrc/lie/curves_cpu.cpp csrc/lstm/cpu.cpp csrc/mlp/cpu.cpp
+    csrc/roi/cpu.cpp)
 set(CUDA_KERNELS
     csrc/aggregate/cuda.cu csrc/dtw/cuda.cu csrc/dtw/few_channels.cu csrc/dtw/fused.cu
     csrc/dtw/many_channels.cu csrc/dtw/pairs.cu
-    csrc/edge/cuda.cu csrc/lie/cuda.cu csrc/lie/curves.cu csrc/mlp/cuda.cu csrc/roi/cuda.cu)
+    csrc/edge/cuda.cu csrc/lie/cuda.cu csrc/lie/curves.cu
+    csrc/lstm/cuda.cu csrc/mlp/cuda.cu csrc/roi/cuda.cu)
 set(CUDA_SUPPORT csrc/common/half_product.cpp)
 
 set(CMAKE_CXX_STANDARD 17)

@@ -1,7 +1,12 @@
+import json
+
+import numpy as np
 import pytest
+import torch
 from sample_scenes import write_vcoco
 
-from hoikernels.data import read_vcoco
+from hoikernels.data import Scene, SceneSet, read_scenes, read_vcoco, with_features
+from hoikernels.data.features import features_of
 
 
 def test_equal_boxes_become_one_node(tmp_path):
@@ -30,3 +35,91 @@ def test_a_bad_annotation_is_named_with_its_file_and_image(changes, complaint, t
     good = {"boxes_h": [[0, 0, 1, 1]], "boxes_o": [[0, 0, 2, 2]], "actions": [0], "objects": [1]}
     with pytest.raises(ValueError, match=f"a.json: image synthetic 2: .*{complaint}"):
         read_vcoco(write_vcoco(tmp_path / "a.json", **{**good, **changes}))
+
+
+def test_an_action_with_no_object_keeps_only_its_person(tmp_path):
+    person, nothing = [0, 0, 5, 9], [None, [0, 0, 0, 0], [float("nan")] * 4]
+    changes = {
+        "boxes_h": [person] * 3,
+        "boxes_o": nothing,
+        "actions": [0, 1, 2],
+        "objects": [0] * 3,
+    }
+    scene = read_vcoco(write_vcoco(tmp_path / "a.json", **changes)).scenes[-1]
+    assert (scene.boxes.tolist(), len(scene.interactions)) == ([person], 0)
+
+
+def test_a_file_saved_on_windows_and_one_cut_short(tmp_path):
+    path = write_vcoco(tmp_path / "a.json")
+    expected, text = read_vcoco(path), json.dumps(json.loads(path.read_text()), indent=2)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert torch.equal(read_vcoco(path).scenes[2].boxes, expected.scenes[2].boxes)
+    path.write_text(text[:300])
+    with pytest.raises(ValueError, match=r"a.json: not valid JSON: .* line \d+"):
+        read_vcoco(path)
+
+
+def hico_file(path, **image):
+    content = {
+        "annotation": [image],
+        "filenames": ["one.jpg"],
+        "objects": ["horse", "person"],
+        "verbs": ["feed", "ride"],
+        "correspondence": [[0, 0, 0], [1, 0, 1]],
+        "rare": [0],
+    }
+    path.write_text(json.dumps(content))
+    return path
+
+
+def test_hico_det_boxes_merge_across_classes_but_not_within_one(tmp_path):
+    rider, again, partner = [1, 1, 10, 20], [3, 1, 12, 20], [4, 1, 13, 20]
+    horses = [[1, 21, 40, 40], [1, 21, 40, 40], [1, 21, 44, 40]]
+    path = hico_file(
+        tmp_path / "a.json", boxes_h=[rider, partner, again], boxes_o=horses, hoi=[1, 1, 0]
+    )
+    (scene,) = read_scenes(path).scenes
+    assert scene.boxes.tolist() == [[0, 0, 10, 20], [0, 20, 42, 40], [2.5, 0, 12.5, 20]]
+    assert scene.interactions.tolist() == [[0, 1, 1], [2, 1, 0], [2, 1, 1]]
+
+
+def test_a_bad_hico_det_annotation_is_named(tmp_path):
+    path = hico_file(tmp_path / "a.json", boxes_h=[[1, 1, 2, 2]], boxes_o=[[1, 1, 2, 2]], hoi=[2])
+    with pytest.raises(
+        ValueError, match=r"a.json: image one.jpg: hoi: expected an index from 0 to 1"
+    ):
+        read_scenes(path)
+
+
+def feature_folder(folder, **changes):
+    arrays = {
+        "boxes": [[50, 50, 60, 60], [0, 0, 10, 11], [0, 0, 10, 10], [0, 0, 10, 10]],
+        "categories": ["Cup", "person", "person", "ball"],
+        "nodes": np.arange(8).reshape(4, 2),
+        **changes,
+    }
+    np.savez(folder / "a.npz", **arrays)
+    boxes = torch.tensor([[0.0, 0, 10, 10], [51, 50, 60, 60], [90, 90, 99, 99]])
+    scene = Scene("a.jpg", boxes, torch.tensor([0, 1, 2]), torch.tensor([[0, 1, 0], [0, 2, 1]]))
+    return with_features(SceneSet([scene], ["person", "cup", "ball"], ["hold", "kick"]), folder)
+
+
+def test_annotations_pass_to_the_best_overlapping_box_of_their_category(tmp_path):
+    (scene,) = feature_folder(tmp_path).scenes
+    assert (scene.interactions.tolist(), scene.missed.tolist()) == ([[2, 0, 0]], [1])
+    assert features_of(scene).nodes[3].tolist() == [6, 7]
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"categories": [0, 1, 2, 3]}, "categories: 3 is not among"),
+        ({"nodes": np.zeros((3, 2))}, r"nodes: expected numbers of shape \[4, width\]"),
+        ({"edges": np.full((4, 4, 1), np.nan)}, "edges: expected finite numbers"),
+        ({"nodes": np.array([{}])}, "allow_pickle"),
+        ({"version": 2}, "format version 2"),
+    ],
+)
+def test_a_bad_feature_file_is_named(changes, complaint, tmp_path):
+    with pytest.raises(ValueError, match=f"a.npz: .*{complaint}"):
+        features_of(feature_folder(tmp_path, **changes).scenes[0])

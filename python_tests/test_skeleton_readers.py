@@ -133,7 +133,7 @@ def test_a_written_archive_is_whole_and_never_replaced(tmp_path):
 
 
 def test_an_archive_too_large_to_open_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(hoikernels.data.archive, "MAX_BYTES", 1000)
+    monkeypatch.setattr(hoikernels.data.npz, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="more than the limit"):
         hoikernels.data.write_archive(tmp_path / "a.npz", hoikernels.data.synthetic_clips(1, 1))
     assert not list(tmp_path.iterdir())

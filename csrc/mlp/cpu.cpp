@@ -7,6 +7,7 @@
 
 #include "mlp/bit_product.h"
 #include "mlp/math.h"
+#include "simd/channels.h"
 
 namespace hk::HK_TARGET {
 namespace {
@@ -21,14 +22,6 @@ struct Buffer {
   explicit Buffer(int64_t count) : packs(ceil_div(count, kLanes<Pack<S>>), Pack<S>{}) {}
   S* data() { return reinterpret_cast<S*>(packs.data()); }
 };
-
-// Calls body(c, V{}) for packs of channels, and then for single ones.
-template <class S, class Body>
-HK_FN void for_channels(int64_t width, const Body& body) {
-  int64_t c = 0;
-  for (; c + kLanes<Pack<S>> <= width; c += kLanes<Pack<S>>) body(c, Pack<S>{});
-  for (; c < width; ++c) body(c, S{});
-}
 
 template <class T>
 void fill_first_layers(const MlpOperands& args, int64_t begin, int64_t end, Compute<T>* out,

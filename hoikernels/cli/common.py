@@ -4,8 +4,9 @@ import json
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar
 
@@ -80,8 +81,19 @@ def changed(settings: Settings, changes: list[str] | None) -> Settings:
         if name not in known:
             raise ValueError(f"--set: expected one of {', '.join(known)}, got '{name}'")
         with blaming(f"--set {change}"):
-            known[name] = type(known[name])(text)
+            known[name] = text if isinstance(known[name], str) else _literal(text, known[name])
     return replace(settings, **known)
+
+
+def _literal(text: str, like: object) -> Any:
+    kinds = {bool: "true or false", int: "a whole number", float: "a number"}
+    with suppress(json.JSONDecodeError):
+        value = json.loads(text.lower())
+        if type(like) is float and type(value) is int:
+            return float(value)
+        if type(value) is type(like) or type(like) not in kinds:
+            return value
+    raise ValueError(f"expected {kinds.get(type(like), 'a JSON value')}")
 
 
 class _Storable(Protocol):
@@ -93,16 +105,25 @@ class Training:
     device: torch.device
     out: Path | None
     start: float = field(default_factory=time.perf_counter)
+    _folds: list[Path] = field(default_factory=list)
 
     @property
     def checkpoint(self) -> Path | None:
         return self.out and Path(f"{self.out.resolve()}.checkpoint")
 
+    def fold_checkpoints(self) -> Iterator[Path | None]:
+        """For further trainings that the run needs. A finished one is then not done again."""
+        for fold in count(1):
+            if self.checkpoint:
+                self._folds.append(Path(f"{self.checkpoint}-{fold}"))
+            yield self._folds[-1] if self.checkpoint else None
+
     def store(self, task: _Storable) -> None:
         def save_and_tidy() -> None:
             if self.out and self.checkpoint:
                 task.save(self.out)
-                self.checkpoint.unlink(missing_ok=True)
+                for path in (self.checkpoint, *self._folds):
+                    path.unlink(missing_ok=True)
 
         processes.on_first(save_and_tidy)
 

@@ -10,7 +10,10 @@ from hoikernels.data.skeleton import Skeleton
 from hoikernels.data.skeleton_files import read_clips
 from hoikernels.data.synthetic.clips import synthetic_clips
 from hoikernels.data.synthetic.scenes import synthetic_scenes
+from hoikernels.data.synthetic.videos import synthetic_videos
 from hoikernels.data.triplets import Triplets
+from hoikernels.data.video_files import read_videos
+from hoikernels.data.videos import Tracks, Video
 
 __all__ = [
     "Clip",
@@ -19,13 +22,17 @@ __all__ = [
     "Scene",
     "SceneSet",
     "Skeleton",
+    "Tracks",
     "Triplets",
+    "Video",
     "read_clips",
     "read_scenes",
     "read_triplets",
     "read_vcoco",
+    "read_videos",
     "synthetic_clips",
     "synthetic_scenes",
+    "synthetic_videos",
     "with_features",
     "write_archive",
     "write_triplets",

@@ -3,5 +3,15 @@
 from hoikernels.models.boxes import BoxGPNN, PairMLP
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.models.manifold import ManifoldNetwork
+from hoikernels.models.video import VideoGPNN, VideoGraph, VideoParse
 
-__all__ = ["GPNN", "BoxGPNN", "ManifoldNetwork", "PairMLP", "ParseGraph"]
+__all__ = [
+    "GPNN",
+    "BoxGPNN",
+    "ManifoldNetwork",
+    "PairMLP",
+    "ParseGraph",
+    "VideoGPNN",
+    "VideoGraph",
+    "VideoParse",
+]

@@ -12,10 +12,22 @@ from hoikernels.ops.edge import BOX_PAIR_FEATURES
 _FEATURE_RANGE = 5.0
 # Most actions are absent at most nodes. Starting from that prior keeps training stable.
 _PRIOR_LOGIT = -3.5
+LAYOUT_FEATURES = 16
 
 
-def spatial_features(boxes: Tensor, image_size: Tensor, graph: hk.Graph) -> Tensor:
-    return hk.box_pair_features(boxes, image_size, graph).clamp(-_FEATURE_RANGE, _FEATURE_RANGE)
+def _layout_features(boxes: Tensor, graph: hk.Graph) -> Tensor:
+    """Where each pair's boxes lie in their own union, which no other box can change."""
+    pairs = hk.edge_concat(boxes, boxes, graph=graph).view(-1, 2, 2, 2)  # box, corner, axis
+    low, high = pairs.unbind(2)
+    start = low.amin(1, keepdim=True)
+    size = (high.amax(1, keepdim=True) - start).clamp(min=1e-6)
+    corners = (pairs - start[:, None]) / size[:, None]
+    covered = (high.amin(1, keepdim=True) - low.amax(1, keepdim=True)) / (high - low).clamp(
+        min=1e-6
+    )
+    centres = corners.mean(2)
+    parts = corners.flatten(1), covered.flatten(1).clamp(min=-1), centres.flatten(1)
+    return 4 * torch.cat(parts, 1) - 2
 
 
 class BoxEncoder(nn.Module):
@@ -32,6 +44,7 @@ class BoxEncoder(nn.Module):
         self.category = nn.Embedding(categories, width)
         self.ends = nn.Linear(width, 2 * width, bias=False)
         self.pair = nn.Linear(BOX_PAIR_FEATURES, width)
+        self.layout = nn.Linear(LAYOUT_FEATURES, width, bias=False)
         self.edge = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU())
         self.node_features, self.edge_features = (
             nn.Sequential(Standardize(size), nn.Dropout(dropout), nn.Linear(size, width))
@@ -60,7 +73,9 @@ class BoxEncoder(nn.Module):
         low = torch.segment_reduce(boxes[:, :2], "min", lengths=graph.counts)
         high = torch.segment_reduce(boxes[:, 2:], "max", lengths=graph.counts)
         moved = boxes - low.repeat(1, 2).repeat_interleave(graph.counts, 0, output_size=len(boxes))
-        pairs = self.pair(spatial_features(moved, (high - low).flip(1).clamp(min=1e-6), graph))
+        spatial = hk.box_pair_features(moved, (high - low).flip(1).clamp(min=1e-6), graph)
+        pairs = self.pair(spatial.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))
+        pairs = pairs + self.layout(_layout_features(boxes, graph))
         nodes = self.category(categories)
         if self.node_features is not None:
             nodes = nodes + self.node_features(node_features)

@@ -6,6 +6,7 @@ from hoikernels.nn.graph_losses import adjacency_loss, multilabel_loss
 from hoikernels.nn.link import Link
 from hoikernels.nn.losses import SoftDTWLoss
 from hoikernels.nn.messages import Message, Messages
+from hoikernels.nn.recurrent import RecurrentLink
 from hoikernels.nn.standardize import Standardize
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Link",
     "Message",
     "Messages",
+    "RecurrentLink",
     "SoftDTWLoss",
     "Standardize",
     "adjacency_loss",

@@ -3,11 +3,14 @@
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
 from hoikernels.tasks.evaluation import evaluate
 from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
+from hoikernels.tasks.videos import VideoRecognizer, VideoSettings
 
 __all__ = [
     "ActionRecognizer",
     "ActionSettings",
     "InteractionDetector",
     "InteractionSettings",
+    "VideoRecognizer",
+    "VideoSettings",
     "evaluate",
 ]

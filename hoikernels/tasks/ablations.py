@@ -19,3 +19,11 @@ IMAGE_ABLATIONS: dict[str, dict[str, Any]] = {
     "no distractors": {"distractors": 0.0},
     "MLP baseline": {"structure": "mlp"},
 }
+
+VIDEO_ABLATIONS: dict[str, dict[str, Any]] = {
+    **ABLATIONS,
+    "L1 graph loss": {"link_loss": "l1"},
+    "no node memory": {"node_memory": False},
+    "constant graph, no node memory": {"structure": "constant", "node_memory": False},
+    "no graph, no node memory": {"structure": "none", "node_memory": False},
+}

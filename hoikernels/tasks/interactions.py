@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from hoikernels.data.features import features_of
 from hoikernels.data.scenes import PERSON
 from hoikernels.metrics import mean_average_precision
 from hoikernels.models import BoxGPNN, PairMLP
+from hoikernels.models.boxes import LAYOUT_FEATURES
 from hoikernels.models.gpnn import STRUCTURES
 from hoikernels.nn import adjacency_loss, multilabel_loss
 from hoikernels.nn.graph_losses import LABEL_LOSSES, LINK_LOSSES
@@ -30,17 +31,17 @@ _SAMPLED_SCENES = 256  # for the scales of features
 class InteractionSettings:
     width: int = 64
     rounds: int = 3
-    dropout: float = 0.2
+    dropout: float = 0.1
     epochs: int = 40
     batch_size: int = 64
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.3
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.2
     seed: int = 0
     structure: str = "joint"  # as for GPNN; or "mlp", the baseline that sees each pair alone
     label_loss: str = "logistic"  # or "hinge"
     link_loss: str = "logistic"  # or "l1", or "none"
-    distractors: float = 1.0  # mean boxes added to a scene that has no features
-    jitter: float = 0.02
+    distractors: float = 0.25  # the share of scenes that get some, unless they have features
+    jitter: float = 0.04  # how far the sides of boxes are moved in training, for their size
 
     def __post_init__(self) -> None:
         check_at_least(self, 1, "width", "rounds", "epochs", "batch_size")
@@ -162,8 +163,7 @@ class InteractionDetector:
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "InteractionDetector":
         with opened_run(folder, _FORMAT) as (description, tensors):
             if description["version"] == 1:
-                description["settings"] |= _VERSION_1_SETTINGS
-                description |= {"feature_widths": (0, 0), "box_detector": None}
+                _upgrade(description, tensors)
             detector = cls(InteractionSettings(**description["settings"]), device)
             detector.feature_widths = tuple(description["feature_widths"])
             detector.box_detector = description["box_detector"]
@@ -189,7 +189,7 @@ class InteractionDetector:
     def _changed(self, batch: SceneBatch) -> SceneBatch:
         # A box from another image has no edge features with this one's.
         if self.settings.distractors and not any(self.feature_widths):
-            batch = with_distractors(batch, self.settings.distractors)
+            batch = with_distractors(batch, self.settings.distractors, len(self.categories))
         return mirrored_and_jittered(batch, self.settings.jitter)
 
     def _edge_scores(self, batch: SceneBatch) -> tuple[Tensor, Tensor]:
@@ -212,13 +212,17 @@ class InteractionDetector:
         return ParsedScene(links.view(count, count), pairs, scores)
 
 
-_VERSION_1_SETTINGS = {
-    "structure": "joint",
-    "label_loss": "logistic",
-    "link_loss": "logistic",
-    "distractors": 0.0,
-    "jitter": 0.0,
-}
+def _upgrade(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """From version 1, which had no features, no layout of pairs, and no choice of model or loss."""
+    description |= {"feature_widths": (0, 0), "box_detector": None}
+    description["settings"] |= {
+        "structure": "joint",
+        "label_loss": "logistic",
+        "link_loss": "logistic",
+        "distractors": 0.0,
+        "jitter": 0.0,
+    }
+    tensors["layout.weight"] = torch.zeros(len(tensors["pair.weight"]), LAYOUT_FEATURES)
 
 
 def _contents(data: SceneSet) -> Iterator[object]:

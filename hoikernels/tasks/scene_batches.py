@@ -10,23 +10,15 @@ from torch import Tensor
 import hoikernels as hk
 from hoikernels.data import Scene
 from hoikernels.data.features import features_of
+from hoikernels.tasks.training import batches_within
 
 _MAX_EDGES = 2**16  # in a batch, unless one scene alone has more
 _MAX_VALUES = 2**26  # of edge features, likewise
 
 
 def batches_of(scenes: Sequence[Scene], size: int, edge_width: int = 0) -> Iterator[list[Scene]]:
-    batch: list[Scene] = []
-    edges, most = 0, min(_MAX_EDGES, _MAX_VALUES // max(edge_width, 1))
-    for scene in scenes:
-        own = scene.boxes.shape[0] ** 2
-        if batch and (len(batch) == size or edges + own > most):
-            yield batch
-            batch, edges = [], 0
-        batch.append(scene)
-        edges += own
-    if batch:
-        yield batch
+    edges = min(_MAX_EDGES, _MAX_VALUES // max(edge_width, 1))
+    return batches_within(scenes, size, lambda scene: scene.boxes.shape[0] ** 2, edges)
 
 
 def feature_widths(scene: Scene) -> tuple[int, int]:

@@ -6,6 +6,8 @@ import torch
 
 from hoikernels.tasks.scene_batches import SceneBatch
 
+_CROWD = 4  # the mean number of distractors in a scene that gets any
+
 
 def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
     """Mirrors half the scenes, and moves each side of a box by about `jitter` times its size."""
@@ -18,15 +20,18 @@ def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
     return replace(batch, boxes=torch.where(flip[:, None], mirrored, boxes))
 
 
-def with_distractors(batch: SceneBatch, mean: float) -> SceneBatch:
-    """Gives each scene about `mean` people and things from the others, which take no part.
+def with_distractors(batch: SceneBatch, share: float, kinds: int) -> SceneBatch:
+    """Gives a share of the scenes some people and things from the others, which take no part.
 
-    Their number is geometric, so that many scenes get none and some a crowd. A box keeps its place
-    in the frame that reaches from the origin to its scene's last box.
+    A box keeps its place in the frame that reaches from the origin to its scene's last box.
+    Half get any of the `kinds` of category, or those that seldom interact would never be met.
     """
     counts, boxes = batch.counts, batch.boxes
     scene = torch.repeat_interleave(counts)
-    hosts = torch.repeat_interleave(torch.empty_like(counts).geometric_(1 / (1 + mean)) - 1)
+    crowds = torch.empty_like(counts).geometric_(1 / _CROWD)
+    hosts = torch.repeat_interleave(
+        crowds * (torch.rand(len(counts), device=counts.device) < share)
+    )
     donors = torch.randint_like(hosts, len(boxes))
     hosts, donors = (part[scene[donors] != hosts] for part in (hosts, donors))
     frames = torch.segment_reduce(boxes[:, 2:].abs(), "max", lengths=counts).clamp(min=1e-6)
@@ -36,7 +41,9 @@ def with_distractors(batch: SceneBatch, mean: float) -> SceneBatch:
     order = torch.cat([scene, hosts]).argsort(stable=True)
     interactions = batch.interactions.clone()
     interactions[:, :2] += (added.cumsum(0) - added)[scene[interactions[:, :1]]]
-    categories = torch.cat([batch.categories, batch.categories[donors]])
+    is_renamed = torch.rand_like(moved[:, 0]) < 0.5
+    named = torch.where(is_renamed, torch.randint_like(donors, kinds), batch.categories[donors])
+    categories = torch.cat([batch.categories, named])
     return SceneBatch(
         counts + added, torch.cat([boxes, moved])[order], categories[order], interactions
     )

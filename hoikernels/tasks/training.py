@@ -56,6 +56,23 @@ def shuffled(examples: Sequence[Example]) -> list[Example]:
     return [examples[index] for index in torch.randperm(len(examples)).tolist()]
 
 
+def batches_within(
+    examples: Iterable[Example], size: int, cost: Callable[[Example], int], budget: int
+) -> Iterator[list[Example]]:
+    """Up to `size` examples in order, and fewer where their costs would pass the budget."""
+    batch: list[Example] = []
+    spent = 0
+    for example in examples:
+        own = cost(example)
+        if batch and (len(batch) == size or spent + own > budget):
+            yield batch
+            batch, spent = [], 0
+        batch.append(example)
+        spent += own
+    if batch:
+        yield batch
+
+
 def train(
     model: nn.Module,
     schedule: Schedule,

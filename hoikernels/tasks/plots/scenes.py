@@ -35,7 +35,7 @@ def draw_parse_graph(
     ):
         colour = _PERSON_COLOUR if names.categories[kind] == PERSON else _OBJECT_COLOUR
         picture.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour, lw=1.5))
-        _caption(picture, x1, y1, label, colour, "bottom")
+        _caption(picture, x1, y1, label, colour, "top")
     captions = defaultdict(list)
     for actor, target, action, score in likely(parsed, names, threshold):
         captions[actor, target].append(f"{action} {score:.2f}")
@@ -43,8 +43,8 @@ def draw_parse_graph(
     for pair, lines in captions.items():
         ends = centres[list(pair)]
         picture.plot(*ends.T, "o-", color=_LINK_COLOUR, markersize=4, lw=2)
-        x, y = ends[1].tolist()
-        _caption(picture, x, y, "\n".join(lines), _LINK_COLOUR, "top")
+        x, y = ends[0].lerp(ends[1], 0.7).tolist()
+        _caption(picture, x, y, "\n".join(lines), _LINK_COLOUR, "bottom")
     if photo is None:
         picture.autoscale()
         picture.invert_yaxis()

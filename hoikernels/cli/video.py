@@ -1,0 +1,160 @@
+"""`hoikernels video`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from hoikernels.cli.common import (
+    Changes,
+    Device,
+    Json,
+    Out,
+    Seed,
+    changed,
+    chosen_device,
+    group,
+    report,
+    report_table,
+    training,
+)
+from hoikernels.data import Video, read_videos
+from hoikernels.data.files import blaming
+from hoikernels.jobs import processes
+from hoikernels.tasks import VideoRecognizer, VideoSettings
+from hoikernels.tasks.ablations import VIDEO_ABLATIONS
+from hoikernels.tasks.video_scores import (
+    TASKS,
+    VideoLabels,
+    f1_scores,
+    labels_of,
+    left_out_labels,
+    subjects_of,
+)
+
+app = group("Recognise and anticipate activities and affordances in videos.")
+
+Data = Annotated[Path, typer.Argument(help="Box tracks (.npz), or a folder of CAD-120 features.")]
+Epochs = Annotated[int, typer.Option(min=1)]
+
+
+def _percentages(videos: list[Video], found: list[VideoLabels]) -> dict[str, float]:
+    return {name: 100 * score for name, score in f1_scores(videos, found).items()}
+
+
+@app.command("train")
+def train_video(
+    data: Data,
+    out: Out = None,
+    pictures: Annotated[
+        Path | None, typer.Option(help="Folder for the pictures. Default: the run's.")
+    ] = None,
+    epochs: Epochs = VideoSettings.epochs,
+    changes: Changes = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Score by leaving each subject out in turn. With --out, also train on all and store that."""
+    settings = changed(VideoSettings(epochs=epochs, seed=seed), changes)
+    with training(device, out) as job:
+        videos = read_videos(data)
+        subjects, found = subjects_of(videos), []
+        with blaming(data):
+            if subjects or not out:
+                found = left_out_labels(videos, settings, job.device, True, job.fold_checkpoints())
+            if out:
+                job.store(VideoRecognizer(settings, job.device).fit(videos, True, job.checkpoint))
+        scores = _percentages(videos, found) if found else {}
+        folds = {
+            subject: _percentages(
+                [video for video in videos if video.subject == subject],
+                [one for video, one in zip(videos, found, strict=True) if video.subject == subject],
+            )
+            for subject in subjects
+        }
+        folder = pictures or out
+        drawn = processes.on_first(lambda: _draw(videos, found, folder) if found and folder else [])
+        unscored = dict.fromkeys(f"{task}_f1" for task in TASKS)
+        job.report(
+            as_json,
+            {**unscored, **scores, "folds": folds, "videos": len(videos), "pictures": drawn},
+            f"{len(videos)} videos",
+            f"Macro F1, leaving out each of {len(subjects)} subjects:"
+            if subjects
+            else "Not scored: that needs two or more subjects, and one for every video.",
+            *(f"  {name[:-3].replace('_', ' '):17}{score:5.1f}" for name, score in scores.items()),
+            drawn and f"Pictures: {', '.join(drawn)}",
+        )
+
+
+def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[str]:
+    from hoikernels.tasks.plots.videos import draw_confusions, draw_timeline
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = folder / "confusion.png", folder / "timeline.png"
+    draw_confusions(videos, found, paths[0])
+    longest = max(range(len(videos)), key=lambda index: videos[index].segments)
+    draw_timeline(videos[longest], found[longest], paths[1])
+    return [*map(str, paths)]
+
+
+@app.command()
+def ablation(
+    data: Data,
+    epochs: Epochs = VideoSettings.epochs,
+    changes: Changes = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Score each variant of the paper's Table 4, leaving each subject out in turn."""
+    settings, rows = changed(VideoSettings(epochs=epochs, seed=seed), changes), {}
+    with training(device, None) as job:
+        videos = read_videos(data)
+        for name, variant in VIDEO_ABLATIONS.items():
+            with blaming(data):
+                found = left_out_labels(videos, replace(settings, **variant), job.device, True)
+            rows[name] = _percentages(videos, found)
+        report_table(as_json, rows)
+
+
+@app.command("predict")
+def predict_video(
+    run: Annotated[Path, typer.Argument(help="A folder made by `video train --out`.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Box tracks, or folders of CAD-120 features.")
+    ],
+    pictures: Annotated[Path | None, typer.Option(help="Folder for each one's timeline.")] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Label each segment of new videos, and anticipate the next, with a stored run."""
+    recognizer = VideoRecognizer.load(run, chosen_device(device))
+    results: list[dict[str, Any]] = []
+    lines = ["video\tsegment\tactivity\taffordances\tnext activity\tnext affordances"]
+    for path in files:
+        videos = read_videos(path)
+        with blaming(path):
+            found = labels_of(recognizer, videos)
+        for video, labels in zip(videos, found, strict=True):
+            segments = [
+                dict(zip(TASKS, (now[0], now[1:], then[0], then[1:]), strict=True))
+                for now, then in zip(*labels, strict=True)
+            ]
+            results.append(
+                {"video": video.name, "objects": video.object_types, "segments": segments}
+            )
+            for index, (now, then) in enumerate(zip(*labels, strict=True)):
+                cells = now[0], ", ".join(now[1:]), then[0], ", ".join(then[1:])
+                lines.append("\t".join([video.name, str(index), *cells]))
+            if pictures:
+                from hoikernels.tasks.plots.videos import draw_timeline
+
+                pictures.mkdir(parents=True, exist_ok=True)
+                name = f"{len(results)}-{quote(video.name, safe=' ')[:100]}.png"
+                draw_timeline(video, labels, pictures / name)
+                results[-1]["picture"] = str(pictures / name)
+    report(as_json, {"videos": results}, *lines)

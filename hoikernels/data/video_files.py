@@ -1,0 +1,21 @@
+"""Picks the reader for a path."""
+
+from pathlib import Path
+
+from hoikernels.data.cad120 import read_cad120
+from hoikernels.data.files import blaming
+from hoikernels.data.tracks import read_tracks
+from hoikernels.data.videos import Video
+
+
+def read_videos(path: Path | str) -> list[Video]:
+    """Reads box tracks (.npz), or a folder with CAD-120's feature files."""
+    path = Path(path)
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    if path.is_dir():
+        return read_cad120(path)
+    with blaming(path):
+        if path.suffix.lower() != ".npz":
+            raise ValueError("expected box tracks in a .npz file, or a folder of CAD-120 features")
+        return read_tracks(path)

@@ -1,0 +1,137 @@
+"""GPNN for video: sections 3.2 and 4.2 of Qi et al. (ECCV 2018)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+import hoikernels as hk
+from hoikernels.models.gpnn import GPNN
+from hoikernels.nn import Messages
+from hoikernels.nn.recurrent import Past, Recurrence, RecurrentLink
+
+State = tuple[Tensor, ...]
+
+
+class VideoParse(NamedTuple):
+    """Logits, by video, then segment, then object or edge. "Next" is for the segment to come."""
+
+    activity: Tensor  # [segments, activities]
+    next_activity: Tensor
+    affordance: Tensor  # [objects of all segments, affordances]
+    next_affordance: Tensor
+    link_logits: Tensor  # [edges of all segments]
+
+
+class VideoGraph:
+    """A packed batch of videos, from each one's nodes (the person, then the objects) and segments.
+
+    Each segment is a complete graph. The recurrence wants them in order of time, longest video
+    first, so this also holds that order. Build it once and reuse it.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[int],
+        segments: Sequence[int],
+        device: torch.device | str | None = None,
+    ) -> None:
+        if not len(nodes) or len(nodes) != len(segments) or min(*nodes, *segments) < 1:
+            raise ValueError(
+                "expected at least 1 node and 1 segment for each of one or more videos, "
+                f"got nodes {list(nodes)} and segments {list(segments)}"
+            )
+        lengths = torch.as_tensor(segments)
+        counts = torch.as_tensor(nodes).repeat_interleave(lengths)
+        video = torch.repeat_interleave(lengths)
+        time = torch.arange(len(video)) - (lengths.cumsum(0) - lengths)[video]
+        rank = lengths.argsort(descending=True, stable=True).argsort()
+        order = (time * len(lengths) + rank[video]).argsort()
+        self.graph = hk.Graph.complete(counts[order]).to(device)
+        self.node_sizes, self.edge_sizes = (
+            torch.zeros(max(segments), dtype=torch.long).index_add(0, time, size).tolist()
+            for size in (counts, counts**2)
+        )
+        # Which given row comes at each place in time, and the places of the given rows.
+        node_order, edge_order = (_rows_in(order, size) for size in (counts, counts**2))
+        is_person = torch.zeros(len(node_order), dtype=torch.bool)
+        is_person[counts.cumsum(0) - counts] = True
+        places = node_order.argsort()
+        self.node_order, self.edge_order = node_order.to(device), edge_order.to(device)
+        self.people, self.objects = places[is_person].to(device), places[~is_person].to(device)
+        self.edges = edge_order.argsort().to(device)
+
+
+def _rows_in(order: Tensor, sizes: Tensor) -> Tensor:
+    """The rows of blocks of these sizes, with the blocks in this order."""
+    starts, moved = (sizes.cumsum(0) - sizes)[order], sizes[order]
+    return torch.arange(int(sizes.sum())) + (starts - moved.cumsum(0) + moved).repeat_interleave(
+        moved
+    )
+
+
+class VideoGPNN(nn.Module):
+    """GPNN on each segment, with a link function that remembers the segments before.
+
+    In the paper nothing else does. `node_memory` adds an LSTM on each node before the readout.
+    """
+
+    def __init__(
+        self,
+        node_width: int,
+        edge_width: int,
+        activities: int,
+        affordances: int,
+        rounds: int = 3,
+        link_widths: Sequence[int] = (1024, 1024, 1024),
+        *,
+        structure: str = "joint",
+        node_memory: bool = False,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        messages = Messages(node_width, edge_width, node_width)
+        link = RecurrentLink(node_width, edge_width, messages.width, link_widths)
+        parts = {"link": link, "messages": messages, "readout": nn.Dropout(dropout)}
+        self.gpnn = GPNN(node_width, edge_width, 0, rounds, structure=structure, **parts)  # type: ignore[arg-type]
+        self.remembered = nn.Linear(node_width, 4 * node_width) if node_memory else None
+        self.memory = Recurrence(node_width) if node_memory else None
+        self.activity, self.affordance = (
+            nn.Linear(node_width * (1 + node_memory), 2 * classes)
+            for classes in (activities, affordances)
+        )
+
+    def forward(self, nodes: Tensor, edges: Tensor, videos: VideoGraph) -> VideoParse:
+        """Nodes [V, node_width] and edges [E, edge_width] go by video, then segment, and then as
+        in `Graph.complete`. State starts afresh in each video."""
+        return self._parse(nodes, edges, videos, Past())
+
+    def step(
+        self, nodes: Tensor, edges: Tensor, state: State | None = None
+    ) -> tuple[VideoParse, State]:
+        """One segment, nodes [N, node_width] and edges [N, N, edge_width], after those that gave
+        `state`. The result is that segment's part of what `forward` gives."""
+        past = Past(state)
+        segment = VideoGraph([len(nodes)], [1], nodes.device)
+        return self._parse(nodes, edges.flatten(0, -2), segment, past), tuple(past.after)
+
+    def _parse(self, nodes: Tensor, edges: Tensor, videos: VideoGraph, past: Past) -> VideoParse:
+        for name, rows, order in (
+            ("nodes", nodes, videos.node_order),
+            ("edges", edges, videos.edge_order),
+        ):
+            if rows.shape[:-1] != order.shape:
+                raise ValueError(
+                    f"{name}: expected shape [{len(order)}, channels], got {list(rows.shape)}"
+                )
+        memory = {"past": past, "edge_sizes": videos.edge_sizes}
+        states, links = self.gpnn.parse(
+            nodes[videos.node_order], edges[videos.edge_order], videos.graph, memory
+        )
+        if self.remembered is not None and self.memory is not None:
+            history = self.memory(self.remembered(states), videos.node_sizes, past)
+            states = torch.cat([states, history], 1)
+        activity, next_activity = self.activity(states[videos.people]).chunk(2, 1)
+        affordance, next_affordance = self.affordance(states[videos.objects]).chunk(2, 1)
+        return VideoParse(activity, next_activity, affordance, next_affordance, links[videos.edges])
