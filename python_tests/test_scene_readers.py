@@ -28,6 +28,9 @@ def test_equal_boxes_become_one_node(tmp_path):
         ({"boxes_o": [[1, 2, 3]]}, "four finite numbers"),
         ({"boxes_o": [[1, 2, 3, float("nan")]]}, "four finite numbers"),
         ({"boxes_h": [[50, 50, 10, 10]]}, "x1 <= x2"),
+        ({"boxes_h": [["0", 0, 1, 1]]}, "four finite numbers"),
+        ({"actions": [10**400]}, "actions: expected an index"),
+        ({"actions": [True]}, "actions: expected an index"),
         ({"boxes_h": None}, "a list 'boxes_h'"),
     ],
 )

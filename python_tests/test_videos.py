@@ -75,11 +75,13 @@ def test_unknown_types_single_frames_and_a_person_alone(recognizer):
     assert_close(torch.cat([one.activity for one in parsed]).sum(1), torch.ones(2))
 
 
-def test_the_unit_of_the_boxes_does_not_matter():
+def test_any_unit_will_do_but_only_that_of_training(recognizer):
     videos = synthetic_videos(4)
     pixels = [replace(v, content=Tracks(512 * v.content.boxes, v.content.lengths)) for v in videos]
     settings = replace(QUICK, epochs=1)
     assert_close(*(VideoRecognizer(settings).fit(some).predict(some) for some in (videos, pixels)))
+    with pytest.raises(ValueError, match="expected boxes in the unit of training"):
+        recognizer.predict(pixels)
 
 
 def test_targets_look_one_segment_ahead_and_link_what_is_not_idle():

@@ -5,6 +5,7 @@
 
 #include "python/amc.h"
 #include "python/ntu.h"
+#include "python/number_lists.h"
 #include "python/number_table.h"
 
 namespace py = pybind11;
@@ -53,4 +54,5 @@ PYBIND11_MODULE(_native, module) {
     for (const auto& bone : bones) channels += bone.second;
     return py::make_tuple(array_of(motion.values, motion.frames, channels), motion.angle_unit);
   });
+  module.def("leading_numbers", &hk::leading_numbers);
 }

@@ -96,8 +96,8 @@ def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[s
     folder.mkdir(parents=True, exist_ok=True)
     paths = folder / "confusion.png", folder / "timeline.png"
     draw_confusions(videos, found, paths[0])
-    longest = max(range(len(videos)), key=lambda index: videos[index].segments)
-    draw_timeline(videos[longest], found[longest], paths[1])
+    shown = max(range(len(videos)), key=lambda index: len(set(videos[index].activities or ())))
+    draw_timeline(videos[shown], found[shown], paths[1])
     return [*map(str, paths)]
 
 

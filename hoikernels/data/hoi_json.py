@@ -6,8 +6,7 @@ Both give each image parallel lists of boxes and classes. See docs/scene-data.md
 import codecs
 import gc
 import json
-from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,11 +14,13 @@ from typing import Any, NoReturn
 import jiter
 import numpy as np
 
+from hoikernels._native import leading_numbers
 from hoikernels.data.files import blaming, read_bytes, write_durably
 from hoikernels.data.scenes import PERSON
 from hoikernels.data.triplets import HoiClasses, Triplets
 
 MAX_BYTES = 2**30
+MAX_ROWS = 20_000  # in one image: matching detections takes time with their product
 _MAX_COORDINATE = 1e9
 _NO_BOX = [0, 0, 0, 0]
 
@@ -124,6 +125,8 @@ class _Table:
                 lengths = [len(_list(entry, key)) for key in keys]
                 if len(set(lengths)) != 1:
                     raise ValueError(f"expected {', '.join(keys)} of one length, got {lengths}")
+                if lengths[0] > MAX_ROWS:
+                    raise ValueError(f"has {lengths[0]} entries; the limit is {MAX_ROWS}")
             counts.append(lengths[0])
         self.image = np.repeat(np.arange(len(images)), counts)
 
@@ -144,8 +147,7 @@ class _Table:
         """An optional box may be null or all NaN, and is then all zero."""
         expected, rows = "a box of four finite numbers", self._column(key)
         rows = [_NO_BOX if row is None else row for row in rows] if optional else rows
-        self._check(key, [type(row) is list and len(row) == 4 for row in rows], expected)
-        boxes = self._numbers(key, rows, expected, chain.from_iterable).reshape(-1, 4)
+        boxes = self._numbers(key, rows, expected, 4).reshape(-1, 4)
         if optional:
             boxes[np.isnan(boxes).all(1)] = 0
         self._check(key, (np.abs(boxes) < _MAX_COORDINATE).all(1), expected)
@@ -156,18 +158,11 @@ class _Table:
     def _column(self, key: str) -> list[Any]:
         return list(chain.from_iterable(entry[key] for entry in self.entries))
 
-    def _numbers(
-        self, key: str, rows: list[Any], expected: str, flat: Callable[[Any], Iterable] = iter
-    ) -> np.ndarray:
-        def converted(some: list[Any]) -> array | None:
-            try:
-                return array("d", list(flat(some)))
-            except (TypeError, OverflowError):
-                return None
-
-        if (values := converted(rows)) is None:
-            self._fail(key, [converted([row]) for row in rows].index(None), expected)
-        return np.asarray(values)
+    def _numbers(self, key: str, rows: list[Any], expected: str, width: int = 0) -> np.ndarray:
+        values, converted = leading_numbers(rows, width)
+        if converted < len(rows):
+            self._fail(key, converted, expected)
+        return values
 
     def _check(self, key: str, good: Any, expected: str) -> None:
         if not np.all(good):

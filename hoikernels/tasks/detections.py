@@ -48,6 +48,8 @@ def described(
 
 
 def triplets_of(data: SceneSet, parsed: Sequence[ParsedScene]) -> Triplets:
+    if not data.scenes:
+        raise ValueError("there are no images")
     rows = []
     for image, (scene, found) in enumerate(zip(data.scenes, parsed, strict=True)):
         pairs, actions, scores = best_of(found)

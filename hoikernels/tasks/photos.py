@@ -70,8 +70,10 @@ class BoxDetector:
         try:
             from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-            processor = AutoImageProcessor.from_pretrained(self.name)
-            model = AutoModelForObjectDetection.from_pretrained(self.name, use_safetensors=True)
+            processor = AutoImageProcessor.from_pretrained(self.name, trust_remote_code=False)
+            model = AutoModelForObjectDetection.from_pretrained(
+                self.name, use_safetensors=True, trust_remote_code=False
+            )
         except ImportError as error:
             raise OSError(
                 f"finding boxes needs the extra: pip install '.[detect]' in a clone ({error})"

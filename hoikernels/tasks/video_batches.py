@@ -37,7 +37,10 @@ def targets_of(video: Video, activities: Sequence[str], affordances: Sequence[st
     assert video.activities is not None and video.affordances is not None
     busy = torch.tensor(
         [
-            [activity != IDLE_ACTIVITY, *(name not in (IDLE_AFFORDANCE, "") for name in row)]
+            [
+                activity not in (IDLE_ACTIVITY, ""),
+                *(name not in (IDLE_AFFORDANCE, "") for name in row),
+            ]
             for activity, row in zip(video.activities, video.affordances, strict=True)
         ]
     )

@@ -24,6 +24,7 @@ from hoikernels.tasks.video_batches import PreparedVideo, VideoBatch, targets_of
 
 _FORMAT = Format("video", 1)
 _MAX_EDGES = 2**15  # in a batch, unless one video alone has more
+_OTHER_UNIT = 30  # the ratio of sizes that shows pixels taken for fractions, or the reverse
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,10 @@ class VideoVocabulary:
         names = [sorted(found - {""}) for found in (activities, affordances, types)]
         if not names[0] or not names[1]:
             raise ValueError("there are no labelled activities and affordances to train on")
-        boxes = [v.content.boxes for v in videos if isinstance(v.content, Tracks)]
-        sizes = [float(own[seen].abs().max()) for own in boxes if (seen := present(own)).any()]
-        if boxes and not sizes:
+        extent = max(map(_extent, videos))
+        if isinstance(videos[0].content, Tracks) and not extent:
             raise ValueError("there are no boxes to train on: all are zero or NaN")
-        return cls(names[0], names[1], names[2], max(sizes, default=0.0), _widths(videos[0]))
+        return cls(names[0], names[1], names[2], extent, _widths(videos[0]))
 
 
 class ParsedVideo(NamedTuple):
@@ -120,11 +120,10 @@ class VideoRecognizer:
             sample = self._changed(next(_batches(shuffled(prepared), len(prepared))))
         self.model.fit_scales(sample.nodes, sample.edges, sample.kinds)
         weights = [
-            labels[labels >= 0].bincount(minlength=len(classes)).clamp(min=1) ** -given.balance
-            for labels, classes in zip(
-                sample.targets[:4:2], (names.activities, names.affordances), strict=True
-            )
+            _class_weights([v.targets[place] for v in prepared if v.targets], len(classes), given)
+            for place, classes in ((0, names.activities), (2, names.affordances))
         ]
+        weights = [part.to(self.device) for part in weights]
         train(
             self.model,
             given,
@@ -189,6 +188,12 @@ class VideoRecognizer:
         wanted = kind(self.names.frame_size > 0, self.names.feature_widths)
         if (found := kind(isinstance(video.content, Tracks), _widths(video))) != wanted:
             raise ValueError(f"video {video.name}: expected {wanted} as in training, got {found}")
+        extent, size = _extent(video), self.names.frame_size
+        if extent and not size / _OTHER_UNIT < extent < size * _OTHER_UNIT:
+            raise ValueError(
+                f"video {video.name}: expected boxes in the unit of training, where they reach "
+                f"{size:g}, got ones that reach {extent:g}"
+            )
         return PreparedVideo.of(video, self.names.object_types, self.names.frame_size)
 
     def _changed(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
@@ -213,6 +218,19 @@ class VideoRecognizer:
             weight = (own[labels.clamp(min=0)] * (labels >= 0)).sum().clamp(min=1e-9)
             total = total + cross_entropy(found, labels, own, reduction="sum") / weight
         return total
+
+
+def _class_weights(labels: list[Tensor], classes: int, settings: VideoSettings) -> Tensor:
+    known = torch.cat(labels)
+    return known[known >= 0].bincount(minlength=classes).clamp(min=1) ** -float(settings.balance)
+
+
+def _extent(video: Video) -> float:
+    """The largest coordinate, or 0 if there are no boxes."""
+    if not isinstance(video.content, Tracks):
+        return 0.0
+    boxes = video.content.boxes[present(video.content.boxes)]
+    return float(boxes.abs().max()) if len(boxes) else 0.0
 
 
 def _widths(video: Video) -> tuple[int, int]:

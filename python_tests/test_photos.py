@@ -1,0 +1,94 @@
+"""From photos to parse graphs, with a tiny untrained DETR whose boxes mean nothing."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from hoikernels.data import read_triplets
+from hoikernels.tasks import InteractionDetector, photos
+
+CATEGORIES = ["person", "cell phone"]
+
+
+@pytest.fixture(scope="module")
+def detr(tmp_path_factory):
+    transformers = pytest.importorskip("transformers")
+    folder = tmp_path_factory.mktemp("detr")
+    torch.manual_seed(0)
+    config = transformers.DetrConfig(
+        backbone_config=transformers.ResNetConfig(
+            embedding_size=4, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"]
+        ),
+        **{f"{side}_layers": 1 for side in ("encoder", "decoder")},
+        **{f"{side}_ffn_dim": 16 for side in ("encoder", "decoder")},
+        d_model=32,
+        num_queries=5,
+        init_std=0.4,
+        id2label={0: "N/A", 1: "Person", 2: "cell_phone"},
+    )
+    model = transformers.DetrForObjectDetection(config)
+    model.class_labels_classifier.bias.data[1] = 50  # every box is a person
+    model.bbox_predictor.layers[-1].weight.data /= 10
+    model.save_pretrained(folder)
+    options = {"image_processor_type": "DetrImageProcessor", "size": {"height": 70, "width": 100}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(options))
+    return folder
+
+
+@pytest.fixture
+def album(tmp_path, detr):
+    """Three photos, annotated with two people among the detector's own boxes."""
+    (tmp_path / "photos").mkdir()
+    finder, entries = photos.BoxDetector(CATEGORIES, str(detr)), []
+    for k in range(3):
+        path = tmp_path / "photos" / f"{k}.png"
+        Image.fromarray(np.random.default_rng(k).integers(256, size=(60, 80, 3), dtype="u1")).save(
+            path
+        )
+        scene = finder.scene(photos.open_photo(path), path.name)
+        first, *_, last = scene.boxes.unique(dim=0).tolist()
+        columns = {"boxes_h": [first], "boxes_o": [last], "actions": [k % 2], "objects": [0]}
+        entries.append({"file_name": path.name, **columns})
+    content = {"annotations": entries, "classes": ["hold", "$read"], "objects": CATEGORIES}
+    (tmp_path / "truth.json").write_text(json.dumps(content))
+
+
+def test_features_are_extracted_once_and_detect_extracts_the_same(album, detr, run, tmp_path):
+    words = "hoi", "train", "truth.json", "--images=photos", "--features=cache", "--epochs=2"
+    assert "Stored in" in run(*words, "--detector", detr, "--out=run")
+    assert InteractionDetector.load("run").feature_widths == (128, 128)
+
+    found = run("hoi", "detect", "run", "photos", "--out=found", "--threshold=0", "--json")
+    assert [photo["image"] for photo in found["photos"]] == ["0.png", "1.png", "2.png"]
+    assert (tmp_path / found["photos"][0]["picture"]).read_bytes().startswith(b"\x89PNG")
+    from_photos = run("hoi", "evaluate", "truth.json", found["detections"], "--json")
+    assert from_photos == run("hoi", "evaluate", "truth.json", "run", "--features=cache", "--json")
+    assert from_photos["map"] > 0
+
+    def times():
+        return [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("cache/*"))]
+
+    before = times()
+    Image.new("RGB", (80, 60)).save("photos/1.png")
+    run(*words, "--detector", detr)
+    assert [a == b for a, b in zip(before, times(), strict=True)] == [True, False, True]
+    assert "choose another folder" in run(*words, "--detector=another")
+
+
+def test_a_photo_with_no_boxes_and_one_that_is_no_photo(album, detr, run, tmp_path):
+    run("hoi", "train", "truth.json", "--epochs=1", "--out=run")
+    words = "hoi", "detect", "run", "--detector", detr
+    assert "0.png: 0 boxes" in run(*words, "photos/0.png", "--box-threshold=1")
+    assert read_triplets("hoi-detections/detections.json").images == ["0.png"]
+    assert "truth.json: cannot be read as a photo" in run(*words, "truth.json")
+
+
+def test_a_photo_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("L", (8, 4)).save(tmp_path / "a.JPG", exif=exif)
+    photo = photos.open_photo(*photos.photos_in([tmp_path]))
+    assert (photo.size, photo.mode) == ((4, 8), "RGB")
