@@ -3,5 +3,6 @@
 from hoikernels.models.boxes import BoxGPNN
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.models.manifold import ManifoldNetwork
+from hoikernels.models.manifold_settings import ManifoldSettings
 
-__all__ = ["GPNN", "BoxGPNN", "ManifoldNetwork", "ParseGraph"]
+__all__ = ["GPNN", "BoxGPNN", "ManifoldNetwork", "ManifoldSettings", "ParseGraph"]

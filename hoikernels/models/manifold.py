@@ -1,57 +1,164 @@
 """Skeleton clips as curves in a product of SE(3)s, flattened so that DTW can compare them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 import hoikernels as hk
-from hoikernels.nn import BonePairCurves
+from hoikernels.models.manifold_settings import ManifoldSettings
+from hoikernels.nn import (
+    BonePairCurves,
+    FrameEncoder,
+    LinkGCN,
+    PackedClips,
+    SpatialBlock,
+    TemporalBlock,
+    Unrolling,
+    pivot_subgraphs,
+)
+from hoikernels.nn.bones import spread_bones
+from hoikernels.nn.links import nearest
 
-_MEAN_BYTES = 256 * 2**20  # of poses held at once to find the mean curve
+_SAMPLE = 32  # clips that a mean curve is made from
+_CHANNELS = 48  # of an encoded frame
+_TEMPERATURE = 0.14  # of the neighbourhood loss, in DTW cost per frame
+
+
+class Links(NamedTuple):
+    nodes: Tensor  # [pivots, size], into the gallery
+    logits: Tensor  # [pivots, size]; -inf for a node that does not count
 
 
 class ManifoldNetwork(nn.Module):
-    """Clips [time, joints, 3] of any lengths to features [clips, frames, 6 * pairs of bones].
+    """Normalised clips to series for DTW, and their costs to links between clips of one class.
 
-    Each pair of bones gives the pose of one in the other's frame. Rotations are unrolled along the
-    mean training curve. SE(3) has no bi-invariant metric, so translations stay flat; they are in
-    mean bone lengths, times `translation_weight`. Call `fit` first.
+    Bone pairs -> the two blocks -> flattening -> the encoder -> DTW -> subgraphs -> the link GCN.
+    `settings` can leave stages out. Call `fit` before anything else.
     """
-
-    rolled: Tensor
 
     def __init__(
         self,
         bones: Sequence[Sequence[int]],
-        hips: Sequence[int],
-        frames: int = 32,
-        translation_weight: float = 0.5,
+        joints: int,
+        classes: int,
+        settings: ManifoldSettings | None = None,
     ) -> None:
         super().__init__()
-        self.translation_weight = translation_weight
-        self.curves = BonePairCurves(bones, hips, frames)
-        at_rest = hk.so3_exp(torch.zeros(frames, self.curves.pairs, 3))
-        self.register_buffer("rolled", hk.so3_roll(at_rest))
+        self.settings = settings = settings or ManifoldSettings()
+        self.curves = BonePairCurves(spread_bones(bones, settings.most_bones), settings.frames)
+        pairs, frames = self.curves.pairs, settings.frames
 
-    @property
-    def values_per_clip(self) -> int:
-        return self.curves.frames * self.curves.pairs * 6
+        self.blocks = nn.Sequential()
+        if settings.pooling:
+            self.blocks.append(SpatialBlock(pairs, settings.pooling))
+            self.blocks.append(TemporalBlock(pairs, settings.pooling))
+            frames = (frames + 1) // 2
+        means = classes if settings.class_means else 1
+        self.unrolling = Unrolling(frames, pairs, means) if settings.flattening == "roll" else None
+
+        shape = {"joints": (joints, 3), "stretch": (pairs, 12)}.get(settings.flattening, (pairs, 6))
+        width = settings.encoder_width
+        self.encoder = FrameEncoder(*shape, width, _CHANNELS) if width else None
+        self.head = nn.Linear(width, classes) if width else None
+        channels = _CHANNELS if width else shape[0] * shape[1]
+        self.gcn = LinkGCN(2 + channels * settings.differences) if settings.graph else None
 
     @torch.no_grad()
-    def fit(self, clips: Sequence[Tensor]) -> None:
-        """Finds the mean bone directions, and the mean curve of an even sample of the clips."""
-        self.curves.fit(clips)
-        step = 1 + len(clips) * self.values_per_clip * 5 // _MEAN_BYTES
-        rotations = self.curves(clips[::step])[..., 3:]
-        self.rolled = hk.so3_roll(
-            hk.so3_mean(rotations.permute(1, 2, 0, 3), layout="q"), layout="q"
-        )
+    def fit(self, clips: PackedClips, classes: Tensor) -> None:
+        """Finds the means that features are measured from, on even samples of the clips."""
+        self.curves.fit(clips.sample(16 * _SAMPLE))
+        self.fit_mean_curves(clips, classes)
+        if self.encoder:
+            self.encoder.fit(self.flattened(clips.sample(2 * _SAMPLE)))
 
-    def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        translations, rotations = self.curves(clips).split([3, 4], -1)
-        parts = [
-            self.translation_weight * translations,
-            hk.so3_unroll(rotations, self.rolled, layout="q"),
-        ]
-        return torch.cat(parts, -1).flatten(2)
+    @torch.no_grad()
+    def fit_mean_curves(self, clips: PackedClips, classes: Tensor) -> None:
+        """They lie after the blocks, so call this again as those learn."""
+        if self.unrolling:
+            for mean in range(len(self.unrolling.rolled)):
+                members = clips[classes == mean] if self.settings.class_means else clips
+                self.unrolling.fit(self.blocks(self.curves(members.sample(_SAMPLE)))[..., 3:], mean)
+
+    def flattened(
+        self, clips: PackedClips, classes: Tensor | None = None, jitter: bool = False
+    ) -> Tensor:
+        """[clips, frames, pairs, values]. Translations stay flat: SE(3) cannot be rolled."""
+        if self.settings.flattening == "joints":
+            return clips.at(clips.even_times(self.settings.frames))
+        translations, rotations = self.blocks(self.curves(clips, jitter)).split([3, 4], -1)
+        if self.unrolling:
+            flat = self.unrolling(rotations, classes)
+        elif self.settings.flattening == "log":
+            flat = hk.so3_log(rotations, layout="q")
+        else:
+            flat = hk.so3_convert(rotations, "3x3", layout="q").flatten(-2)
+        return torch.cat([self.settings.translation_weight * translations, flat], -1)
+
+    def forward(self, clips: PackedClips, classes: Tensor | None = None) -> Tensor:
+        """Series [clips, frames, channels]. Only training clips may bring their `classes`."""
+        return self._encoded(clips, classes)[0]
+
+    def costs(self, series: Tensor, gallery: Tensor | None = None) -> Tensor:
+        return hk.dtw_matrix(series, gallery, radius=self.settings.radius)
+
+    def neighbours(self, costs: Tensor) -> Tensor:
+        """The rows of the neighbour graph that `links` needs, from rows of the gallery's costs."""
+        return nearest(costs, max(self.settings.second_neighbours, self.settings.joined))
+
+    def links(
+        self, costs: Tensor, neighbours: Tensor, pivot_means: Tensor, gallery_means: Tensor
+    ) -> Links:
+        """From costs [pivots, gallery], infinite where barred, and the series' means over time."""
+        settings = self.settings
+        if not self.gcn:
+            nodes = nearest(costs, settings.neighbours)
+            return Links(nodes, costs.new_zeros(nodes.shape))
+        graphs = pivot_subgraphs(
+            costs, neighbours, settings.neighbours, settings.second_neighbours, settings.joined
+        )
+        distances = (costs.gather(1, graphs.nodes).where(graphs.present, 0) + 1e-6).sqrt()
+        features = torch.stack([distances, distances - distances[:, :1]], -1)
+        if settings.differences:
+            features = torch.cat([features, gallery_means[graphs.nodes] - pivot_means[:, None]], -1)
+        return Links(graphs.nodes, self.gcn(features * graphs.present[..., None], graphs))
+
+    def losses(
+        self, clips: PackedClips, classes: Tensor, groups: Tensor, episodes: Sequence[int]
+    ) -> dict[str, Tensor]:
+        """The batch is cut into episodes of these sizes, and each is a neighbour graph of its own.
+
+        Clips of one group, such as a subject, are never neighbours.
+        """
+        series, summaries = self._encoded(clips, classes)
+        blocks = [self.costs(episode) for episode in series.split(list(episodes))]
+        allowed = torch.block_diag(*map(torch.ones_like, blocks)).bool() & (
+            groups[:, None] != groups
+        )
+        costs = torch.block_diag(*blocks).where(allowed, torch.inf)
+        alike = allowed & (classes[:, None] == classes)
+        losses = {}
+        if self.gcn:
+            means = series.mean(1)
+            nodes, logits = self.links(costs, self.neighbours(costs), means, means)
+            present, truth = logits.isfinite(), alike.gather(1, nodes).to(logits)
+            each = binary_cross_entropy_with_logits(
+                logits.where(present, 0), truth, reduction="none"
+            )
+            losses["links"] = _mean(each, present)
+        if self.head:
+            closeness = -costs / (_TEMPERATURE * series.shape[1])
+            everyone, own = (closeness.where(mask, -1e4).logsumexp(1) for mask in (allowed, alike))
+            losses["neighbourhood"] = _mean(everyone - own, alike.any(1))
+            losses["head"] = cross_entropy(self.head(summaries), classes, label_smoothing=0.1)
+        return losses
+
+    def _encoded(self, clips: PackedClips, classes: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        flat = self.flattened(clips, classes, self.training and self.settings.augment)
+        return self.encoder(flat) if self.encoder else (flat.flatten(2), None)
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)

@@ -7,36 +7,48 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 import hoikernels as hk
+from hoikernels.nn.clips import PackedClips
+
+_CROP = 0.15  # the largest share cut from each end of a clip
+_WARP = 0.3  # the spread of the log of the power that time is raised to
+_TURN = 0.15  # the spread of the turn about y, in radians; half as much about x and z
+
+
+def spread_bones(bones: Sequence[Sequence[int]], most: int) -> list[Sequence[int]]:
+    """An even choice of them, since the pairs grow with their square."""
+    count = min(len(bones), most)
+    return [bones[index * len(bones) // count] for index in range(count)]
 
 
 class BonePairCurves(nn.Module):
-    """Clips [time, joints, 3], y up, to poses [clips, frames, pairs, 7].
+    """Normalised clips to poses [clips, frames, pairs, 7], resampled along geodesics.
 
-    Each clip is centred, scaled and turned to face one way. A bone's frame sits at its end joint
-    and turns with it from its mean direction in training, which keeps pairs of bones far from a
-    half turn, where the log jumps. The world's frame counts as one more bone.
+    A bone's frame sits at its end joint and turns with it from its mean direction in training,
+    which keeps pairs of bones far from a half turn, where the log jumps. The world's frame counts
+    as one more bone. Each pair comes in one order; the other is its inverse.
     """
 
     mean_directions: Tensor
 
-    def __init__(self, bones: Sequence[Sequence[int]], hips: Sequence[int], frames: int) -> None:
+    def __init__(self, bones: Sequence[Sequence[int]], frames: int) -> None:
         super().__init__()
-        self.bones, self.hips, self.frames = bones, hips, frames
-        self.starts, self.ends = map(list, zip(*bones, strict=True))
-        (self.root,) = set(self.starts) - set(self.ends)
+        self.bones, self.frames = bones, frames
         self.pairs = len(bones) * (len(bones) + 1) // 2
         self.register_buffer("mean_directions", torch.eye(3)[0].repeat(len(bones), 1))
 
-    def fit(self, clips: Sequence[Tensor]) -> None:
-        means = [normalize(self._spans(self._normalized(clip)), dim=-1).mean(0) for clip in clips]
-        self.mean_directions = normalize(torch.stack(means).sum(0), dim=-1)
+    def fit(self, clips: PackedClips) -> None:
+        starts, ends = map(list, zip(*self.bones, strict=True))
+        joints = clips.at(clips.even_times(self.frames))
+        directions = normalize(joints[:, :, ends] - joints[:, :, starts], dim=-1)
+        self.mean_directions.copy_(normalize(directions.mean((0, 1)), dim=-1))
 
-    def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        return torch.cat([self._curve(clip) for clip in clips])
-
-    def _curve(self, clip: Tensor) -> Tensor:
-        poses = hk.bone_pairs(
-            self._normalized(clip)[None],
+    def forward(self, clips: PackedClips, jitter: bool = False) -> Tensor:
+        """With `jitter`, each clip is cropped, warped in time and turned a little, at random."""
+        times = clips.even_times(self.frames)
+        joints, fractions = clips.around(_warped(times) if jitter else times)
+        # Only the frames next to a sample are posed, so a long clip costs no more than a short one.
+        before, after = hk.bone_pairs(
+            _turned(joints) if jitter else joints,
             self.bones,
             output="tq",
             directions=self.mean_directions,
@@ -44,15 +56,16 @@ class BonePairCurves(nn.Module):
             ordered=False,
             world=True,
         )
-        return hk.se3_resample(poses, self.frames)
+        return hk.se3_interpolate(before, after, fractions[..., None])
 
-    def _spans(self, joints: Tensor) -> Tensor:
-        return joints[:, self.ends] - joints[:, self.starts]
 
-    def _normalized(self, clip: Tensor) -> Tensor:
-        joints = clip.to(self.mean_directions)
-        joints = joints - joints[:, self.root].mean(0)
-        bone_length = self._spans(joints).norm(dim=-1).mean().clamp(min=1e-12)
-        across = (joints[:, self.hips[1]] - joints[:, self.hips[0]]).mean(0)
-        yaw = torch.atan2(across[2], across[0]) * joints.new_tensor([0, 1, 0])
-        return hk.so3_act(hk.so3_exp(yaw), joints) / bone_length
+def _warped(times: Tensor) -> Tensor:
+    first, cut = _CROP * torch.rand(2, len(times), 1, device=times.device)
+    power = (_WARP * torch.randn_like(first)).exp()
+    return first.lerp(1 - cut, times**power)
+
+
+def _turned(joints: Tensor) -> Tensor:
+    rotvecs = _TURN * joints.new_empty(joints.shape[1], 1, 1, 3).normal_()
+    rotvecs[..., ::2] /= 2
+    return hk.so3_act(hk.so3_exp(rotvecs), joints)

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from hoikernels.data import synthetic_clips, synthetic_scenes
-from hoikernels.tasks.actions import ActionRecognizer
+from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
+from hoikernels.tasks.actions.recognizer import accuracy
 from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
-from hoikernels.tasks.plots.clips import draw_distances
+from hoikernels.tasks.plots.clips import draw_results
 from hoikernels.tasks.plots.scenes import draw_parse_graph
 
 
@@ -41,17 +42,16 @@ def interaction_demo(folder: Path, device: torch.device, seed: int) -> dict[str,
 def action_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]:
     train, test = synthetic_clips(8, 4, seed).split([1, 3, 5, 7])
     start = time.perf_counter()
-    recognizer = ActionRecognizer(device=device).fit(train)
-    accuracy = recognizer.score(test)
+    recognizer = ActionRecognizer(ActionSettings(seed=seed), device).fit(train, progress=True)
+    found = recognizer.explain(test)
     seconds = time.perf_counter() - start
 
-    picture = folder / "distances.png"
-    rows, columns = ([str(clip.label) for clip in part.clips] for part in (test, train))
-    draw_distances(recognizer.distances(test), rows, columns, picture)
+    pictures = [str(path) for path in draw_results(recognizer, test, found, folder)]
     return {
         "train_clips": len(train.clips),
         "test_clips": len(test.clips),
         "seconds": seconds,
-        "accuracy": 100 * accuracy,
-        "picture": str(picture),
+        "accuracy": 100 * accuracy(test, [each.label for each in found]),
+        "picture": pictures[1],
+        "pictures": pictures,
     }

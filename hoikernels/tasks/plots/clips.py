@@ -1,27 +1,126 @@
-"""Pictures of skeleton clips and their distances."""
+"""Pictures of skeleton clips, their neighbours and their labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import matplotlib
+import torch
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from hoikernels.tasks.plots.common import plain_text, save
+import hoikernels as hk
+from hoikernels.data import Clip, ClipSet
+from hoikernels.tasks.actions import ActionRecognizer, Clusters, Prediction, cluster_clips
+from hoikernels.tasks.plots.common import plain_text, save, show_confusion
+
+_MOST_NODES = 800
+_MOST_NAMED = 40  # groups in a legend
+_POSES = 8  # drawn of each clip
+
+
+def draw_results(
+    recognizer: ActionRecognizer, test: ClipSet, found: Sequence[Prediction], folder: Path
+) -> list[Path]:
+    """The confusion matrix, the first clip aligned with its nearest, and the clips' graph."""
+    paths = [folder / f"{name}.png" for name in ("confusion", "alignment", "neighbours")]
+    truth = [str(clip.label) for clip in test.clips]
+    draw_confusion(truth, [each.label for each in found], paths[0])
+    first = replace(test, clips=test.clips[:1]).arranged_like(recognizer.training.skeleton)
+    draw_alignment(recognizer, first.clips[0], found[0].nearest[0].clip, paths[1])
+    if len(truth) < 2:
+        return paths[:2]
+    step = -(-len(truth) // _MOST_NODES)
+    graph = cluster_clips(replace(test, clips=test.clips[::step]), recognizer)
+    draw_neighbour_graph(graph, truth[::step], paths[2])
+    return paths
 
 
 @plain_text
-def draw_distances(costs: Tensor, rows: Sequence[str], columns: Sequence[str], path: Path) -> None:
-    """DTW costs [test clips, training clips], grouped by label."""
-    figure = Figure(figsize=(7, 6), layout="constrained")
-    axes = figure.subplots()
-    orders = []
-    for labels, axis in ((rows, axes.yaxis), (columns, axes.xaxis)):
-        orders.append(sorted(range(len(labels)), key=labels.__getitem__))
-        ranked, classes = sorted(labels), sorted(set(labels))
-        axis.set_ticks([ranked.index(c) + (ranked.count(c) - 1) / 2 for c in classes], classes)
-    image = axes.imshow(
-        costs[orders[0]][:, orders[1]].sqrt().numpy(), cmap="viridis", aspect="auto"
-    )
-    figure.colorbar(image, label="square root of the DTW cost")
-    axes.set(title="Distances between clips", xlabel="training clips", ylabel="test clips")
+def draw_confusion(truth: Sequence[str], predicted: Sequence[str], path: Path | str) -> None:
+    figure = Figure(figsize=(8, 8))
+    show_confusion(figure.subplots(), truth, predicted, f"{len(truth)} clips")
     save(figure, path)
+
+
+@plain_text
+def draw_neighbour_graph(graph: Clusters, names: Sequence[str], path: Path | str) -> None:
+    """Clips marked by name, and their links. Of many clips, those of the largest clusters."""
+    shown = graph.numbers.argsort(stable=True)[:_MOST_NODES]
+    strengths = torch.zeros(len(shown), len(names))
+    strengths = strengths.scatter_(1, graph.neighbours[shown], graph.weights[shown])[:, shown]
+    strengths = strengths.maximum(strengths.T)
+    places, ends = _layout(strengths), strengths.triu().nonzero()
+
+    figure = Figure(figsize=(8, 8))
+    axes = figure.subplots()
+    shades = (0.1 + 0.5 * strengths[ends[:, 0], ends[:, 1]] ** 4).numpy()
+    axes.add_collection(LineCollection(list(places[ends].numpy()), color="k", lw=shades, alpha=0.6))
+    names = [names[index] for index in shown]
+    marks = {}
+    for number, name in enumerate(dict.fromkeys(names)):
+        own = places[torch.tensor([other == name for other in names])]
+        colour, marker = matplotlib.colormaps["tab10"](number % 10), "os^D"[number // 10 % 4]
+        marks[name] = axes.scatter(
+            own[:, 0], own[:, 1], s=22, color=colour, marker=marker, zorder=2
+        )
+    named = list(marks)[:_MOST_NAMED]
+    axes.legend([marks[n] for n in named], named, loc=(1, 0), frameon=False, fontsize=8)
+    axes.set(title=f"{len(names)} clips, each joined to its nearest", aspect="equal")
+    axes.set_axis_off()
+    save(figure, path)
+
+
+def _layout(strengths: Tensor, steps: int = 200) -> Tensor:
+    """Links pull, all nodes push each other, and the centre holds them together."""
+    places = torch.randn(len(strengths), 2, generator=torch.Generator().manual_seed(0))
+    reach = len(places) ** 0.5
+    for step in range(steps):
+        gaps = torch.cdist(places, places).clamp(min=0.05)
+        pulls = (strengths * gaps - 1 / gaps**2).fill_diagonal_(0)
+        forces = pulls @ places - (pulls.sum(1, True) + 0.5) * places
+        limit = 0.3 * reach * (1 - step / steps) ** 2
+        places += forces * (limit / forces.norm(dim=1, keepdim=True)).clamp(max=0.2)
+    return places
+
+
+@plain_text
+@torch.no_grad()
+def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: Path | str) -> None:
+    """Two clips of the training skeleton through time, joined where the network's DTW path is."""
+    clips = recognizer.packed(ClipSet(recognizer.training.skeleton, [clip, other]))
+    series = recognizer.model.network(clips)
+    best = hk.dtw_path(series[:1], series[1:], radius=recognizer.settings.radius)
+    times = best.cells[0, : best.lengths[0]].T / max(series.shape[1] - 1, 1)
+    chosen = torch.linspace(0, times.shape[1] - 1, _POSES).round().long()
+    poses, times = clips.at(times[:, chosen]).cpu(), times.cpu()
+
+    figure = Figure(figsize=(12, 7), layout="constrained")
+    upper, middle, lower = figure.subplots(3, height_ratios=[3, 1.2, 3])
+    rows = zip((upper, lower), (clip, other), poses, ("C0", "C1"), (1, 0), times, strict=True)
+    for axes, one, frames, colour, level, moments in rows:
+        _show_poses(axes, frames, recognizer.model.cast.bones, colour)
+        title = one.name if one.label is None else f"{one.name}: {one.label}"
+        axes.set_title(f"{title} ({len(one.joints)} frames)", color=colour, loc="left")
+        middle.plot([0, 1], [level, level], color=colour)
+        middle.scatter(moments[chosen], [level] * _POSES, color=colour, zorder=3)
+    middle.plot(times, [1, 0], color="0.8", lw=1, zorder=1)
+    middle.plot(times[:, chosen], [1, 0], color="0.2", lw=1, zorder=2)
+    middle.set(yticks=[], frame_on=False, xlabel="share of the clip; dots are the poses drawn")
+    figure.suptitle(f"Aligned by DTW, at a cost of {float(best.costs[0]):.3g}")
+    save(figure, path)
+
+
+def _show_poses(axes: Axes, poses: Tensor, bones: Sequence[Sequence[int]], colour: str) -> None:
+    """Side by side, seen half from the front, so that steps and punches show too."""
+    flat = poses @ torch.tensor([[0.8, 0], [0, 1], [0.6, 0]])
+    flat[..., 0] -= flat[..., 0].mean(1, keepdim=True)
+    spacing = max(2.1 * float(flat[..., 0].abs().max()), 0.7 * float(flat[..., 1].abs().max()))
+    flat[..., 0] += spacing * torch.arange(len(flat))[:, None]
+    lines = flat[:, torch.tensor(bones)].flatten(0, 1).numpy()
+    axes.add_collection(LineCollection(list(lines), color=colour))
+    axes.scatter(flat[..., 0], flat[..., 1], s=5, color=colour)
+    axes.set_aspect("equal", "datalim")
+    axes.set_axis_off()

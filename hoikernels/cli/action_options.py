@@ -1,0 +1,62 @@
+"""The options that the `actions` commands share, and what they mean."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hoikernels.data import ClipSet
+from hoikernels.tasks.actions.settings import PRESETS, ActionSettings
+
+RUN = "A folder made by `actions train --out`."
+
+Data = Annotated[Path, Argument(help="Labelled clips: a folder, or a clip archive.")]
+Files = Annotated[list[Path], Argument(help="Clip files, archives or folders.")]
+TrainSubjects = Annotated[
+    str | None, Option(help="Such as 1,3,5,7,9; the others are scored. Default: all.")
+]
+Split = Annotated[str | None, Option(help="A standard split of the data, or `all` for their mean.")]
+Preset = Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")]
+Frames = Annotated[int | None, Option(help="Resample to so many, instead of the preset's.")]
+Epochs = Annotated[int, Option(min=1)]
+BatchSize = Annotated[int, Option(help="Clips in a step; a process takes 32 at a time.")]
+Mirror = Annotated[
+    bool, Option("--mirror", help="Also train on mirror images; labels that name a side swap.")
+]
+MirrorLabels = Annotated[
+    str | None, Option(help="Other labels that swap, such as a=b,c=d. Implies --mirror.")
+]
+Pictures = Annotated[Path | None, Option(help="A folder to draw the results in.")]
+
+
+def settings(
+    preset: str, frames: int | None, epochs: int, mirror: bool, mirror_labels: str | None, seed: int
+) -> ActionSettings:
+    entries = mirror_labels.split(",") if mirror_labels else []
+    pairs = [tuple(label.strip() for label in entry.split("=")) for entry in entries]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"--mirror-labels: expected pairs such as a=b,c=d, got '{mirror_labels}'")
+    changes = {"mirror": mirror or bool(pairs), "mirror_labels": pairs, "epochs": epochs}
+    if frames is not None:
+        changes["frames"] = frames
+    return ActionSettings.preset(preset, seed=seed, **changes)
+
+
+def splits(
+    clips: ClipSet, train_subjects: str | None, split: str | None
+) -> dict[str, tuple[ClipSet, ClipSet]]:
+    """The training and the test clips that the options ask for, by the name of their split."""
+    if train_subjects is not None and split is not None:
+        raise ValueError("expected --train-subjects or --split, got both")
+    if train_subjects is not None:
+        return {train_subjects: clips.split(train_subjects.replace(",", " ").split())}
+    if split is None:
+        return {"": (clips, ClipSet(clips.skeleton))}
+    names = list(clips.splits) if split == "all" and clips.splits else [split]
+    return {name: clips.standard_split(name) for name in names}
+
+
+def make_folder(folder: Path | None) -> None:
+    """Early, so that a bad name costs no training."""
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)

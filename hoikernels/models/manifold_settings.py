@@ -1,0 +1,46 @@
+"""Which stages the manifold network has, and their sizes."""
+
+from dataclasses import dataclass
+
+from hoikernels.reference.common import check_choice
+
+
+@dataclass(frozen=True)
+class ManifoldSettings:
+    frames: int = 32
+    translation_weight: float = 0.5  # of a mean bone length, against a radian
+    radius: int | None = None  # of DTW's band
+    neighbours: int = 10  # of a pivot
+    second_neighbours: int = 0  # of each of those
+    joined: int = 5  # nearest clips that a node of a subgraph is joined to
+    pooling: str | None = "mean"  # or "largest"; None leaves the two blocks out
+    flattening: str = "roll"  # or "log", "stretch", or "joints" for no bone pairs at all
+    class_means: bool = False  # roll along a mean curve for each class, not a shared one
+    encoder_width: int = 128  # 0 leaves the encoder out
+    graph: bool = True  # without the link GCN, all of a pivot's neighbours are linked alike
+    differences: bool = False  # the GCN also sees each node's features less the pivot's
+    augment: bool = True
+    most_bones: int = 48  # of a larger skeleton, an even choice is paired
+
+    def __post_init__(self) -> None:
+        self._check_range("frames", 1, 1024)
+        self._check_range("neighbours", 1, 1024)
+        self._check_range("second_neighbours", 0, 1024 // self.neighbours)
+        self._check_range("joined", 0, 1024)
+        self._check_range("encoder_width", 0, 4096)
+        self._check_range("most_bones", 1, 127)
+        check_choice("pooling", self.pooling, ["mean", "largest", None])
+        check_choice("flattening", self.flattening, ["roll", "log", "stretch", "joints"])
+        if self.pooling and (self.flattening == "joints" or not self.learns):
+            raise ValueError(
+                "pooling: expected None, as the blocks need bone pairs, and the graph or the "
+                "encoder to train them"
+            )
+
+    @property
+    def learns(self) -> bool:
+        return self.graph or self.encoder_width > 0
+
+    def _check_range(self, name: str, least: int, most: int) -> None:
+        if not least <= getattr(self, name) <= most:
+            raise ValueError(f"{name}: expected {least} to {most}, got {getattr(self, name)}")

@@ -1,0 +1,73 @@
+"""Clips of any lengths in one tensor, and their normalisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import hoikernels as hk
+
+
+@dataclass(frozen=True)
+class PackedClips:
+    """Indexing shares the frames, so a batch is drawn on the device with no copy and no padding."""
+
+    joints: Tensor  # [all frames, joints, 3], y up
+    starts: Tensor  # [clips]
+    lengths: Tensor  # [clips]
+
+    @classmethod
+    def of(cls, joints: Tensor, lengths: Sequence[int]) -> "PackedClips":
+        counts = torch.tensor(lengths, dtype=torch.long, device=joints.device)
+        return cls(joints, counts.cumsum(0) - counts, counts)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: slice | Tensor) -> "PackedClips":
+        return PackedClips(self.joints, self.starts[index], self.lengths[index])
+
+    def sample(self, most: int) -> "PackedClips":
+        """At most so many clips, evenly spaced."""
+        return self[:: -(-len(self) // most)]
+
+    def even_times(self, frames: int) -> Tensor:
+        return torch.linspace(0, 1, frames, device=self.joints.device).expand(len(self), frames)
+
+    def around(self, times: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames on both sides of times [clips, count], which run from 0 to 1 in each clip.
+
+        Gives them as [2, clips, count, joints, 3], and how far each time lies between them.
+        """
+        places = times * (self.lengths[:, None] - 1)
+        sides = torch.stack([places.floor(), places.ceil()]).long()
+        return self.joints[self.starts[:, None] + sides], (places - sides[0]).to(self.joints)
+
+    def at(self, times: Tensor) -> Tensor:
+        """The joints [clips, count, joints, 3] at those times, interpolated linearly."""
+        (before, after), fractions = self.around(times)
+        return before.lerp(after, fractions[..., None, None])
+
+
+def normalize_clips(
+    joints: Tensor, lengths: Sequence[int], bones: Sequence[Sequence[int]], hips: Sequence[int]
+) -> Tensor:
+    """Removes position, size and view from clips laid end to end, [all frames, joints, 3].
+
+    In each clip, the root's mean position becomes the origin, the mean bone length becomes 1, and
+    one turn about y lays the mean line of the hips along x. Joints that `bones` does not name, such
+    as a second person's, move with the rest.
+    """
+    starts, ends = map(list, zip(*bones, strict=True))
+    (root,) = set(starts) - set(ends)
+    counts = torch.tensor(lengths, device=joints.device)
+
+    def clip_mean(values: Tensor) -> Tensor:
+        means = torch.segment_reduce(values.double(), "mean", lengths=counts).to(joints)
+        return means.repeat_interleave(counts, 0, output_size=len(joints))[:, None]
+
+    size = clip_mean((joints[:, ends] - joints[:, starts]).norm(dim=-1).mean(1, keepdim=True))
+    x, _, z = clip_mean(joints[:, hips[1]] - joints[:, hips[0]]).unbind(-1)
+    turn = hk.so3_exp(torch.atan2(z, x)[..., None] * joints.new_tensor([0, 1, 0]))
+    return hk.so3_act(turn, joints - clip_mean(joints[:, root])) / size.where(size > 1e-12, 1)

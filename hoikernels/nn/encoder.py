@@ -1,0 +1,45 @@
+"""A small encoder of flat curves, which learns what DTW should compare."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+_PAIR_DROPOUT, _DROPOUT = 0.1, 0.3
+
+
+def signed_root(values: Tensor, knee: float = 0.01) -> Tensor:
+    """A square root that keeps the sign, and is linear near 0. Small motions then count too."""
+    return values * (values.abs() + knee).rsqrt()
+
+
+class FrameEncoder(nn.Module):
+    """Curves [clips, frames, pairs, values] to frames [clips, frames, channels] of length 1.
+
+    Also gives a summary [clips, width] of each clip, for a classifier's head.
+    """
+
+    centre: Tensor
+
+    def __init__(self, pairs: int, values: int, width: int, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(pairs, values))
+        self.narrow = nn.Linear(pairs * values, width)
+        self.mix = nn.Sequential(
+            nn.BatchNorm1d(3 * width),
+            nn.Conv1d(3 * width, width, 3, padding=1),
+            nn.ReLU(),
+            nn.Dropout(_DROPOUT),
+        )
+        self.out = nn.Linear(width, channels)
+
+    def fit(self, curves: Tensor) -> None:
+        self.centre.copy_(curves.mean((0, 1)))
+
+    def forward(self, curves: Tensor) -> tuple[Tensor, Tensor]:
+        curves = curves - self.centre
+        if self.training:
+            curves = curves * (torch.rand_like(curves[:, :1, :, :1]) > _PAIR_DROPOUT)
+        states = self.narrow(curves.flatten(2)).mT
+        steps = signed_root(states.diff(prepend=states[..., :1]))
+        hidden = self.mix(torch.cat([states, steps, states - states.mean(2, keepdim=True)], 1)).mT
+        return normalize(self.out(hidden), dim=-1), hidden.mean(1)

@@ -1,0 +1,43 @@
+"""A closed-form classifier on distances to landmarks."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, pad
+
+_BANDWIDTH, _PENALTY = 3.0, 1e-3
+
+
+class LandmarkRidge(nn.Module):
+    """Distances [clips, landmarks], about 1 on average, to scores [clips, classes] near 0 or 1.
+
+    This is ridge regression with the similarities to the landmarks as features. Kernel ridge
+    proper would need clips x clips of memory, and can fail outright, since a kernel made from DTW
+    is not positive definite.
+    """
+
+    weight: Tensor
+
+    def __init__(self, landmarks: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(landmarks + 1, classes))
+
+    def fit(self, blocks: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """From the distances and the classes of the training clips, a block at a time."""
+        size, count = self.weight.shape
+        targets = torch.zeros_like(self.weight, dtype=torch.float64)
+        gram = pad(targets.new_full((size - 1,), _PENALTY), (0, 1)).diag()
+        for distances, classes in blocks:
+            features = _features(distances)
+            gram.addmm_(features.T, features)
+            targets.addmm_(features.T, one_hot(classes, count).double())
+        self.weight.copy_(torch.linalg.solve(gram, targets))
+
+    def forward(self, distances: Tensor) -> Tensor:
+        return (_features(distances) @ self.weight.double()).to(distances.dtype)
+
+
+def _features(distances: Tensor) -> Tensor:
+    """The similarities, and a 1 for the bias."""
+    return pad((-distances.double() / _BANDWIDTH).exp(), (0, 1), value=1.0)

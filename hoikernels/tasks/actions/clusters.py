@@ -1,0 +1,79 @@
+"""Groups clips that have no labels."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hoikernels.data import ClipSet
+from hoikernels.models import ManifoldNetwork, ManifoldSettings
+from hoikernels.nn import MotionViews, PackedClips, diffusion_weights, propagate_labels
+from hoikernels.nn.bones import spread_bones
+from hoikernels.nn.links import nearest
+from hoikernels.tasks.actions.features import Cast, Features
+from hoikernels.tasks.actions.recognizer import ActionRecognizer
+from hoikernels.tasks.training import seeded
+
+_NEIGHBOURS = 5
+_LEARNED_WEIGHT = 0.5  # of a trained network's costs, beside the views'
+
+
+class Clusters(NamedTuple):
+    numbers: Tensor  # [clips]; cluster 0 is the largest
+    neighbours: Tensor  # [clips, k], nearest first
+    weights: Tensor  # [clips, k], of those links, from 0 to 1
+
+
+@torch.no_grad()
+def cluster_clips(
+    data: ClipSet,
+    recognizer: ActionRecognizer | None = None,
+    *,
+    largest: int | None = None,
+    device: torch.device | str = "cpu",
+    seed: int = 0,
+    progress: bool = False,
+) -> Clusters:
+    """Label propagation over the clips' own neighbour graph. No labels are read.
+
+    A cluster is cut while it has more than `largest` clips, by default twice the root of their
+    number. A trained `recognizer` adds its learned distance, and brings its own device.
+    """
+    count = len(data.clips)
+    if count < 2:
+        raise ValueError(f"expected at least 2 clips to cluster, got {count}")
+    if largest is not None and largest < 1:
+        raise ValueError(f"largest: expected at least 1, got {largest}")
+    cast = recognizer.model.cast if recognizer else Cast.of(data)
+    clips = recognizer.packed(data) if recognizer else cast.packed(data.clips, torch.device(device))
+    neighbours = _neighbours(
+        clips, cast, recognizer.model.network if recognizer else None, progress
+    )
+    with seeded(neighbours.device, seed):
+        weights = diffusion_weights(neighbours)
+    numbers = propagate_labels(neighbours, weights, largest or math.ceil(2 * math.sqrt(count)))
+    return Clusters(numbers.cpu(), neighbours.cpu(), weights.cpu())
+
+
+def _neighbours(
+    clips: PackedClips, cast: Cast, network: ManifoldNetwork | None, progress: bool
+) -> Tensor:
+    views = MotionViews(spread_bones(cast.bones, ManifoldSettings.most_bones), cast.joints)
+    views.to(clips.joints.device).fit(clips)
+    usual = network.costs(network(clips.sample(32))).mean().clamp(min=1e-6) if network else 1
+
+    def make(rows: slice) -> list[Tensor]:
+        return views(clips[rows]) + ([network(clips[rows])] if network else [])
+
+    def compare(first: list[Tensor], second: list[Tensor]) -> Tensor:
+        if not network:
+            return views.distances(first, second)
+        learned = network.costs(first[-1], second[-1]) / usual
+        return views.distances(first[:-1], second[:-1]) + _LEARNED_WEIGHT * learned
+
+    features, found = Features(make, len(clips), (network or views).curves), []
+    for rows, _, costs in features.against(features, compare, progress):
+        costs.diagonal(rows.start).fill_(torch.inf)
+        found.append(nearest(costs, min(_NEIGHBOURS, len(clips) - 1)))
+    return torch.cat(found)

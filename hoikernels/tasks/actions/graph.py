@@ -1,0 +1,69 @@
+"""The neighbour graph of a set of clips, and links into it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from hoikernels.models import ManifoldNetwork
+from hoikernels.models.manifold import Links
+from hoikernels.nn import PackedClips
+from hoikernels.tasks.actions.features import Features
+
+
+class ClipGraph:
+    """Clips as a trained network sees them. Those of one group are never neighbours."""
+
+    def __init__(
+        self,
+        network: ManifoldNetwork,
+        clips: PackedClips,
+        groups: Tensor,
+        classes: Tensor | None = None,
+    ) -> None:
+        self.network, self.clips, self.groups, self.classes = network, clips, groups, classes
+
+    @cached_property
+    def series(self) -> Features:
+        return self._series_of(self.clips, self.classes)
+
+    @cached_property
+    def means(self) -> Tensor:
+        return torch.cat([series.mean(1) for _, (series,) in self.series.blocks()])
+
+    def costs(
+        self, pivots: PackedClips | None = None, progress: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Blocks of series, with their costs against the graph's clips, which are the default."""
+        queries = self.series if pivots is None else self._series_of(pivots, None)
+        for rows, (series,), costs in queries.against(self.series, self._compare, progress):
+            if pivots is None:
+                costs.masked_fill_(self.groups[rows, None] == self.groups, torch.inf)
+            yield series, costs
+
+    def neighbours(self, progress: bool = False) -> Tensor:
+        """[clips, k], nearest first."""
+        return torch.cat(
+            [self.network.neighbours(costs) for _, costs in self.costs(None, progress)]
+        )
+
+    def links(
+        self, neighbours: Tensor, pivots: PackedClips | None = None, progress: bool = False
+    ) -> tuple[Links, Tensor]:
+        """Each pivot's links, and their DTW costs."""
+        found = []
+        for series, costs in self.costs(pivots, progress):
+            links = self.network.links(costs, neighbours, series.mean(1), self.means)
+            found.append((*links, costs.gather(1, links.nodes)))
+        nodes, logits, costs = map(torch.cat, zip(*found, strict=True))
+        return Links(nodes, logits), costs
+
+    def _series_of(self, clips: PackedClips, classes: Tensor | None) -> Features:
+        def make(rows: slice) -> list[Tensor]:
+            return [self.network(clips[rows], None if classes is None else classes[rows])]
+
+        return Features(make, len(clips), self.network.curves)
+
+    def _compare(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
+        return self.network.costs(*first, *second)

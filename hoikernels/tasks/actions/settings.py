@@ -1,0 +1,74 @@
+"""Settings of the action recogniser: the default, the paper's, and the paper's ablation."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hoikernels.models import ManifoldSettings
+from hoikernels.reference.common import check_choice
+
+
+@dataclass(frozen=True)
+class ActionSettings(ManifoldSettings):
+    landmarks: int = 2048  # at most, for the ridge classifier; 0 leaves it out
+    cluster_names: bool = False  # a training clip votes for its cluster's name, not its own label
+    mirror: bool = False  # also train on mirror images
+    mirror_labels: tuple[tuple[str, str], ...] = ()  # that swap, beside those naming a side
+    epochs: int = 12
+    batch_size: int = 64
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_range("landmarks", 0, 16384)
+        self._check_range("epochs", 1, 100_000)
+        self._check_range("batch_size", 4, 4096)
+        if self.cluster_names and not self.graph:
+            raise ValueError("cluster_names: expected False, as clusters need the graph")
+        if self.mirror_labels and not self.mirror:
+            raise ValueError("mirror_labels: expected none, as mirroring is off")
+        object.__setattr__(self, "mirror_labels", tuple(map(tuple, self.mirror_labels)))
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "ActionSettings":
+        check_choice("preset", name, list(PRESETS))
+        return cls(**{**PRESETS[name], **changes})
+
+    def ablation(self) -> dict[str, "ActionSettings"]:
+        """The paper's ablation of these settings, between a baseline and the default."""
+        nearest = replace(self, **UNLEARNED, neighbours=1)
+        kept = {name: getattr(self, name) for name in ("mirror", "mirror_labels", "epochs", "seed")}
+        return {
+            "joints": replace(nearest, flattening="joints"),
+            "stretch": replace(nearest, flattening="stretch"),
+            "logmap": replace(nearest, flattening="log"),
+            "rolling": replace(nearest, flattening="roll"),
+            "rolling_graph": self,
+            "default": ActionSettings(**kept),
+        }
+
+
+UNLEARNED: dict[str, Any] = {
+    "pooling": None,
+    "encoder_width": 0,
+    "graph": False,
+    "landmarks": 0,
+    "cluster_names": False,
+}
+_PAPER = {
+    "pooling": "largest",
+    "class_means": True,
+    "encoder_width": 0,
+    "neighbours": 1,
+    "differences": True,
+    "augment": False,
+    "landmarks": 0,
+    "cluster_names": True,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper-g3d": {**_PAPER, "frames": 100, "second_neighbours": 11, "joined": 11},
+    "paper-hdm05": {**_PAPER, "frames": 300, "second_neighbours": 7, "joined": 7},
+    "paper-ntu": {**_PAPER, "frames": 300, "second_neighbours": 20, "joined": 200},
+}
