@@ -180,7 +180,8 @@ def cluster_actions(
     if pictures:
         from hoikernels.tasks.plots.clips import draw_neighbour_graph  # slow to load
 
-        draw_neighbour_graph(found, [f"cluster {n}" for n in numbers], pictures / "neighbours.png")
+        names = [f"cluster {number:3}" for number in numbers]
+        draw_neighbour_graph(found, names, pictures / "neighbours.png")
     entries = [{"clip": c.name, "cluster": n} for c, n in zip(clips.clips, numbers, strict=True)]
     repairs, repair_lines = _repairs(*sets)
     report(

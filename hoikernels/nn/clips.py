@@ -1,7 +1,7 @@
 """Clips of any lengths in one tensor, and their normalisation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ class PackedClips:
     joints: Tensor  # [all frames, joints, 3], y up
     starts: Tensor  # [clips]
     lengths: Tensor  # [clips]
+    twins: Tensor | None = None  # set by `mirrored`
 
     @classmethod
     def of(cls, joints: Tensor, lengths: Sequence[int]) -> "PackedClips":
@@ -26,7 +27,11 @@ class PackedClips:
         return len(self.lengths)
 
     def __getitem__(self, index: slice | Tensor) -> "PackedClips":
-        return PackedClips(self.joints, self.starts[index], self.lengths[index])
+        return replace(self, starts=self.starts[index], lengths=self.lengths[index])
+
+    def mirrored(self, twins: Tensor) -> "PackedClips":
+        """Their mirror images, given each joint's twin on the other side of the body."""
+        return replace(self, twins=twins)
 
     def sample(self, most: int) -> "PackedClips":
         """At most so many clips, evenly spaced."""
@@ -42,12 +47,22 @@ class PackedClips:
         """
         places = times * (self.lengths[:, None] - 1)
         sides = torch.stack([places.floor(), places.ceil()]).long()
-        return self.joints[self.starts[:, None] + sides], (places - sides[0]).to(self.joints)
+        joints = self.joints[self.starts[:, None] + sides]
+        if self.twins is not None:
+            joints = mirror_joints(joints, self.twins)
+        return joints, (places - sides[0]).to(joints)
 
     def at(self, times: Tensor) -> Tensor:
         """The joints [clips, count, joints, 3] at those times, interpolated linearly."""
         (before, after), fractions = self.around(times)
         return before.lerp(after, fractions[..., None, None])
+
+
+def mirror_joints(joints: Tensor, twins: Tensor) -> Tensor:
+    """[..., joints, 3] reflected in x, with each joint in its twin's place."""
+    images = joints[..., twins, :]
+    images[..., 0] *= -1
+    return images
 
 
 def normalize_clips(

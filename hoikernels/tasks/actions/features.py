@@ -37,6 +37,15 @@ class Cast:
         firsts = range(0, self.joints, self.skeleton.joints)
         return [(first + a, first + b) for first in firsts for a, b in self.skeleton.bones]
 
+    @property
+    def twins(self) -> list[int] | None:
+        """Each joint's twin on the other side of its body, if the skeleton tells."""
+        try:
+            order = self.skeleton.mirror_order()
+        except ValueError:
+            return None
+        return [person * len(order) + joint for person in range(self.people) for joint in order]
+
     def packed(self, clips: Sequence[Clip], device: torch.device) -> PackedClips:
         """Normalised by the first person, who also stands in for a missing second one."""
         lengths = [len(clip.joints) for clip in clips]

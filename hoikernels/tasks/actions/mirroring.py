@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torch import Tensor
+import torch
 
 from hoikernels.data import ClipSet
+from hoikernels.nn.clips import mirror_joints
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SIDES = [("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")]
@@ -27,19 +28,16 @@ def mirrored_labels(labels: Iterable[str], pairs: Iterable[tuple[str, str]] = ()
 
 def with_mirror_images(data: ClipSet, pairs: Iterable[tuple[str, str]] = ()) -> ClipSet:
     """The clips, then their images. An image whose label would be a new one is left out."""
-    order = data.skeleton.mirror_order()
+    order = torch.tensor(data.skeleton.mirror_order())
     twins = mirrored_labels({str(clip.label) for clip in data.clips}, pairs)
-
-    def image(joints: Tensor) -> Tensor:
-        return joints[:, order] * joints.new_tensor([-1, 1, 1])
 
     images = [
         replace(
             clip,
             name=f"{clip.name} (mirrored)",
-            joints=image(clip.joints),
+            joints=mirror_joints(clip.joints, order),
             label=twins[str(clip.label)],
-            partner=None if clip.partner is None else image(clip.partner),
+            partner=None if clip.partner is None else mirror_joints(clip.partner, order),
         )
         for clip in data.clips
         if twins[str(clip.label)] in twins

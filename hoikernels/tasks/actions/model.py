@@ -1,7 +1,6 @@
 """All that a recogniser fits, and how it scores clips."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +10,11 @@ from torch.nn.functional import logsigmoid
 
 from hoikernels.data import ClipSet
 from hoikernels.models import ManifoldNetwork
-from hoikernels.nn import LandmarkRidge, MotionViews, PackedClips, name_clusters, propagate_labels
+from hoikernels.nn import MotionViews, PackedClips, name_clusters, propagate_labels
 from hoikernels.tasks.actions.episodes import draw_epoch, draw_landmarks, neighbour_groups
-from hoikernels.tasks.actions.features import Cast, Features
+from hoikernels.tasks.actions.features import Cast
 from hoikernels.tasks.actions.graph import ClipGraph
+from hoikernels.tasks.actions.landmarks import LandmarkClassifier
 from hoikernels.tasks.actions.mirroring import with_mirror_images
 from hoikernels.tasks.actions.settings import ActionSettings
 from hoikernels.tasks.training import seeded, train
@@ -35,11 +35,10 @@ class ActionModel(nn.Module):
 
     neighbours: Tensor  # of each training clip
     votes: Tensor  # the class that each training clip votes for
-    landmarks: Tensor
 
     def __init__(self, training: ClipSet, settings: ActionSettings, device: torch.device) -> None:
         super().__init__()
-        self.settings, self.device, self.cast = settings, device, Cast.of(training)
+        self.settings, self.cast = settings, Cast.of(training)
         if settings.mirror:
             training = with_mirror_images(training, settings.mirror_labels)
         self.clips = training.clips
@@ -47,21 +46,28 @@ class ActionModel(nn.Module):
         numbers = {label: number for number, label in enumerate(self.labels)}
         self.classes = torch.tensor([numbers[str(clip.label)] for clip in self.clips]).to(device)
 
+        packed = self.cast.packed(self.clips, device)
+
         with seeded(device, settings.seed):
             self.network = ManifoldNetwork(
                 self.cast.bones, self.cast.joints, len(numbers), settings
             )
-            self.register_buffer("landmarks", draw_landmarks(self.classes, settings.landmarks))
-        if settings.landmarks:
-            self.views = MotionViews(self.network.curves.bones, self.cast.joints)
-            self.ridge = LandmarkRidge(len(self.landmarks), len(numbers))
-        width = self.network.neighbours(torch.empty(0, len(self.clips))).shape[1]
-        self.register_buffer("neighbours", torch.zeros(len(self.clips), width, dtype=torch.long))
+            self.landmarks = self._new_landmarks(packed) if settings.landmarks else None
+        groups = neighbour_groups(self.clips).to(device)
+        self.graph = ClipGraph(self.network, packed, groups, self.classes)
+        width = self.network.neighbours(torch.empty(0, len(packed))).shape[1] * settings.graph
+        self.register_buffer("neighbours", torch.zeros(len(packed), width, dtype=torch.long))
         self.register_buffer("votes", self.classes.clone())
         self.to(device).eval()
-        groups = neighbour_groups(self.clips).to(device)
-        self.graph = ClipGraph(
-            self.network, self.cast.packed(self.clips, device), groups, self.classes
+
+    def _new_landmarks(self, packed: PackedClips) -> LandmarkClassifier:
+        return LandmarkClassifier(
+            MotionViews(self.network.curves.bones, self.cast.joints),
+            packed,
+            draw_landmarks(self.classes, self.settings.landmarks),
+            len(self.labels),
+            None if self.settings.mirror else self.cast.twins,
+            self.settings.mirror_tolerance,
         )
 
     def fit(self, checkpoint: Path | str | None, progress: bool) -> None:
@@ -78,10 +84,8 @@ class ActionModel(nn.Module):
             )
         with torch.no_grad():
             self._fit_graph(progress)
-            if self.settings.landmarks:
-                self.views.fit(self.graph.clips[self.landmarks])
-                blocks = self._to_landmarks(self.graph.clips, progress)
-                self.ridge.fit((distances, self.classes[rows]) for rows, distances in blocks)
+            if self.landmarks:
+                self.landmarks.fit(self.classes, progress)
 
     def loss(self, episodes: Sequence[Tensor]) -> Tensor:
         drawn, sizes = torch.cat(list(episodes)), [len(episode) for episode in episodes]
@@ -94,10 +98,8 @@ class ActionModel(nn.Module):
         costs, order = costs.where(logits.isfinite(), torch.inf).sort(dim=1, stable=True)
         nodes = nodes.gather(1, order)
         scores = self._vote(nodes, logits.gather(1, order))
-        if self.settings.landmarks:
-            ridge = torch.cat(
-                [self.ridge(block) for _, block in self._to_landmarks(clips, progress)]
-            )
+        if self.landmarks:
+            ridge = self.landmarks(clips, progress)
             scores = (_SHARPNESS * (ridge + _VOTE_WEIGHT * scores)).softmax(1)
         return Scores(scores, nodes, costs)
 
@@ -127,14 +129,3 @@ class ActionModel(nn.Module):
             largest = int(self.classes.bincount().max())
             clusters = propagate_labels(nodes, logits.sigmoid(), largest)
             self.votes.copy_(name_clusters(clusters, self.classes))
-
-    def _viewed(self, clips: PackedClips) -> Features:
-        return Features(lambda rows: self.views(clips[rows]), len(clips), self.views.curves)
-
-    @cached_property
-    def _landmark_views(self) -> Features:
-        return self._viewed(self.graph.clips[self.landmarks])
-
-    def _to_landmarks(self, clips: PackedClips, progress: bool) -> Iterator[tuple[slice, Tensor]]:
-        blocks = self._viewed(clips).against(self._landmark_views, self.views.distances, progress)
-        return ((rows, distances) for rows, _, distances in blocks)

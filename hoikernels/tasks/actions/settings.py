@@ -10,6 +10,7 @@ from hoikernels.reference.common import check_choice
 @dataclass(frozen=True)
 class ActionSettings(ManifoldSettings):
     landmarks: int = 2048  # at most, for the ridge classifier; 0 leaves it out
+    mirror_tolerance: float = 0.8  # of the ridge classifier, from 0 to 1; unused with `mirror`
     cluster_names: bool = False  # a training clip votes for its cluster's name, not its own label
     mirror: bool = False  # also train on mirror images
     mirror_labels: tuple[tuple[str, str], ...] = ()  # that swap, beside those naming a side
@@ -22,6 +23,7 @@ class ActionSettings(ManifoldSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_range("landmarks", 0, 16384)
+        self._check_range("mirror_tolerance", 0, 1)
         self._check_range("epochs", 1, 100_000)
         self._check_range("batch_size", 4, 4096)
         if self.cluster_names and not self.graph:

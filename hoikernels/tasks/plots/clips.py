@@ -60,7 +60,7 @@ def draw_neighbour_graph(graph: Clusters, names: Sequence[str], path: Path | str
     axes.add_collection(LineCollection(list(places[ends].numpy()), color="k", lw=shades, alpha=0.6))
     names = [names[index] for index in shown]
     marks = {}
-    for number, name in enumerate(dict.fromkeys(names)):
+    for number, name in enumerate(sorted(set(names))):
         own = places[torch.tensor([other == name for other in names])]
         colour, marker = matplotlib.colormaps["tab10"](number % 10), "os^D"[number // 10 % 4]
         marks[name] = axes.scatter(
@@ -99,7 +99,17 @@ def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: 
 
     figure = Figure(figsize=(12, 7), layout="constrained")
     upper, middle, lower = figure.subplots(3, height_ratios=[3, 1.2, 3])
-    rows = zip((upper, lower), (clip, other), poses, ("C0", "C1"), (1, 0), times, strict=True)
+    lower.sharex(upper)
+    lower.sharey(upper)
+    rows = zip(
+        (upper, lower),
+        (clip, other),
+        _side_by_side(poses),
+        ("C0", "C1"),
+        (1, 0),
+        times,
+        strict=True,
+    )
     for axes, one, frames, colour, level, moments in rows:
         _show_poses(axes, frames, recognizer.model.cast.bones, colour)
         title = one.name if one.label is None else f"{one.name}: {one.label}"
@@ -113,14 +123,18 @@ def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: 
     save(figure, path)
 
 
-def _show_poses(axes: Axes, poses: Tensor, bones: Sequence[Sequence[int]], colour: str) -> None:
-    """Side by side, seen half from the front, so that steps and punches show too."""
+def _side_by_side(poses: Tensor) -> Tensor:
+    """[clips, poses, joints, 3] to 2, seen half from the front so that steps and punches show."""
     flat = poses @ torch.tensor([[0.8, 0], [0, 1], [0.6, 0]])
-    flat[..., 0] -= flat[..., 0].mean(1, keepdim=True)
-    spacing = max(2.1 * float(flat[..., 0].abs().max()), 0.7 * float(flat[..., 1].abs().max()))
-    flat[..., 0] += spacing * torch.arange(len(flat))[:, None]
-    lines = flat[:, torch.tensor(bones)].flatten(0, 1).numpy()
+    flat[..., 0] -= flat[..., 0].mean(2, keepdim=True)
+    width, height = flat.abs().amax((0, 1, 2))
+    flat[..., 0] += max(2.1 * width, 0.7 * height) * torch.arange(_POSES)[:, None]
+    return flat
+
+
+def _show_poses(axes: Axes, poses: Tensor, bones: Sequence[Sequence[int]], colour: str) -> None:
+    lines = poses[:, torch.tensor(bones)].flatten(0, 1).numpy()
     axes.add_collection(LineCollection(list(lines), color=colour))
-    axes.scatter(flat[..., 0], flat[..., 1], s=5, color=colour)
-    axes.set_aspect("equal", "datalim")
+    axes.scatter(poses[..., 0], poses[..., 1], s=5, color=colour)
+    axes.set_aspect("equal")
     axes.set_axis_off()
