@@ -1,0 +1,101 @@
+"""A training step of the manifold network beside plain torch."""
+
+import copy
+from functools import partial
+
+import torch
+import torch_manifold
+from harness import OURS, Contender, Workload, every_contender, measure
+
+import hoikernels as hk
+from hoikernels import reference
+from hoikernels.models import ManifoldNetwork
+from hoikernels.nn import PackedClips, bones
+
+CLIPS, FRAMES, JOINTS, CLASSES = 64, 40, 20, 16
+
+
+def reference_flattened(joints, fractions, bones, directions, weights, balances, rolled):
+    options = {"output": "tq", "origin": "end", "ordered": False, "world": True}
+    sides = reference.bone_pairs(joints, bones, directions=directions, **options)
+    poses = reference.se3_interpolate(*sides, fractions[..., None])
+    orders = reference.se3_compose(weights[0], poses), reference.se3_compose(poses, weights[1])
+    poses = reference.se3_compose(weights[2], reference.se3_interpolate(*orders, balances[0]))
+    poses = reference.se3_interpolate(poses[:, ::2], poses[:, 1::2], balances[1])
+    return torch.cat([poses[..., :3], reference.so3_unroll(poses[..., 3:], rolled)], -1)
+
+
+def peer_flattened(geometry, network, clips, *_):
+    """Draws what the network draws. The few ops on weights and joints are left to hoikernels."""
+    joints, fractions = clips.around(bones._warped(clips.even_times(network.settings.frames)))
+    spatial, temporal = network.blocks
+    flat = geometry(
+        bones._turned(joints),
+        fractions,
+        network.curves.bones,
+        network.curves.mean_directions,
+        [spatial.first.weight, hk.se3_inverse(spatial.second.weight), temporal.map.weight],
+        [block.pool.balance.sigmoid() for block in network.blocks],
+        network.unrolling.rolled[0],
+    )
+    return flat * flat.new_tensor([network.settings.translation_weight] * 3 + [1] * 3)
+
+
+def torchdtw_costs(series):
+    """One product gives the frames' costs. torchdtw has no gradient, so paths sum them."""
+    import torchdtw
+
+    count, frames, _ = series.shape
+    first, second = torch.triu_indices(count, count, 1, device=series.device)
+    cells = (2 - 2 * series.flatten(0, 1) @ series.flatten(0, 1).T).view(count, frames, count, -1)
+    cells = cells[first, :, second]
+    paths = [torchdtw.dtw_path(pair) for pair in cells.detach().cpu()]
+    owners = torch.repeat_interleave(torch.tensor([len(path) for path in paths])).to(series.device)
+    rows, columns = torch.cat(paths).to(series.device).T
+    on_paths = cells[owners, rows, columns]
+    upper = series.new_zeros(count, count)
+    upper = upper.index_put((first[owners], second[owners]), on_paths, accumulate=True)
+    return upper + upper.T
+
+
+def training_step(network, joints, geometry=None):
+    clips = PackedClips.of(joints, [FRAMES] * CLIPS)
+    own = torch.arange(CLIPS, device=joints.device)
+    network, classes = copy.deepcopy(network), own * CLASSES // CLIPS
+    network.fit(clips, classes)
+    if geometry:
+        torch.compiler.reset()
+        network.flattened = partial(peer_flattened, torch.compile(geometry, dynamic=False), network)
+        network.costs = torchdtw_costs
+    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+
+    def step():
+        torch.manual_seed(0)
+        optimizer.zero_grad()
+        loss = sum(network.losses(clips, classes, own, [CLIPS // 2] * 2).values())
+        loss.backward()
+        optimizer.step()
+        return [loss.detach(), network.head.weight.grad]
+
+    return step
+
+
+def step_workload(device):
+    def make():
+        chain = [(joint, joint + 1) for joint in range(JOINTS - 1)]
+        spans = torch.randn(JOINTS, 3) + torch.randn(CLIPS * FRAMES, JOINTS, 3) / 5
+        return [ManifoldNetwork(chain, JOINTS, CLASSES), spans.cumsum(1)]
+
+    peers = {"compiled torch": torch_manifold.flattened, "compiled reference": reference_flattened}
+    contenders = [
+        Contender(f"{peer} + torchdtw", partial(training_step, geometry=geometry), "torchdtw")
+        for peer, geometry in peers.items()
+    ]
+    title = f"manifold training step, {CLIPS} clips of {JOINTS} joints"
+    return Workload(title, device, make, [Contender(OURS, training_step), *contenders])
+
+
+@every_contender(map(step_workload, ("cpu", "cuda")))
+def test_training_step(benchmark, workload, contender, monkeypatch):
+    monkeypatch.setattr(reference.common, "WORKING_DTYPE", torch.float32)
+    measure(benchmark, workload, contender)
