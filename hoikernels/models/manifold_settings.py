@@ -16,7 +16,7 @@ class ManifoldSettings:
     pooling: str | None = "mean"  # or "largest"; None leaves the two blocks out
     flattening: str = "roll"  # or "log", "stretch", or "joints" for no bone pairs at all
     class_means: bool = False  # roll along a mean curve for each class, not a shared one
-    encoder_width: int = 128  # 0 leaves the encoder out
+    encoder_width: int = 64  # 0 leaves the encoder out
     graph: bool = True  # without the link GCN, all of a pivot's neighbours are linked alike
     differences: bool = False  # the GCN also sees each node's features less the pivot's
     augment: bool = True
