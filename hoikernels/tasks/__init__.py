@@ -1,6 +1,6 @@
 """The networks with `fit`, `predict`, `save` and `load`."""
 
-from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
+from hoikernels.tasks.actions import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.evaluation import evaluate
 from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
 from hoikernels.tasks.videos import VideoRecognizer, VideoSettings
@@ -12,5 +12,6 @@ __all__ = [
     "InteractionSettings",
     "VideoRecognizer",
     "VideoSettings",
+    "cluster_clips",
     "evaluate",
 ]
