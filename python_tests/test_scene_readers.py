@@ -5,7 +5,7 @@ import pytest
 import torch
 from sample_scenes import write_vcoco
 
-from hoikernels.data import Scene, SceneSet, read_scenes, read_vcoco, with_features
+from hoikernels.data import Scene, SceneSet, read_hico_det, read_vcoco, with_features
 from hoikernels.data.features import features_of
 
 
@@ -81,7 +81,7 @@ def test_hico_det_boxes_merge_across_classes_but_not_within_one(tmp_path):
     path = hico_file(
         tmp_path / "a.json", boxes_h=[rider, partner, again], boxes_o=horses, hoi=[1, 1, 0]
     )
-    (scene,) = read_scenes(path).scenes
+    (scene,) = read_hico_det(path).scenes
     assert scene.boxes.tolist() == [[0, 0, 10, 20], [0, 20, 42, 40], [2.5, 0, 12.5, 20]]
     assert scene.interactions.tolist() == [[0, 1, 1], [2, 1, 0], [2, 1, 1]]
 
@@ -91,7 +91,7 @@ def test_a_bad_hico_det_annotation_is_named(tmp_path):
     with pytest.raises(
         ValueError, match=r"a.json: image one.jpg: hoi: expected an index from 0 to 1"
     ):
-        read_scenes(path)
+        read_hico_det(path)
 
 
 def feature_folder(folder, **changes):

@@ -22,7 +22,7 @@ from hoikernels.cli.common import (
     report_table,
     training,
 )
-from hoikernels.data import SceneSet, read_scenes, read_triplets, with_features, write_triplets
+from hoikernels.data import SceneSet, read_triplets, with_features, write_triplets
 from hoikernels.data.annotations import scenes_of
 from hoikernels.data.files import blaming
 from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate, photos
@@ -55,7 +55,11 @@ def _read(
     """The training set, and any test set."""
     if (images and not features) or (detector and not images):
         raise ValueError("--detector needs --images, which needs --features to keep its results in")
-    sets = [read_scenes(path) for path in paths]
+    sets = []
+    for path in paths:
+        triplets = read_triplets(path)
+        with blaming(path):
+            sets.append(scenes_of(triplets))
     with blaming(paths[-1]):
         sets[-1].check_names(sets[0].categories, sets[0].actions)
     if images and features:

@@ -1,6 +1,6 @@
 """Readers, and generators of synthetic data. A bad file raises ValueError, naming it."""
 
-from hoikernels.data.annotations import read_scenes, read_vcoco
+from hoikernels.data.annotations import read_hico_det, read_vcoco
 from hoikernels.data.archive import write_archive
 from hoikernels.data.clips import Clip, ClipSet
 from hoikernels.data.features import with_features
@@ -26,7 +26,7 @@ __all__ = [
     "Triplets",
     "Video",
     "read_clips",
-    "read_scenes",
+    "read_hico_det",
     "read_triplets",
     "read_vcoco",
     "read_videos",

@@ -17,14 +17,20 @@ _Box = tuple[float, ...]
 
 
 def read_vcoco(path: Path | str) -> SceneSet:
-    """Annotations in the V-COCO layout. Equal boxes of one category become one node."""
-    return read_scenes(path)
+    """Equal boxes of one category become one node."""
+    return _read(path, is_hico=False)
 
 
-def read_scenes(path: Path | str) -> SceneSet:
-    """Annotations in the V-COCO or the HICO-DET layout."""
+def read_hico_det(path: Path | str) -> SceneSet:
+    """Boxes that show one thing become one node."""
+    return _read(path, is_hico=True)
+
+
+def _read(path: Path | str, is_hico: bool) -> SceneSet:
     triplets = read_triplets(path)
     with blaming(path):
+        if (triplets.classes is not None) != is_hico:
+            raise ValueError(f"has the layout of {'V-COCO' if is_hico else 'HICO-DET'}")
         return scenes_of(triplets)
 
 

@@ -10,7 +10,6 @@ from hoikernels.nn.label_propagation import diffusion_weights, name_clusters, pr
 from hoikernels.nn.link import Link
 from hoikernels.nn.links import LinkGCN, pivot_subgraphs
 from hoikernels.nn.losses import SoftDTWLoss
-from hoikernels.nn.message_passing import Link, Messages
 from hoikernels.nn.messages import Message, Messages
 from hoikernels.nn.recurrent import RecurrentLink
 from hoikernels.nn.ridge import LandmarkRidge
