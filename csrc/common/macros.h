@@ -5,6 +5,10 @@
 #define HK_FN __host__ __device__ __forceinline__
 #define HK_UNROLL _Pragma("unroll")
 #define HK_ROLLED _Pragma("unroll 1")
+#elif defined(HK_CUDA_SHIM)  // where inlining and unrolling would only slow the build
+#define HK_FN inline
+#define HK_UNROLL
+#define HK_ROLLED
 #else
 #define HK_FN inline __attribute__((always_inline))
 #define HK_UNROLL _Pragma("GCC unroll 64")

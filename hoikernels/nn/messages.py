@@ -37,7 +37,10 @@ class Message(NamedTuple):
         from_edges = self._projected(hk.aggregate(weights, self.edges, graph))
         if self.nodes is None:
             return from_edges
-        degree = hk.aggregate(weights, torch.ones_like(weights)[..., None], graph)
+        if graph is None:
+            degree = weights.sum(-1, keepdim=True)
+        else:
+            degree = hk.aggregate(weights, torch.ones_like(weights)[..., None], graph)
         from_senders = hk.propagate(weights, self.nodes, graph)
         return torch.cat([degree * self.nodes, from_senders, from_edges], -1)
 

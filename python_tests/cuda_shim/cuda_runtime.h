@@ -21,7 +21,7 @@ struct alignas(16) uint4 {
 
 struct dim3 {
   unsigned x;
-  explicit dim3(unsigned x = 1) : x(x) {}
+  dim3(unsigned x = 1) : x(x) {}
 };
 inline dim3 threadIdx, blockIdx, blockDim;
 

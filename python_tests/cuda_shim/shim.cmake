@@ -3,7 +3,7 @@
 set(SANITIZERS -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
 add_library(cuda OBJECT ${CUDA_KERNELS})
 set_source_files_properties(${CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
-target_compile_definitions(cuda PRIVATE HK_TARGET=cuda)
+target_compile_definitions(cuda PRIVATE HK_TARGET=cuda HK_CUDA_SHIM)
 target_include_directories(cuda PRIVATE "${CMAKE_CURRENT_LIST_DIR}")
 target_compile_options(cuda PRIVATE -O1 -g1 -fno-strict-aliasing -Wno-maybe-uninitialized ${SANITIZERS})
 
