@@ -25,6 +25,11 @@ def test_without_edge_features(device):
     )
 
 
+@pytest.mark.parametrize(("width", "units"), [(1, 1), (32, 31), (128, 32), (129, 128)])
+def test_widths_at_the_borders_of_tiles(width, units, device):
+    assert_like_reference(lambda op, *x: op.edge_mlp(*x), operands(device, (1, 6), width, units))
+
+
 def test_node_terms_may_be_columns_of_one_matrix(device):
     _, _, *rest = operands(device)
     assert_like_reference(

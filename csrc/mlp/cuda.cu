@@ -255,19 +255,27 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// The sums' last column. A warp owns 32 units of one chunk.
+// The sums' last column. A warp owns 32 units of one chunk, and its lanes take turns at the edges.
 template <class S>
 __global__ void open_grads(EdgeMlpGrad args, OpenSums<S> sums, int64_t chunk_edges) {
-  const int64_t padded = round_up(sums.rows, kWarp);
-  const int64_t chunk = global_thread() / padded, unit = global_thread() % padded;
-  if (chunk >= sums.chunks || unit > args.units) return;
+  const int64_t task = global_thread() / kWarp, words = args.mask_words();
+  const int64_t chunk = task / ceil_div(sums.rows, kWarp), word = task % ceil_div(sums.rows, kWarp);
+  if (chunk >= sums.chunks) return;
+  const uint32_t last_row = word == args.units / kWarp ? 1u << args.units % kWarp : 0;
   const int64_t end = lesser(args.edges.count, (chunk + 1) * chunk_edges);
-  S total = 0;
-  for (int64_t id = chunk * chunk_edges; id < end; ++id) {
+  S totals[kWarp] = {};
+  for (int64_t id = chunk * chunk_edges + lane_index(); id < end; id += kWarp) {
     const S grad = load_as<S>(args.dtype, args.grad, id);
-    total += unit == args.units || args.is_open(id, unit) ? grad : 0;
+    const uint32_t open = (word < words ? args.masks[id * words + word] : 0) | last_row;
+    HK_UNROLL
+    for (int bit = 0; bit < kWarp; ++bit) totals[bit] += open >> bit & 1 ? grad : 0;
   }
-  sums.row(chunk, unit)[sums.columns - 1] = total;
+  HK_UNROLL
+  for (int bit = 0; bit < kWarp; ++bit) {
+    const S total = group_sum(totals[bit]);
+    if (lane_index() == bit && word * kWarp + bit < sums.rows)
+      sums.row(chunk, word * kWarp + bit)[sums.columns - 1] = total;
+  }
 }
 
 struct WholeBlock {
