@@ -4,6 +4,7 @@ import pytest
 import torch
 from sample_videos import write_cad120, write_tracks
 from torch.testing import assert_close
+from video_adjacency import share_found
 
 from hoikernels.data import Tracks, Video, synthetic_videos
 from hoikernels.nn.tracks import summarize_tracks
@@ -22,11 +23,8 @@ def recognizer():
 
 
 def test_the_adjacency_finds_the_object_in_use_and_beats_the_constant_graph(recognizer):
-    test, found = synthetic_videos(40, seed=1), []
-    for video, parsed in zip(test, recognizer.predict(test), strict=True):
-        for row, links in zip(video.affordances[1:], parsed.adjacency[1:, 0, 1:], strict=True):
-            found.append(row[links.argmax()] != "stationary")
-    assert sum(found) / len(found) > 0.85
+    test = synthetic_videos(40, seed=1)
+    assert share_found(recognizer, test) > 0.85
     constant = VideoRecognizer(replace(QUICK, structure="constant")).fit(synthetic_videos(96))
     learned, fixed = (f1_scores(test, labels_of(one, test)) for one in (recognizer, constant))
     assert learned["activity_f1"] > fixed["activity_f1"] + 0.05

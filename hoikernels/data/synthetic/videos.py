@@ -15,18 +15,27 @@ _USES = {
 _BODY, _THING = np.array([0.14, 0.5]), np.array([0.05, 0.05])
 
 
-def synthetic_videos(count: int, seed: int = 0, subjects: int = 4) -> list[Video]:
-    """A person walks to one of 3 to 6 objects, lifts it, uses it and puts it down, once or twice.
+def synthetic_videos(
+    count: int, seed: int = 0, subjects: int = 4, objects: tuple[int, int] = (3, 6)
+) -> list[Video]:
+    """A person walks to one of several objects, lifts it, uses it and puts it down, once or twice.
 
     All uses look alike, so only the type of the object in use tells them apart. Other objects
     slide about or drop out of sight.
     """
     random = np.random.default_rng(seed)
-    return [_video(f"synthetic {k}", str(1 + k % subjects), random) for k in range(count)]
+    return [
+        _video(
+            f"synthetic {k}",
+            str(1 + k % subjects),
+            int(random.integers(*objects, endpoint=True)),
+            random,
+        )
+        for k in range(count)
+    ]
 
 
-def _video(name: str, subject: str, random: np.random.Generator) -> Video:
-    objects = int(random.integers(3, 7))
+def _video(name: str, subject: str, objects: int, random: np.random.Generator) -> Video:
     types = random.choice([*_USES], objects).tolist()
     places = random.uniform([0.1, 0.55], [0.9, 0.8], (1 + objects, 2))
     places[0, 1] = 0.45
