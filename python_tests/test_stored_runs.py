@@ -23,14 +23,29 @@ def hoi_scores(folder):
     return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
 
 
-def action_distances(folder):
+def recognizer_and_clip(folder):
     recognizer = ActionRecognizer.load(folder)
-    joints = recognizer.training.clips[0].joints + 0.05 * torch.arange(39.0).sin().view(13, 3)
-    return recognizer.distances(ClipSet(recognizer.training.skeleton, [Clip("clip", joints)]))
+    first = recognizer.training.clips[0]
+    joints = first.joints + 0.05 * torch.arange(39.0).sin().view(13, 3)
+    clip = Clip("clip", joints, partner=first.partner)
+    return recognizer, ClipSet(recognizer.training.skeleton, [clip])
+
+
+def action_distances(folder):
+    recognizer, clips = recognizer_and_clip(folder)
+    assert recognizer.predict(clips) == ["wave"]
+    return recognizer.distances(clips)
+
+
+def action_scores(folder):
+    recognizer, clips = recognizer_and_clip(folder)
+    probabilities = recognizer.model(recognizer.packed(clips)).probabilities
+    return torch.cat([action_distances(folder), probabilities.log()], 1)
 
 
 @pytest.mark.parametrize(
-    ("name", "predict"), [("hoi-1", hoi_scores), ("actions-1", action_distances)]
+    ("name", "predict"),
+    [("hoi-1", hoi_scores), ("actions-1", action_distances), ("actions-2", action_scores)],
 )
 def test_a_stored_run_predicts_what_it_did(name, predict):
     expected = json.loads((RUNS / "expected.json").read_text())[name]

@@ -47,9 +47,8 @@ def cluster_clips(
         raise ValueError(f"largest: expected at least 1, got {largest}")
     cast = recognizer.model.cast if recognizer else Cast.of(data)
     clips = recognizer.packed(data) if recognizer else cast.packed(data.clips, torch.device(device))
-    neighbours = _neighbours(
-        clips, cast, recognizer.model.network if recognizer else None, progress
-    )
+    network = recognizer.model.network if recognizer else None
+    neighbours = _neighbours(clips, cast, network, progress)
     with seeded(neighbours.device, seed):
         weights = diffusion_weights(neighbours)
     numbers = propagate_labels(neighbours, weights, largest or math.ceil(2 * math.sqrt(count)))

@@ -49,6 +49,8 @@ class Cast:
     def packed(self, clips: Sequence[Clip], device: torch.device) -> PackedClips:
         """Normalised by the first person, who also stands in for a missing second one."""
         lengths = [len(clip.joints) for clip in clips]
+        if not min(lengths, default=0):
+            raise ValueError("expected one or more clips, each of one or more frames")
         joints = torch.empty(sum(lengths), self.joints, 3, device=device)
         step, done = max(1, _PACKED_FRAMES // max(lengths)), 0
         for first in range(0, len(clips), step):

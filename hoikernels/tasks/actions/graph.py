@@ -44,9 +44,8 @@ class ClipGraph:
 
     def neighbours(self, progress: bool = False) -> Tensor:
         """[clips, k], nearest first."""
-        return torch.cat(
-            [self.network.neighbours(costs) for _, costs in self.costs(None, progress)]
-        )
+        blocks = self.costs(None, progress)
+        return torch.cat([self.network.neighbours(costs) for _, costs in blocks])
 
     def links(
         self, neighbours: Tensor, pivots: PackedClips | None = None, progress: bool = False
@@ -60,10 +59,12 @@ class ClipGraph:
         return Links(nodes, logits), costs
 
     def _series_of(self, clips: PackedClips, classes: Tensor | None) -> Features:
-        def make(rows: slice) -> list[Tensor]:
-            return [self.network(clips[rows], None if classes is None else classes[rows])]
+        network = self.network  # not self, which would keep its features until a garbage collection
 
-        return Features(make, len(clips), self.network.curves)
+        def make(rows: slice) -> list[Tensor]:
+            return [network(clips[rows], None if classes is None else classes[rows])]
+
+        return Features(make, len(clips), network.curves)
 
     def _compare(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
         return self.network.costs(*first, *second)

@@ -46,8 +46,8 @@ class LandmarkClassifier(nn.Module):
 
     @cached_property
     def _landmarks(self) -> Features:
-        clips = self.training_clips[self.chosen]
-        return Features(lambda rows: self.views(clips[rows]), len(clips), self.views.curves)
+        views, clips = self.views, self.training_clips[self.chosen]
+        return Features(lambda rows: views(clips[rows]), len(clips), views.curves)
 
     def _distances(self, clips: PackedClips, progress: bool) -> Iterator[tuple[slice, Tensor]]:
         def make(rows: slice) -> list[Tensor]:

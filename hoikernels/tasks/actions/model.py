@@ -45,7 +45,6 @@ class ActionModel(nn.Module):
         self.labels = sorted({str(clip.label) for clip in self.clips})
         numbers = {label: number for number, label in enumerate(self.labels)}
         self.classes = torch.tensor([numbers[str(clip.label)] for clip in self.clips]).to(device)
-
         packed = self.cast.packed(self.clips, device)
 
         with seeded(device, settings.seed):
