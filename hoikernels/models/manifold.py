@@ -134,9 +134,8 @@ class ManifoldNetwork(nn.Module):
         """
         series, summaries = self._encoded(clips, classes)
         blocks = [self.costs(episode) for episode in series.split(list(episodes))]
-        allowed = torch.block_diag(*map(torch.ones_like, blocks)).bool() & (
-            groups[:, None] != groups
-        )
+        together = torch.block_diag(*map(torch.ones_like, blocks)).bool()
+        allowed = together & (groups[:, None] != groups)
         costs = torch.block_diag(*blocks).where(allowed, torch.inf)
         alike = allowed & (classes[:, None] == classes)
         losses = {}

@@ -101,16 +101,9 @@ def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: 
     upper, middle, lower = figure.subplots(3, height_ratios=[3, 1.2, 3])
     lower.sharex(upper)
     lower.sharey(upper)
-    rows = zip(
-        (upper, lower),
-        (clip, other),
-        _side_by_side(poses),
-        ("C0", "C1"),
-        (1, 0),
-        times,
-        strict=True,
-    )
-    for axes, one, frames, colour, level, moments in rows:
+    rows = zip((upper, lower), (clip, other), _side_by_side(poses), times, strict=True)
+    for row, (axes, one, frames, moments) in enumerate(rows):
+        colour, level = f"C{row}", 1 - row
         _show_poses(axes, frames, recognizer.model.cast.bones, colour)
         title = one.name if one.label is None else f"{one.name}: {one.label}"
         axes.set_title(f"{title} ({len(one.joints)} frames)", color=colour, loc="left")
