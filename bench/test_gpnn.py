@@ -84,7 +84,7 @@ def step(name, forward, compiled=False, graphed=False, autocast=False):
         return captured(run) if graphed else run
 
     def roughly(theirs, ours):
-        a, b = (torch.nn.utils.parameters_to_vector(x) for x in (theirs, ours))
+        a, b = (torch.cat([grad.flatten() for grad in grads]) for grads in (theirs, ours))
         assert (a - b).norm() <= (0.1 if autocast else 1e-3) * b.norm()
 
     return Contender(name, prepare, agree=roughly)

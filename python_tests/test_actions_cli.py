@@ -132,3 +132,11 @@ def test_msr_action3d(run, real_data, tmp_path):
 def test_utkinect(run, real_data):
     result = run("actions", "train", real_data / "skeletons/utkinect.npz", "--split", "1", "--json")
     assert result["accuracy"] >= 97
+
+
+def test_any_setting_can_be_changed(run, tmp_path):
+    changes = "pooling=null", "radius=3", "augment=False", "mirror_tolerance=1", "epochs=1"
+    archive = write_archive(tmp_path / "clips.npz")
+    run("actions", "train", archive, "--out=run", *(f"--set={change}" for change in changes))
+    found = json.loads((tmp_path / "run/run.json").read_text())["settings"]
+    assert [found[change.split("=")[0]] for change in changes] == [None, 3, False, 1.0, 1]

@@ -8,7 +8,18 @@ from typing import Annotated, Any
 import typer
 
 from hoikernels.cli import action_options as options
-from hoikernels.cli.common import Device, Json, Out, Seed, chosen_device, group, report, training
+from hoikernels.cli.common import (
+    Changes,
+    Device,
+    Json,
+    Out,
+    Seed,
+    changed,
+    chosen_device,
+    group,
+    report,
+    training,
+)
 from hoikernels.data import ClipSet, Skeleton, read_clips
 from hoikernels.data.files import blaming
 from hoikernels.jobs import processes
@@ -50,13 +61,14 @@ def train_actions(
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
     pictures: options.Pictures = None,
+    changes: Changes = None,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Train the manifold network on some subjects, and score the others."""
     settings = options.settings(preset, frames, epochs, mirror, mirror_labels, seed)
-    settings = replace(settings, batch_size=batch_size)
+    settings = changed(replace(settings, batch_size=batch_size), changes)
     if split == "all" and (out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
     if pictures and split is None and train_subjects is None:
@@ -99,12 +111,14 @@ def ablate_actions(
     epochs: options.Epochs = ActionSettings.epochs,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
+    changes: Changes = None,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Score the paper's ablation, beside a joints-only baseline and the default."""
-    variants = options.settings(preset, frames, epochs, mirror, mirror_labels, seed).ablation()
+    base = options.settings(preset, frames, epochs, mirror, mirror_labels, seed)
+    variants = changed(base, changes).ablation()
     with training(device, None) as job:
         clips = read_clips(data)
         parts = options.splits(clips, train_subjects, split).values()

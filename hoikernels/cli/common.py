@@ -81,19 +81,22 @@ def changed(settings: Settings, changes: list[str] | None) -> Settings:
         if name not in known:
             raise ValueError(f"--set: expected one of {', '.join(known)}, got '{name}'")
         with blaming(f"--set {change}"):
-            known[name] = text if isinstance(known[name], str) else _literal(text, known[name])
+            known[name] = _value(text, known[name])
     return replace(settings, **known)
 
 
-def _literal(text: str, like: object) -> Any:
-    kinds = {bool: "true or false", int: "a whole number", float: "a number"}
+def _value(text: str, like: object) -> Any:
+    if isinstance(like, str):
+        return None if text == "null" else text
+    if isinstance(like, tuple):
+        raise ValueError("has an option of its own")
+    kind = int if like is None else type(like)
     with suppress(json.JSONDecodeError):
         value = json.loads(text.lower())
-        if type(like) is float and type(value) is int:
-            return float(value)
-        if type(value) is type(like) or type(like) not in kinds:
-            return value
-    raise ValueError(f"expected {kinds.get(type(like), 'a JSON value')}")
+        if type(value) is kind or (kind is float and type(value) is int):
+            return kind(value)
+    names = {bool: "true or false", int: "a whole number", float: "a number"}
+    raise ValueError(f"expected {names[kind]}")
 
 
 class _Storable(Protocol):

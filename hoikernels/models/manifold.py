@@ -20,7 +20,7 @@ from hoikernels.nn import (
     pivot_subgraphs,
 )
 from hoikernels.nn.bones import spread_bones
-from hoikernels.nn.links import nearest
+from hoikernels.nn.link_gcn import nearest
 
 _SAMPLE = 32  # clips that a mean curve is made from
 _CHANNELS = 48  # of an encoded frame

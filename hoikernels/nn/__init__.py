@@ -8,7 +8,7 @@ from hoikernels.nn.graph_losses import adjacency_loss, multilabel_loss
 from hoikernels.nn.group_blocks import SpatialBlock, TemporalBlock
 from hoikernels.nn.label_propagation import diffusion_weights, name_clusters, propagate_labels
 from hoikernels.nn.link import Link
-from hoikernels.nn.links import LinkGCN, pivot_subgraphs
+from hoikernels.nn.link_gcn import LinkGCN, pivot_subgraphs
 from hoikernels.nn.losses import SoftDTWLoss
 from hoikernels.nn.messages import Message, Messages
 from hoikernels.nn.recurrent import RecurrentLink

@@ -62,4 +62,9 @@ class TemporalBlock(nn.Module):
     def forward(self, poses: Tensor) -> Tensor:
         if poses.shape[1] % 2:
             poses = torch.cat([poses, poses[:, -1:]], 1)
-        return self.pool(*self.map(poses).unflatten(1, (-1, 2)).unbind(2))
+        if self.pool.balance is None:
+            return self._pooled(self.map(poses))
+        return self.map(self._pooled(poses))  # the map keeps geodesics, and now has half the poses
+
+    def _pooled(self, poses: Tensor) -> Tensor:
+        return self.pool(*poses.unflatten(1, (-1, 2)).unbind(2))

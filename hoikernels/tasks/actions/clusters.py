@@ -10,7 +10,7 @@ from hoikernels.data import ClipSet
 from hoikernels.models import ManifoldNetwork, ManifoldSettings
 from hoikernels.nn import MotionViews, PackedClips, diffusion_weights, propagate_labels
 from hoikernels.nn.bones import spread_bones
-from hoikernels.nn.links import nearest
+from hoikernels.nn.link_gcn import nearest
 from hoikernels.tasks.actions.features import Cast, Features
 from hoikernels.tasks.actions.recognizer import ActionRecognizer
 from hoikernels.tasks.training import seeded
