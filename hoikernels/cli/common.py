@@ -92,9 +92,11 @@ def _value(text: str, like: object) -> Any:
         raise ValueError("has an option of its own")
     kind = int if like is None else type(like)
     with suppress(json.JSONDecodeError):
-        value = json.loads(text.lower())
-        if type(value) is kind or (kind is float and type(value) is int):
-            return kind(value)
+        value: Any = json.loads(text.lower())
+        if kind is float and type(value) is int:
+            return float(value)
+        if type(value) is kind:
+            return value
     names = {bool: "true or false", int: "a whole number", float: "a number"}
     raise ValueError(f"expected {names[kind]}")
 

@@ -156,6 +156,10 @@ def _with_gradients(wanted: Sequence[bool], *args: Any) -> Sequence[Tensor]:
 def _backward(wanted: Sequence[bool], grad: Tensor, *saved: Any) -> Gradients:
     args, gradients = saved[: len(wanted)], saved[len(wanted) :]
     if not gradients:
+        named = _keywords(*args[2:])
+        if args[1] is None and args[4] == "all" and not (named["open_begin"] or named["open_end"]):
+            # Only one triangle was computed, and pairs with no gradient are skipped.
+            grad = grad.triu() + widened_half(grad).tril(-1).T
         return kernels.dtw_gradients.default(grad, *args, *wanted[:2])[1:]
     scale = grad[:, None, None]
     return [
