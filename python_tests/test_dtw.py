@@ -189,9 +189,11 @@ def test_bad_arguments_are_named(arguments, complaint):
 def test_a_long_call_releases_the_gil_and_stops_on_ctrl_c():
     """The whole job would take hours, and the timer needs the GIL to send its signal."""
     x = torch.randn(64, 500_000, 1)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         hk.dtw_matrix(x)
+    signal.signal(signal.SIGINT, before)
 
 
 def test_a_signal_whose_handler_returns_leaves_the_result_whole():
