@@ -13,7 +13,7 @@ demo: build
 	.venv/bin/hoikernels demo
 
 test: lint .venv/peers
-	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -q -n 2 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: build .venv/peers
 	.venv/bin/python -m pytest -q bench $(ARGS)

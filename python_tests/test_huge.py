@@ -64,3 +64,27 @@ def test_pairs_of_series(torch_device):
     assert costs.numel() > 2**31
     for row in (0, 34_567, 69_999):
         assert_close(costs[row], 2 * (row - index[:30_700]).square())
+
+
+@huge
+def test_a_network_on_each_edge(torch_device):
+    def small(*shape):
+        return torch.randn(shape, dtype=torch.bfloat16, device=torch_device)
+
+    nodes, layers = small(65, 256, 512), (small(2, 512), small(2), small(1, 2), small(1))
+    edges = hk.edge_sum(nodes, nodes)
+    assert edges.numel() > 2**31
+    found = []
+    for p, e in (nodes, edges), (nodes[-1:], edges[-1:]):
+        logits = hk.edge_mlp(p.requires_grad_(), p, e, *layers)
+        found.append([logits[-1], torch.autograd.grad(logits.sum(), p)[0][-1]])
+    assert_close(*found)
+
+
+@huge
+def test_union_boxes(torch_device):
+    features = torch.randn(2, 1024, 3, 3, dtype=torch.bfloat16, device=torch_device)
+    boxes = torch.rand(2, 129, 4, device=torch_device).cumsum(-1)
+    pooled = hk.union_roi_align(features, boxes, 8)
+    assert pooled.numel() > 2**31
+    assert torch.equal(pooled[1:, -3:, -3:], hk.union_roi_align(features[1:], boxes[1:, -3:], 8))

@@ -34,6 +34,18 @@ def test_it_matches_torchvision(options, torch_device):
     assert_match(results(ours, [features]), expected)
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_few_boxes_on_a_large_map(layout, options, device):
+    features = torch.randn(2, 22, 13, 19, dtype=torch.float64).to(device, memory_format=layout)
+    boxes = random_boxes(2, 2, spread=12).to(device)
+    found, expected = (
+        results(lambda x, op=op: op.union_roi_align(x, boxes, (2, 1), **options), [features])
+        for op in (hk, reference)
+    )
+    assert_match(found, expected)
+
+
 def test_a_ramp_pools_to_the_centres_of_the_bins(device):
     ramp = (torch.arange(20.0) + 100 * torch.arange(16.0)[:, None])[None, None].to(device)
     boxes = torch.tensor([[[2.0, 3, 6, 5], [10, 1, 14, 9]]], device=device)

@@ -15,11 +15,13 @@ struct Block {
 
 // Calls body(c, Block) until the channels are covered, with the largest blocks that fit.
 template <class S, class Body>
-HK_FN void for_blocks(int64_t channels, const Body& body) {
+HK_FN void for_blocks(const UnionRoi& args, const Body& body) {
   constexpr int kPack = kLanes<Pack<S>>;
+  const int64_t channels = args.channels, packed = args.channels_last ? channels : 0;
   int64_t c = 0;
-  for (; c + 4 * kPack <= channels; c += 4 * kPack) body(c, Block<4, Pack<S>>{});
-  for (; c + kPack <= channels; c += kPack) body(c, Block<1, Pack<S>>{});
+  for (; c + 4 * kPack <= packed; c += 4 * kPack) body(c, Block<4, Pack<S>>{});
+  for (; c + kPack <= packed; c += kPack) body(c, Block<1, Pack<S>>{});
+  for (; c + 4 <= channels; c += 4) body(c, Block<4, S>{});
   for (; c < channels; ++c) body(c, Block<1, S>{});
 }
 
@@ -27,7 +29,7 @@ template <class T, class S>
 void pool_edge(const UnionRoi& args, const TapTable<S>& table, int64_t edge) {
   const int64_t image = image_of(args, args.edges[edge].own), bins = args.bin_count();
   T* out = static_cast<T*>(args.pooled) + edge * args.channels * bins;
-  for_blocks<S>(args.channels, [&](int64_t c, auto block) {
+  for_blocks<S>(args, [&](int64_t c, auto block) {
     using V = typename decltype(block)::V;
     for (int bin = 0; bin < bins; ++bin) {
       V sums[block.N] = {};
@@ -49,8 +51,9 @@ template <class T, class S>
 void spread_to_rows(const UnionRoi& args, const TapTable<S>& table, int64_t image, int y,
                     int rows) {
   const int64_t stride = args.pixel_stride(), width = args.size[0];
-  S* pixels = static_cast<S*>(args.pixels) + (image * args.size[1] + y) * width * stride;
-  memset(pixels, 0, rows * width * stride * sizeof(S));
+  S* pixels = static_cast<S*>(args.pixels) + image * args.image_stride() + y * width * stride;
+  for (int64_t plane = 0; plane < args.image_stride(); plane += args.area() * stride)
+    memset(pixels + plane, 0, rows * width * stride * sizeof(S));
   const ImageEdges edges = ImageEdges::of(args, image);
   for (int64_t position = edges.begin; position < edges.end; ++position) {
     const int64_t edge = edges[position], twin = table.twins[edge];
@@ -60,7 +63,7 @@ void spread_to_rows(const UnionRoi& args, const TapTable<S>& table, int64_t imag
         const TapList<S> column_taps = table.at(edge, 0, x);
         if (column_taps.empty()) continue;
         S* pixel = pixels + (row * width + x) * stride;
-        for_blocks<S>(args.channels, [&](int64_t c, auto block) {
+        for_blocks<S>(args, [&](int64_t c, auto block) {
           using V = typename decltype(block)::V;
           spread_to_pixel<block.N, V, T>(
               args, edge, twin, row_taps, column_taps, c,

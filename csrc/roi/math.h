@@ -9,8 +9,9 @@ template <int N, class V, class S>
 HK_FN void pool_bin(const UnionRoi& args, const TapTable<S>& table, int64_t image, int64_t edge,
                     int bin, int64_t c, V (&sums)[N]) {
   const int64_t stride = args.pixel_stride(), row_stride = args.size[0] * stride;
-  const S* pixels = static_cast<const S*>(args.pixels) + image * args.size[1] * row_stride +
-                    bin * args.bin_stride() + c;
+  const int64_t step = kLanes<V> > 1 ? kLanes<V> : args.channel_stride();
+  const S* pixels = static_cast<const S*>(args.pixels) + image * args.image_stride() +
+                    bin * args.bin_stride() + c * args.channel_stride();
   const TapList<S> columns = table.at(edge, 0, bin % args.bins[0]);
   for (const Tap<S> row : table.at(edge, 1, bin / args.bins[0])) {
     // Summing a row apart keeps large bins accurate.
@@ -19,7 +20,7 @@ HK_FN void pool_bin(const UnionRoi& args, const TapTable<S>& table, int64_t imag
       const S* values = pixels + row.index * row_stride + column.index * stride;
       HK_UNROLL
       for (int n = 0; n < N; ++n)
-        in_row[n] = in_row[n] + load<V>(values + n * kLanes<V>) * column.weight;
+        in_row[n] = in_row[n] + load<V>(values + n * step) * column.weight;
     }
     HK_UNROLL
     for (int n = 0; n < N; ++n) sums[n] = sums[n] + in_row[n] * row.weight;
@@ -31,6 +32,7 @@ template <int N, class V, class T, class S, class Add>
 HK_FN void spread_to_pixel(const UnionRoi& args, int64_t edge, int64_t twin, TapList<S> rows,
                            TapList<S> columns, int64_t c, const Add& add) {
   const int64_t edge_stride = args.bin_count() * args.channels;
+  const int64_t channel_stride = kLanes<V> > 1 ? 1 : args.channel_stride();
   for (const Tap<S> row : rows) {
     for (const Tap<S> column : columns) {
       const int bin = row.index * args.bins[0] + column.index;
@@ -39,7 +41,8 @@ HK_FN void spread_to_pixel(const UnionRoi& args, int64_t edge, int64_t twin, Tap
       for (int n = 0; n < N; ++n) {
         V value = load<V>(grad + edge * edge_stride + n * kLanes<V>);
         if (twin != edge) value = value + load<V>(grad + twin * edge_stride + n * kLanes<V>);
-        add(bin * args.bin_stride() + c + n * kLanes<V>, value * (row.weight * column.weight));
+        add(bin * args.bin_stride() + (c + n * kLanes<V>)*channel_stride,
+            value * (row.weight * column.weight));
       }
     }
   }

@@ -67,6 +67,13 @@ class Operands {
     channels_first = {args.images, args.channels, groups, features.size(2) * features.size(3)};
   }
 
+  // Whether the boxes read so little of the map that moving its channels last would cost more.
+  bool reads_little() const {
+    const double samples = 4.0 * args.sampling_ratio * args.sampling_ratio * args.bin_count();
+    const double reads = args.edges.count * (samples > 0 ? samples : args.area() / 4.0);
+    return device.target != Target::cuda && reads < 3.0 * args.images * args.groups() * args.area();
+  }
+
  private:
   const void* prepared(const Tensor& boxes, const char* name, const Shape& nodes,
                        const Tensor& features) {
@@ -99,8 +106,11 @@ class Operands {
 
 Tensor forward(HK_ROI_PARAMETERS) {
   Operands in(HK_ROI);
-  const Tensor pixels =
-      contiguous(in.device, transpose(reshape(features, in.channels_first), 1, 3), in.compute_type);
+  in.args.channels_last = !(in.reads_little() && features.is_contiguous());
+  const Tensor pixels = contiguous(
+      in.device,
+      in.args.channels_last ? transpose(reshape(features, in.channels_first), 1, 3) : features,
+      in.compute_type);
   Tensor output = empty(in.device, in.output_shape, features.scalar_type());
   in.args.pixels = pixels.data_ptr();
   in.args.pooled = output.data_ptr();
@@ -115,13 +125,16 @@ Tensor backward(const Tensor& grad, HK_ROI_PARAMETERS) {
   const Shape by_edge{in.args.edges.count, in.args.channels, in.args.bin_count()};
   const Tensor pooled = contiguous(in.device, transpose(reshape(grad, by_edge), 1, 2));
   const Shape& first = in.channels_first;
-  const Tensor pixels = empty(in.device, {first[0], first[3], first[2], first[1]}, in.compute_type);
+  const bool last = in.args.channels_last = !in.reads_little();
+  const Tensor pixels = empty(
+      in.device, last ? Shape{first[0], first[3], first[2], first[1]} : first, in.compute_type);
   in.args.pixels = pixels.data_ptr();
   in.args.pooled = pooled.data_ptr();
   in.args.backward = true;
   dispatch(in.device, in.args);
-  return reshape(contiguous(in.device, transpose(pixels, 1, 3), features.scalar_type()),
-                 shape_of(features));
+  return reshape(
+      contiguous(in.device, last ? transpose(pixels, 1, 3) : pixels, features.scalar_type()),
+      shape_of(features));
 }
 
 void implement(Library& m) {

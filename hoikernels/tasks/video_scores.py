@@ -78,7 +78,10 @@ def left_out_labels(
 ) -> list[VideoLabels]:
     """Each video's labels from a model trained on the other subjects."""
     if not subjects_of(videos):
-        raise ValueError("leaving one subject out needs two or more, and one for every video")
+        raise ValueError(
+            "leaving one subject out needs two or more, and one for every video: give an array "
+            "'subject' with tracks, or a subjects.txt with features"
+        )
     found: dict[int, VideoLabels] = {}
     for subject in subjects_of(videos):
         held = {k: video for k, video in enumerate(videos) if video.subject == subject}
