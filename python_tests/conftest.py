@@ -6,6 +6,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import torch
+import torch._functorch.config
 
 from hoikernels import cli
 from hoikernels.ops.library import kernels
@@ -14,6 +15,9 @@ ON_SHIM = kernels.instruction_set() == "shim"
 TARGETS = kernels.supported_instruction_sets().split()
 if torch.cuda.is_available():
     TARGETS.append("cuda")
+
+# torch keys this cache on the forward graph, and would reuse the backward pass of another build.
+torch._functorch.config.enable_autograd_cache = False
 
 hypothesis.settings.register_profile(
     "seeded",
