@@ -18,7 +18,6 @@ TrainSubjects = Annotated[
 Split = Annotated[str | None, Option(help="A standard split of the data, or `all` for their mean.")]
 Preset = Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")]
 Frames = Annotated[int | None, Option(help="Resample to so many, instead of the preset's.")]
-Epochs = Annotated[int, Option(min=1)]
 BatchSize = Annotated[int, Option(help="Clips in a step; a process takes 32 at a time.")]
 Mirror = Annotated[
     bool, Option("--mirror", help="Also train on mirror images; labels that name a side swap.")

@@ -24,6 +24,7 @@ Device = Annotated[
     str, typer.Option(help="cpu, cuda, cuda:N, or auto for a GPU if one can be used.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seed of everything drawn at random.")]
+Epochs = Annotated[int, typer.Option(min=1)]
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Changes a setting; may be repeated."),

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from hoikernels.cli.common import (
     Changes,
     Device,
+    Epochs,
     Json,
     Out,
     Seed,
@@ -32,7 +33,6 @@ from hoikernels.tasks.detections import described, triplets_of
 app = group("Find human-object interactions in images.")
 
 Train = Annotated[Path, typer.Argument(help="V-COCO or HICO-DET annotations to train on (JSON).")]
-Epochs = Annotated[int, typer.Option(min=1)]
 FeatureFolder = Annotated[
     Path | None, typer.Option(help="A folder with each image's boxes and features, as .npz.")
 ]
@@ -119,13 +119,11 @@ def ablation(
     settings = changed(InteractionSettings(epochs=epochs, seed=seed), changes)
     with training(device, None) as job:
         scenes, held_out = _read([train, test], features, None, None, job.device)
-
-        def rows() -> Iterator[tuple[str, dict[str, float]]]:
-            for name, variant in IMAGE_ABLATIONS.items():
-                task = InteractionDetector(replace(settings, **variant), job.device)
-                yield name, {"map": 100 * task.fit(scenes, progress=True).score(held_out)}
-
-        report_table(as_json, dict(rows()))
+        rows = {}
+        for name, variant in IMAGE_ABLATIONS.items():
+            task = InteractionDetector(replace(settings, **variant), job.device)
+            rows[name] = {"map": 100 * task.fit(scenes, progress=True).score(held_out)}
+        report_table(as_json, rows)
 
 
 @app.command("evaluate")

@@ -10,6 +10,7 @@ import typer
 from hoikernels.cli.common import (
     Changes,
     Device,
+    Epochs,
     Json,
     Out,
     Seed,
@@ -37,7 +38,6 @@ from hoikernels.tasks.video_scores import (
 app = group("Recognise and anticipate activities and affordances in videos.")
 
 Data = Annotated[Path, typer.Argument(help="Box tracks (.npz), or a folder of CAD-120 features.")]
-Epochs = Annotated[int, typer.Option(min=1)]
 
 
 def _percentages(videos: list[Video], found: list[VideoLabels]) -> dict[str, float]:

@@ -108,16 +108,16 @@ def _renumbered(found: Triplets, truth: Triplets) -> Triplets:
             )
         return places
 
-    files = ([PurePath(name).name for name in t.images] for t in (found, truth))
-    if set(found.images) <= set(truth.images):  # otherwise folders are taken to differ
-        files = (t.images for t in (found, truth))
+    files = [found.images, truth.images]
+    if not set(found.images) <= set(truth.images):  # the folders may differ
+        files = [[PurePath(name).name for name in names] for names in files]
     actions, categories = (
         [[*map(plain_name, getattr(t, kind))] for t in (found, truth)]
         for kind in ("actions", "categories")
     )
     return replace(
         found,
-        image=moved("image", found.image, next(files), next(files)),
+        image=moved("image", found.image, files[0], files[1]),
         action=moved("action", found.action, actions[0], actions[1]),
         category=moved("object", found.category, categories[0], categories[1], needed=False),
     )
