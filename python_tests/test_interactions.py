@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from hoikernels.data import Features, Scene, synthetic_scenes
+from hoikernels.nn import Standardize
 from hoikernels.tasks import InteractionDetector, InteractionSettings
 from hoikernels.tasks.scene_batches import SceneBatch
 from hoikernels.tasks.scene_changes import with_distractors
@@ -137,6 +138,12 @@ def test_users_own_features_are_learned_from_and_then_required(structure, tmp_pa
     assert detector.score(with_telling_features(test)) > 0.95
     with pytest.raises(ValueError, match=r"image synthetic 0: expected node features of shape"):
         detector.predict(test)
+
+
+def test_a_feature_too_rare_for_the_sample_is_not_lost():
+    layer = Standardize(2)
+    layer.fit(torch.tensor([[0.0, 1], [0, 5]]))
+    assert layer(torch.tensor([[1, 5], [0, torch.nan]])).tolist() == [[1, 1], [0, 0]]
 
 
 def test_missed_interactions_and_box_scores_count(detector):

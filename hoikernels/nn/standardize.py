@@ -7,7 +7,8 @@ from torch import Tensor, nn
 class Standardize(nn.Module):
     """Subtracts each channel's mean in training and divides by its spread. Call `fit` first.
 
-    A channel that was constant gives 0, and so does NaN, which stands for a missing value.
+    A channel that was constant keeps its scale, as a rare value may not have been among the rows.
+    NaN stands for a missing value, and gives 0.
     """
 
     mean: Tensor
@@ -22,7 +23,7 @@ class Standardize(nn.Module):
         mean = rows.double().nanmean(0)
         spread = (rows - mean).square().nanmean(0).sqrt()
         self.mean.copy_(mean.nan_to_num())
-        self.scale.copy_(torch.where(spread > 1e-7 * mean.abs(), 1 / spread, 0))
+        self.scale.copy_(torch.where(spread > 1e-7 * mean.abs(), 1 / spread, 1))
 
     def forward(self, values: Tensor) -> Tensor:
         # A rare value in a nearly constant channel must not swamp the others.
