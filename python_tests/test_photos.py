@@ -76,6 +76,9 @@ def test_features_are_extracted_once_and_detect_extracts_the_same(album, detr, r
     run(*words, "--detector", detr)
     assert [a == b for a, b in zip(before, times(), strict=True)] == [True, False, True]
     assert "choose another folder" in run(*words, "--detector=another")
+    (tmp_path / "photos/other").mkdir()
+    Image.new("RGB", (80, 60)).save("photos/other/1.png")
+    assert "has the same name as photos/1.png" in run(*words, "--detector", detr)
 
 
 def test_a_photo_with_no_boxes_and_one_that_is_no_photo(album, detr, run, tmp_path):

@@ -127,8 +127,12 @@ def with_appearance(
 
     Processes share the work. A photo that has changed since is done again.
     """
-    photos = {path.name: path for path in images.rglob("*")}
     names = [PurePath(scene.name).name for scene in data.scenes]
+    wanted = set(names)
+    photos: dict[str, Path] = {}
+    for path in sorted(images.rglob("*")):
+        if path.name in wanted and photos.setdefault(path.name, path) != path:
+            raise ValueError(f"{path}: has the same name as {photos[path.name]}; rename one")
     if missing := [name for name in names if name not in photos]:
         raise FileNotFoundError(
             f"{images}: has no {missing[0]} ({len(missing)} photos are missing)"
