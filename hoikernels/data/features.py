@@ -21,12 +21,12 @@ VERSION = 1
 
 
 def feature_files(folder: Path, images: Sequence[str]) -> list[Path]:
-    paths: dict[Path, str] = {}
-    for image in images:
-        path = folder / f"{PurePath(image).stem}.npz"
-        if paths.setdefault(path, image) != image:
-            raise ValueError(f"the images {paths[path]} and {image} would share {path}")
-    return [folder / f"{PurePath(image).stem}.npz" for image in images]
+    paths = [folder / f"{PurePath(image).stem}.npz" for image in images]
+    owners: dict[Path, str] = {}
+    for path, image in zip(paths, images, strict=True):
+        if owners.setdefault(path, image) != image:
+            raise ValueError(f"the images {owners[path]} and {image} would share {path}")
+    return paths
 
 
 def write_features(path: Path, scene: Scene, categories: Sequence[str], **notes: str) -> None:

@@ -5,7 +5,7 @@ import torch
 
 from hoikernels.data.videos import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video
 
-# type: what the person does with it once it is lifted, and its affordance then
+# For each type, what the person does with it once it is lifted, and its affordance then
 _USES = {
     "cup": ("drinking", "drinkable"),
     "apple": ("eating", "edible"),
