@@ -17,10 +17,10 @@ def threads(request):
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    if not harness.RESULTS:
+    if not harness.RESULTS and not harness.SWEEP:
         return
     torch.set_num_threads(config.getoption("threads"))
     setting = f"{kernels.instruction_set()}, {torch.get_num_threads()} thread(s)"
     terminalreporter.section(f"torch {torch.__version__}, {setting}")
-    for line in report.table(harness.RESULTS.values()):
+    for line in report.table(harness.RESULTS.values()) + report.sweep_table(harness.SWEEP):
         terminalreporter.write_line(line)

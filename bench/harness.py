@@ -50,15 +50,31 @@ class Result:
     peak_bytes: dict = field(default_factory=dict)
 
 
-RESULTS = {}
+@dataclass
+class Timing:
+    """One cell of the sweep, in seconds."""
+
+    op: str
+    form: str
+    ours: float
+    plain: float
+
+    @property
+    def speed_up(self):
+        return self.plain / self.ours
+
+
+RESULTS, SWEEP = {}, []
 
 
 def torch_contender(name, function, backward=False, compiled=False, **options):
     """With `backward`, also takes the gradients of all floating inputs."""
 
     def prepare(*inputs):
-        torch.compiler.reset()
-        run = torch.compile(function, dynamic=False) if compiled else function
+        run = function
+        if compiled:
+            torch.compiler.reset()
+            run = torch.compile(function, dynamic=False)
         if not backward:
             return lambda: [run(*inputs)]
         inputs = [x.detach().requires_grad_() if is_float(x) else x for x in inputs]

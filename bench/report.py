@@ -58,11 +58,32 @@ def row(result):
     ]
 
 
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows] if rows else []
+    return ["| " + " | ".join(cells) + " |" for cells in lines] + [""]
+
+
+def sweep_table(timings):
+    """Each op's median speed-up, and its worst form."""
+    by_op = {}
+    for timing in sorted(timings, key=lambda timing: timing.speed_up):
+        by_op.setdefault(timing.op, []).append(timing)
+    rows = [
+        [
+            op,
+            f"{sum(timing.speed_up < 1 for timing in forms)} of {len(forms)}",
+            f"{forms[len(forms) // 2].speed_up:.1f}x",
+            f"{forms[0].speed_up:.2f}x at {duration(forms[0].ours)}: {forms[0].form}",
+        ]
+        for op, forms in by_op.items()
+    ]
+    return markdown(["Op", "Forms slower than PyTorch", "Median", "Worst"], rows)
+
+
 def table(results):
     results = [result for result in results if OURS in result.seconds]
     header = ["Work", OURS, "Speed-up, fastest peer first", "Peak MB: ours / fastest peer", "Limit"]
-    lines = ["| " + " | ".join(cells) + " |" for cells in [header, ["---"] * 5, *map(row, results)]]
-    lines.append("")
+    lines = markdown(header, [row(result) for result in results])
     for device in sorted({result.workload.device for result in results}):
         lines.append(
             f"{device}: copy {copy_bandwidth(device) / 1e9:.1f} GB/s, float32 matmul "

@@ -1,0 +1,114 @@
+"""What a user would write in eager PyTorch, for the ops that take only a few lines there."""
+
+import torch
+
+
+def aggregate(weights, messages, graph=None, normalize=None):
+    shares = _normalized(weights, graph, normalize)
+    if graph is None:
+        return torch.einsum("bvwh,bvwhd->bvhd", shares, _by_head(messages, shares)).flatten(2)
+    products = (shares[..., None] * _by_head(messages, shares)).flatten(1)
+    return _at_receivers(products, graph)
+
+
+def propagate(weights, senders, graph=None, normalize=None):
+    if graph is not None:
+        return aggregate(weights, senders.index_select(0, graph.senders), graph, normalize)
+    if weights.dim() == 3 and normalize is None:
+        return torch.bmm(weights, senders)
+    shares = _normalized(weights, graph, normalize)
+    return torch.einsum("bvwh,bwhd->bvhd", shares, _by_head(senders, shares)).flatten(2)
+
+
+def _by_head(values, shares):
+    return values.unflatten(-1, (shares.shape[-1], -1))
+
+
+def _at_receivers(rows, graph):
+    return rows.new_zeros(graph.num_receivers, rows.shape[1]).index_add_(0, graph.receivers, rows)
+
+
+def _normalized(weights, graph, normalize):
+    """`normalize` is None or "softmax". Packed weights must be small enough not to overflow."""
+    weights = weights if weights.dim() == (4 if graph is None else 2) else weights[..., None]
+    if normalize is None:
+        return weights
+    if graph is None:
+        return weights.softmax(2)
+    odds = weights.exp()
+    return odds / _at_receivers(odds, graph).index_select(0, graph.receivers)
+
+
+def _ends(receivers, senders, graph):
+    if graph is None:
+        return receivers[:, :, None], senders[:, None]
+    return receivers.index_select(0, graph.receivers), senders.index_select(0, graph.senders)
+
+
+def edge_concat(receivers, senders, edges, graph=None):
+    return torch.cat(torch.broadcast_tensors(*_ends(receivers, senders, graph), edges), -1)
+
+
+def edge_sum(receivers, senders, edges=None, graph=None, activation=None):
+    total = torch.add(*_ends(receivers, senders, graph))
+    total = total if edges is None else total + edges
+    return total.relu() if activation else total
+
+
+def edge_mlp(receivers, senders, edges, weight, bias, readout, readout_bias, graph=None):
+    linear = torch.nn.functional.linear
+    hidden = linear(edge_sum(receivers, senders, edges, graph, "relu"), weight, bias)
+    return linear(hidden.relu(), readout, readout_bias)[..., 0]
+
+
+def box_pair_features(boxes, image_size):
+    height, width = image_size[:, None, None].unbind(-1)
+    a, b = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
+    (x1, y1), (x2, y2) = (((box[..., :2] + box[..., 2:]) / 2).unbind(-1) for box in (a, b))
+    (w1, h1), (w2, h2) = ((box[..., 2:] - box[..., :2]).unbind(-1) for box in (a, b))
+    overlap = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).relu()
+    shared, a1, a2 = overlap[..., 0] * overlap[..., 1], w1 * h1, w2 * h2
+    dx, dy = (x2 - x1) / (w1 + 1e-10), (y2 - y1) / (h1 + 1e-10)
+    f = [
+        *(x1 / width, y1 / height, x2 / width, y2 / height),
+        *(w1 / width, h1 / height, w2 / width, h2 / height),
+        *(a1 / (width * height), a2 / (width * height), a2 / (a1 + 1e-10)),
+        *(w1 / (h1 + 1e-10), w2 / (h2 + 1e-10), shared / (a1 + a2 - shared)),
+        *(dx.relu(), (-dx).relu(), dy.relu(), (-dy).relu()),
+    ]
+    f = torch.stack(f, -1)
+    return torch.cat([f, (f + 1e-10).log()], -1)
+
+
+so3_compose = se3_compose = torch.matmul
+
+
+def so3_inverse(a):
+    return a.mT.contiguous()
+
+
+def so3_relative(a, b):
+    return a.mT @ b
+
+
+def so3_adjoint(rotation):
+    return rotation.clone()
+
+
+def so3_act(rotation, points):
+    """One rotation for each cloud."""
+    return points @ rotation[:, 0].mT
+
+
+def se3_act(pose, points):
+    return torch.baddbmm(pose[..., :3, 3], points, pose[:, 0, :3, :3].mT)
+
+
+def se3_inverse(a):
+    rotation = a[..., :3, :3].mT
+    top = torch.cat([rotation, -rotation @ a[..., :3, 3:]], -1)
+    return torch.cat([top, a[..., 3:, :]], -2)
+
+
+def se3_relative(a, b):
+    return se3_inverse(a) @ b
