@@ -1,5 +1,6 @@
 """Every op, in every form, as a function of floating tensors. The contract tests run them all."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -98,7 +99,9 @@ def lie_cases():
     names = "exp log inverse compose relative distance interpolate act convert nearest adjoint"
     names += " mean resample"
     for group, layouts in (("so3", ("3x3", "q")), ("se3", ("4x4", "tq"))):
-        yield from (lie_case(group, layout, name) for layout in layouts for name in names.split())
+        for layout, name in itertools.product(layouts, names.split()):
+            if (layout, name) != ("3x3", "adjoint"):  # a copy, with no kernel
+                yield lie_case(group, layout, name)
         yield from (lie_case(group, "", "jacobian", variant) for variant in ("", "inverse"))
     yield from (lie_case("se3", "3x4", name) for name in ("exp", "log", "interpolate"))
     yield from (lie_case("se3", "3x4", "convert", "4x4"), lie_case("so3", "q", "convert", "q"))
@@ -261,5 +264,6 @@ CASES = [
     dtw_case("soft", 2, symmetric=True, gamma=0.5),
     dtw_case("hard", 3, "dtw", ragged=True, cost="euclidean", diagonal_weight=1.5),
     dtw_case("soft", 5, "dtw", ragged=True, gamma=2.0, penalty=0.2),
+    dtw_case("soft", 3, "dtw_alignment", ragged=True, gamma=2.0, diagonal_weight=1.5),
     dtw_case("soft", 1, "dtw_from_costs", gamma=1.0),
 ]

@@ -39,6 +39,11 @@ def strided(tensor):
     return torch.stack([tensor, torch.full_like(tensor, torch.nan)], -1)[..., 0]
 
 
+def sliced(tensor):
+    """Rows that are part of longer ones."""
+    return torch.cat([tensor, torch.full_like(tensor[..., :1], torch.nan)], -1)[..., :-1]
+
+
 def misaligned(tensor):
     return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
 
@@ -73,7 +78,7 @@ def test_autocast_and_tf32_do_not_lower_float32(case, torch_device):
         torch.set_float32_matmul_precision("highest")
 
 
-@pytest.mark.parametrize("arrange", [strided, misaligned, expanded])
+@pytest.mark.parametrize("arrange", [strided, sliced, misaligned, expanded])
 def test_memory_layout_of_inputs_and_gradients_does_not_matter(case, arrange, device):
     op, _, inputs = case.build((3, 48), device, torch.float32)
     arranged = [arrange(tensor) for tensor in inputs]

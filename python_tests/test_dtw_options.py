@@ -36,6 +36,10 @@ def with_gradients(function, *inputs, **keywords):
     return output, *torch.autograd.grad(output, inputs, weights.to(output))
 
 
+def without_gradients(function, *inputs, **keywords):
+    return function(*inputs, **keywords)
+
+
 def ragged_pair(counts, times, channels, device, dtype=torch.float64):
     (x, n), (y, m) = (
         padded_with_nan(c, t, channels, device, dtype) for c, t in zip(counts, times, strict=True)
@@ -47,15 +51,37 @@ def ragged_pair(counts, times, channels, device, dtype=torch.float64):
 def test_pairs_with_any_options(device, options, times, channels):
     inputs, lengths = ragged_pair((4, 4), times, channels, device)
     for name in ("dtw", "dtw_alignment"):
-        run = (
-            with_gradients
-            if name == "dtw"
-            else lambda function, *args, **rest: function(*args, **rest)
-        )
+        steps_only = name == "dtw_alignment" and not options["gamma"]
+        run = without_gradients if steps_only else with_gradients
         found = (
             run(getattr(module, name), *inputs, **lengths, **options) for module in (hk, reference)
         )
         assert_close(*found, rtol=1e-10, atol=1e-10)
+
+
+def test_a_hard_alignment_has_no_slope(device):
+    inputs, lengths = ragged_pair((2, 2), (5, 6), 2, device)
+    _, *gradients = with_gradients(hk.dtw_alignment, *inputs, **lengths)
+    assert_close(gradients, [torch.zeros_like(tensor) for tensor in inputs])
+
+
+@pytest.mark.parametrize("gamma", [0.0, 3.0])
+@pytest.mark.parametrize("window", [{}, {"itakura": 2.0}, {"open_end": True}], ids=str)
+def test_long_diagonals_of_many_channels(window, gamma, device):
+    inputs, lengths = ragged_pair((2, 2), (131, 140), 9, device)
+    found = (
+        with_gradients(module.dtw, *inputs, **lengths, **window, gamma=gamma)
+        for module in (hk, reference)
+    )
+    assert_close(*found, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize(("frames", "window"), [(1, {}), (30, {"radius": 0})], ids=str)
+def test_a_single_path_keeps_costs_far_below_gamma(frames, window, device):
+    x, y = (1e-4 * torch.randn(1, time, 2, device=device) for time in (30, frames))
+    assert_close(
+        hk.dtw(x, y, gamma=100.0, **window), (x - y).square().sum()[None], atol=0, rtol=1e-5
+    )
 
 
 @given(

@@ -1,8 +1,12 @@
 import itertools
 import math
+from functools import partial
 
 import pytest
 import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+from test_contract import TOLERANCE, assert_match, results, sliced
 from torch.testing import assert_close
 
 import hoikernels as hk
@@ -192,3 +196,27 @@ def test_hubs_are_summed_in_float32_and_keep_nan_to_themselves(device):
     weights[(graph.receivers == 4).nonzero()[700]] = torch.nan
     found, expected = (op.aggregate(weights, messages, graph, "softmax") for op in (hk, reference))
     assert_close(found, expected, rtol=2**-7, atol=0, equal_nan=True)
+
+
+@given(
+    st.tuples(st.integers(1, 21), st.integers(1, 40)),
+    st.sampled_from([1, 1, 2, 4, 13]),
+    st.integers(1, 70),
+    st.sampled_from([torch.float32, torch.float64, torch.bfloat16]),
+)
+@example((13, 9), 1, 3, torch.float32)
+@example((5, 11), 1, 141, torch.float32)
+@example((7, 6), 21, 5, torch.float32)
+def test_dense_graphs_of_any_size(device, nodes, heads, head_width, dtype):
+    (rows, columns), width = nodes, heads * head_width
+    weights, senders = (2, rows, columns, heads), (2, columns, width)
+    edges, softmax = (2, rows, columns, width), {"normalize": "softmax"}
+    for op, shapes, options in [
+        ("propagate", [weights, senders], softmax),
+        ("aggregate", [weights, edges], softmax),
+        ("edge_sum", [(2, rows, width), senders, edges], {"activation": "relu"}),
+    ]:
+        inputs = [sliced(torch.randn(shape, device=device, dtype=dtype)) for shape in shapes]
+        ours, plain = (partial(getattr(module, op), **options) for module in (hk, reference))
+        expected = results(plain, [tensor.double() for tensor in inputs])
+        assert_match(results(ours, inputs, sliced), expected, TOLERANCE[dtype])

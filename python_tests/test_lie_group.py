@@ -323,3 +323,10 @@ def test_a_real_trajectory_with_rounded_quaternions(device, real_data):
             rtol=0,
             atol=5e-7,
         )
+
+
+def test_the_adjoint_of_a_rotation_matrix_is_a_copy_of_it():
+    rotation = hk.so3_exp(torch.randn(5, 3)).mT
+    adjoint = hk.so3_adjoint(rotation)
+    assert torch.equal(adjoint, rotation)
+    assert adjoint.is_contiguous() and adjoint.data_ptr() != rotation.data_ptr()

@@ -12,7 +12,7 @@ struct Weighted {
   int heads;
   int64_t head_width;
   const void* weights;
-  const void* values;
+  Rows values;
   bool values_per_edge;  // else per node
 };
 
@@ -24,7 +24,7 @@ struct WeightedSum : Weighted {
 
 // From the gradient of the sums at the receivers. Either result may be null.
 struct WeightedSumGrad : Weighted {
-  const void* grad;
+  Rows grad;
   void* weights_grad;
   void* edge_values_grad;
 };

@@ -3,20 +3,23 @@
 #include "graph/loops.cuh"
 
 #include "aggregate/math.h"
+#include "aggregate/normalize.h"
 
 namespace hk::cuda {
 namespace {
 
+// Its lanes take turns at the edges.
+template <class S>
 struct LaneGroup {
+  using V = S;
   int rank, size;
-  template <class S>
-  __device__ S sum(S value) const {
-    return group_sum(value, size);
+
+  template <class Body>
+  __device__ void each(const Star& star, int head, int heads, const Body& body) const {
+    for (int64_t k = rank; k < star.degree; k += size) body(Adjacent<S>{star[k].id * heads + head});
   }
-  template <class S>
-  __device__ S max(S value) const {
-    return group_max(value, size);
-  }
+  __device__ S sum(S value) const { return group_sum(value, size); }
+  __device__ S max(S value) const { return group_max(value, size); }
 };
 
 // The pieces come first, as whole warps.
@@ -25,8 +28,8 @@ __global__ void normalize_weights(NormalizeWeights args, Hubs hubs, WeightSummar
                                   int lanes) {
   const int64_t after_pieces = global_thread() - hubs.pieces * args.heads * kWarp;
   const bool is_piece = after_pieces < 0;
-  const LaneGroup team =
-      is_piece ? LaneGroup{lane_index(), kWarp} : LaneGroup{lane_index() % lanes, lanes};
+  const int size = is_piece ? kWarp : lanes;
+  const LaneGroup<S> team{lane_index() % size, size};
   const int64_t task = quotient(is_piece ? global_thread() : after_pieces, team.size);
   const int64_t index = quotient(task, args.heads);
   Star star{};
@@ -36,7 +39,7 @@ __global__ void normalize_weights(NormalizeWeights args, Hubs hubs, WeightSummar
     star = args.edges.star(Side::receiver, index);
     if (hubs.is_hub(star)) star = {};
   }
-  const StarWeights<S, LaneGroup> weights{args, star, int(task - index * args.heads), team};
+  const StarWeights<LaneGroup<S>> weights{args, star, int(task - index * args.heads), team};
   const WeightSummary<S> summary = weights.summarize();
   if (!is_piece) return weights.finish(summary.total);
   if (team.rank == 0) summaries[task] = summary;
@@ -47,11 +50,14 @@ __global__ void normalize_hubs(NormalizeWeights args, Hubs hubs, WeightSummary<S
   const int64_t task = global_thread() / kWarp, piece = task / args.heads;
   const Star star = piece < hubs.pieces ? hubs.piece(piece) : Star{};
   if (star.degree == 0) return;
-  StarWeights<S, LaneGroup>{args, star, int(task % args.heads), {lane_index(), kWarp}}.finish_piece(
+  StarWeights<LaneGroup<S>>{args, star, int(task % args.heads), {lane_index(), kWarp}}.finish_piece(
       hubs, piece, summaries);
 }
 
 }  // namespace
+
+void run(const Device& device, const WeightedSum& args) { sum_by_edges(device, args); }
+void run(const Device& device, const WeightedSumGrad& args) { gradients_by_edges(device, args); }
 
 void run(const Device& device, const NormalizeWeights& args) {
   if (args.edges.count == 0) return;

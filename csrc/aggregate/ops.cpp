@@ -28,7 +28,8 @@ struct Operands {
   const GraphShapes shapes;
   const std::optional<Mode> mode;
   const DeviceScope device;
-  OptionalTensor weights, values;
+  OptionalTensor weights;
+  std::optional<RowTensor> values;
   Shape output_shape;
   Weighted args;
 
@@ -50,9 +51,9 @@ struct Operands {
     output_shape = joined(shapes.receiver, {width});
 
     weights = contiguous(device, raw_weights, scalar_type(compute_dtype(dtype)));
-    values = contiguous(device, raw_values);
-    args = {shapes.edges,       dtype,   static_cast<int>(heads), width / heads, nullptr,
-            values->data_ptr(), per_edge};
+    values.emplace(device, raw_values);
+    args = {shapes.edges, dtype,   static_cast<int>(heads), width / heads, nullptr,
+            *values,      per_edge};
     if (mode) weights = normalized(nullptr);
     args.weights = weights->data_ptr();
   }
@@ -61,17 +62,25 @@ struct Operands {
     return empty(device, shape_of(tensor), tensor.scalar_type());
   }
 
-  bool suits_matrix_product() const {
-    return !args.edges.packed && args.heads == 1 && args.dtype == compute_dtype(args.dtype) &&
+  // The CPU transposes as it multiplies.
+  bool needs_transposed_values() const {
+    return device.target == Target::cuda && !args.edges.packed && args.heads == 1 &&
+           args.dtype == compute_dtype(args.dtype) &&
            lesser(args.edges.rows, args.edges.columns) >= 32;
   }
 
   // grad values^T is itself a dense weighted sum, whose tiles beat a dot product per edge.
-  void multiply_by_transposed_values(const Tensor& grad, const Tensor& output) const {
-    const Tensor transposed = contiguous(device, torch::stable::transpose(*values, 1, 2));
+  void multiply_by_transposed_values(const Tensor& raw_grad, const Tensor& output) const {
+    const Tensor grad = contiguous(device, raw_grad);
+    const Tensor transposed = contiguous(device, torch::stable::transpose(values->tensor, 1, 2));
     const Edges edges = GraphShapes::dense(grad.size(0), args.edges.rows, args.head_width).edges;
-    const Weighted product{
-        edges, args.dtype, 1, args.edges.columns, grad.data_ptr(), transposed.data_ptr(), false};
+    const Weighted product{edges,
+                           args.dtype,
+                           1,
+                           args.edges.columns,
+                           grad.data_ptr(),
+                           {transposed.data_ptr(), args.edges.columns},
+                           false};
     dispatch(device, WeightedSum{product, Side::receiver, output.data_ptr()});
   }
 
@@ -101,21 +110,21 @@ std::tuple<Tensor, Tensor> backward(const Tensor& raw_grad, const Tensor& weight
   const Operands in(weights, values, HK_GRAPH, normalize, PerEdge);
   check_alike(raw_grad, "grad", weights, "weights");
   check_shape(raw_grad, "grad", in.output_shape);
-  const Tensor grad = contiguous(in.device, raw_grad);
+  const RowTensor grad(in.device, raw_grad);
   const auto nothing = [&] { return empty(in.device, {0}, values.scalar_type()); };
   Tensor weights_grad = want_weights ? in.empty_like(*in.weights) : nothing();
   Tensor values_grad = want_values ? in.empty_like(values) : nothing();
 
-  if (want_weights && !PerEdge && in.suits_matrix_product()) {
-    in.multiply_by_transposed_values(grad, weights_grad);
+  if (want_weights && !PerEdge && in.needs_transposed_values()) {
+    in.multiply_by_transposed_values(grad.tensor, weights_grad);
   } else if (want_weights || (want_values && PerEdge)) {
-    dispatch(in.device, WeightedSumGrad{in.args, grad.data_ptr(),
-                                        want_weights ? weights_grad.data_ptr() : nullptr,
-                                        want_values && PerEdge ? values_grad.data_ptr() : nullptr});
+    dispatch(in.device,
+             WeightedSumGrad{in.args, grad, want_weights ? weights_grad.data_ptr() : nullptr,
+                             want_values && PerEdge ? values_grad.data_ptr() : nullptr});
   }
   if (want_values && !PerEdge) {
     WeightedSum reversed{in.args, Side::sender, values_grad.data_ptr()};
-    reversed.values = grad.data_ptr();
+    reversed.values = grad;
     dispatch(in.device, reversed);
   }
   if (want_weights && in.mode) weights_grad = in.normalized(weights_grad.data_ptr());

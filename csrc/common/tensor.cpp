@@ -136,8 +136,10 @@ Tensor contiguous(const Device& device, const Tensor& tensor, ScalarType type) {
       location(tensor) == std::pair(device.type, device.index)) {
     return tensor;
   }
-  Tensor copy = empty(device, shape_of(tensor), type);
-  return torch::stable::copy_(copy, tensor, /*non_blocking=*/device.target == Target::cuda);
+  const Tensor copy = empty(device, shape_of(tensor), type);
+  const bool non_blocking = device.target == Target::cuda;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_copy_(copy.get(), tensor.get(), non_blocking));
+  return copy;
 }
 
 Tensor contiguous(const Device& device, const Tensor& tensor) {

@@ -58,6 +58,9 @@ struct DtwPairs : DtwJob {
   bool all_pairs;    // or x[i] with y[i]
   int length_gap;    // no pair's lengths differ by more
   const void* grad;  // of each total, in the compute type; null for ones
+  // Null, or [count, x.time, y.time] in the compute type: the gradients are then those of the soft
+  // alignments' product with this, and not of the totals.
+  const void* direction;
   // Each may be null. Gradients are added to, in the compute type.
   void *x_grad, *y_grad;
   void* alignments;  // [count, x.time, y.time] in the compute type

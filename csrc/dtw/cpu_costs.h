@@ -108,10 +108,6 @@ struct ProductCosts {
   // side.
   void compute(CostBlock<S> block, const S* centre, const S* x_norms, const V* y_norms, int fold) {
     const int columns = std::exchange(block.columns, ceil_div(block.columns, fold));
-    for (int column = 0; column < round_up(block.columns, kTileColumns); ++column) {
-      for (int row = 0; row < block.rows; ++row)
-        costs[column][row] = y_norms[column] + x_norms[row];
-    }
     const int step = even_block(block.channels, kDepth);
     for (int start = 0; start < block.channels; start += step) {
       const int depth = lesser(step, block.channels - start);
@@ -121,7 +117,8 @@ struct ProductCosts {
       }
       for (int column = 0; column < block.columns; column += kTileColumns) {
         const V* y = block.y + int64_t{column} * block.channels + start;
-        add_rows<kTileRows>(0, block.rows, column, y, block.channels, depth);
+        add_rows<kTileRows>(0, block.rows, column, y, block.channels, depth,
+                            start ? nullptr : x_norms, y_norms);
       }
     }
     for (int column = 0; block.metric == Metric::euclidean && column < block.columns; ++column) {
@@ -147,26 +144,33 @@ struct ProductCosts {
   }
 
  private:
+  // Given x_norms, the costs start from the norms.
   template <int Rows>
-  void add_rows(int row, int end, int column, const V* y, int64_t y_stride, int depth) {
+  __attribute__((noinline)) void add_rows(int row, int end, int column, const V* y,
+                                          int64_t y_stride, int depth, const S* x_norms,
+                                          const V* y_norms) {
     for (; row + Rows <= end; row += Rows) {
       V sums[kTileColumns][Rows] = {};
-      for (int64_t d = 0; d < depth; ++d) {
+      const S* x = x_panel[row];
+      HK_UNROLL_TWICE
+      for (const V *at = y, *const last = y + depth; at < last; ++at, ++x) {
         HK_UNROLL
         for (int r = 0; r < Rows; ++r) {
           HK_UNROLL
-          for (int c = 0; c < kTileColumns; ++c)
-            sums[c][r] += y[c * y_stride + d] * x_panel[row + r][d];
+          for (int c = 0; c < kTileColumns; ++c) sums[c][r] += at[c * y_stride] * x[r * kPitch];
         }
       }
       HK_UNROLL
       for (int c = 0; c < kTileColumns; ++c) {
         HK_UNROLL
-        for (int r = 0; r < Rows; ++r) costs[column + c][row + r] += sums[c][r];
+        for (int r = 0; r < Rows; ++r) {
+          V& cost = costs[column + c][row + r];
+          cost = (x_norms ? y_norms[column + c] + x_norms[row + r] : cost) + sums[c][r];
+        }
       }
     }
     if constexpr (Rows > 1) {
-      if (row < end) add_rows<Rows - 1>(row, end, column, y, y_stride, depth);
+      if (row < end) add_rows<Rows - 1>(row, end, column, y, y_stride, depth, x_norms, y_norms);
     }
   }
 };

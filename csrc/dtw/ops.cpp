@@ -90,7 +90,8 @@ class Call {
 
   Tensor new_gradient(bool of_y, bool wanted) const {
     Tensor gradient = empty(device, wanted ? shape_of(of_y ? *y_ : x_) : Shape{0}, compute_type());
-    return torch::stable::zero_(gradient);
+    TORCH_ERROR_CODE_CHECK(aoti_torch_zero_(gradient.get()));
+    return gradient;
   }
 
   Tensor new_alignments() {
@@ -247,6 +248,25 @@ void dtw_alignment(StableIValue* stack, uint64_t, uint64_t) {
   stack[0] = from(call.in_own_type(alignments));
 }
 
+// A hard alignment is constant between its jumps.
+void dtw_alignment_backward(StableIValue* stack, uint64_t, uint64_t) {
+  Arguments in(stack);
+  const auto given_grad = in.take<Tensor>();
+  Call call(in);
+  DtwPairs& job = call.job;
+  HK_CHECK(call.has_y() && !job.all_pairs, "pairing: expected 'each'");
+  check_shape(given_grad, "grad", {job.x.count, job.x.time, job.y.time});
+  const Tensor grad = contiguous(call.device, given_grad, call.compute_type());
+  const bool want_x = in.take<bool>(), want_y = in.take<bool>();
+  const Tensor by_x = call.new_gradient(false, want_x), by_y = call.new_gradient(true, want_y);
+  job.direction = grad.data_ptr();
+  job.x_grad = want_x ? by_x.data_ptr() : nullptr;
+  job.y_grad = want_y ? by_y.data_ptr() : nullptr;
+  if (!call.is_empty() && job.gamma) dispatch(call.device, job);
+  stack[0] = from(call.in_own_type(by_x));
+  stack[1] = from(call.in_own_type(by_y));
+}
+
 void dtw_spans(StableIValue* stack, uint64_t, uint64_t) {
   Arguments in(stack);
   Call call(in);
@@ -266,6 +286,7 @@ void implement(Library& m) {
   m.impl("dtw", dtw);
   m.impl("dtw_gradients", dtw_gradients);
   m.impl("dtw_alignment", dtw_alignment);
+  m.impl("dtw_alignment_backward", dtw_alignment_backward);
   m.impl("dtw_spans", dtw_spans);
 }
 
@@ -277,6 +298,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
   m.def("dtw_gradients(Tensor? grad, " HK_DTW_SCHEMA
         ", bool want_x, bool want_y) -> (Tensor, Tensor, Tensor)");
   m.def("dtw_alignment(" HK_DTW_SCHEMA ") -> Tensor");
+  m.def("dtw_alignment_backward(Tensor grad, " HK_DTW_SCHEMA
+        ", bool want_x, bool want_y) -> (Tensor, Tensor)");
   m.def("dtw_spans(" HK_DTW_SCHEMA ") -> (Tensor, Tensor)");
 }
 

@@ -7,8 +7,7 @@
 
 namespace hk::HK_TARGET {
 
-constexpr int kMargin = 48;    // lanes may reach this far past the ends of an array
-constexpr int kDiagonals = 4;  // whose costs are computed together
+constexpr int kMargin = 48;  // lanes may reach this far past the ends of an array
 
 // Series [first, first + count) as planes [series][channel][time], zero past their lengths. Those
 // of y run backwards, so that along a diagonal both series are read forwards.
@@ -24,6 +23,7 @@ struct PairChunk {
   DtwPairs args;
   Planes<S> x, y;
   int width;  // of the longest diagonal
+  int group;  // diagonals whose costs are computed together
   // Each slot's share of the scratch memory: the last few diagonals, then the record of the steps.
   char* scratch;
   int64_t state_bytes, slot_bytes;
@@ -36,12 +36,15 @@ struct PairChunk {
     return round_up(diagonals() * record_pitch() + 2 * kMargin, 64);
   }
 
-  // Hard: a byte a cell, the path's spans and factors. Soft: two probabilities a cell, and gradient
-  // planes.
+  HK_FN int soft_tables() const { return args.direction ? 4 : 2; }
+
+  // Hard: a byte a cell, the path's spans and factors. Soft: tables with a value a cell, gradient
+  // planes, and each diagonal's span.
   HK_FN int64_t record_bytes() const {
     if (!args.traces()) return 0;
     if (!args.gamma) return record_values() + diagonals() * (sizeof(Span) + sizeof(S));
-    return (2 * record_values() + int64_t{args.channels} * (x.pitch + y.pitch)) * sizeof(S);
+    const int64_t planes = int64_t{args.channels} * (x.pitch + y.pitch);
+    return (soft_tables() * record_values() + planes) * sizeof(S) + diagonals() * sizeof(Span);
   }
 };
 
@@ -108,8 +111,11 @@ struct Pair {
     return reinterpret_cast<S*>(row_spans() + chunk.diagonals());
   }  // by diagonal
   HK_FN S* gradient_planes(bool of_y) const {
-    return reinterpret_cast<S*>(record()) + 2 * chunk.record_values() +
+    return reinterpret_cast<S*>(record()) + chunk.soft_tables() * chunk.record_values() +
            of_y * int64_t{args.channels} * chunk.x.pitch;
+  }
+  HK_FN Span* diagonal_spans() const {
+    return reinterpret_cast<Span*>(gradient_planes(true) + int64_t{args.channels} * chunk.y.pitch);
   }
 };
 

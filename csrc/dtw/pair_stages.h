@@ -2,7 +2,8 @@
 // and gathers what it needs in a fixed order, so results do not depend on scheduling.
 #pragma once
 
-#include "dtw/diagonals.h"
+#include "dtw/hard_sweep.h"
+#include "dtw/soft_sweep.h"
 
 namespace hk::HK_TARGET {
 
@@ -109,9 +110,11 @@ struct SoftGradients {
     const int first_k = low + greater(0, low + (of_y ? -pair.band.high : pair.band.low));
     const int last_k = high + lesser((of_y ? pair.rows : pair.columns) - 1,
                                      high + (of_y ? -pair.band.low : pair.band.high));
-    for (int k = greater(first_k, 0); k <= lesser(last_k, pair.last_diagonal()); ++k) {
-      const int i = of_y ? place - (back - k) : place, first = pair.first_on(k),
-                last = lesser(pair.last_on(k), pair.rows - 1);
+    const Span* const spans = pair.diagonal_spans();
+    const int end_k = lesser(last_k, pair.last_diagonal()), last_row = pair.rows - 1;
+    for (int k = greater(first_k, 0); k <= end_k; ++k) {
+      const int i = of_y ? place - (back - k) : place, first = spans[k].first,
+                last = lesser(spans[k].last, last_row);
       if (i > last || i + spread < first) continue;
       V slope = load<V>(pair.template recorded<S>(0, k) + i);
       if (spread && (i < first || i + spread > last)) {
@@ -138,9 +141,8 @@ struct RootFactors {
     const int i = index - quotient(index, chunk.args.x.time) * chunk.args.x.time;
     if (i >= pair.rows || !has_alignment(pair)) return;
     for (int j = pair.row_spans()[i].first; j <= pair.row_spans()[i].last; ++j) {
-      S cost[1] = {};
-      costs_at(pair, i + j, i, cost);
-      pair.path_factors()[i + j] *= cost[0] == 0 ? 0 : 1 / cost[0];
+      const S cost = cost_at<S>(pair, i + j, i);
+      pair.path_factors()[i + j] *= cost == 0 ? 0 : 1 / cost;
     }
   }
 };
@@ -197,36 +199,42 @@ struct CollectGradients {
   }
 };
 
-// One cell of one pair's alignment; or with `spans`, one row's span.
+// Some cells of one row of a pair's alignment; or with `spans`, the row's span.
 template <class S>
 struct WriteAlignments {
+  static constexpr int kColumns = kIsScalar<Lanes<S, S>> ? 1 : 1 << 30;
   PairChunk<S> chunk;
 
-  HK_FN int columns() const { return chunk.args.spans ? 1 : chunk.args.y.time; }
-  HK_FN int64_t count() const { return chunk.slots() * chunk.args.x.time * columns(); }
+  HK_FN int blocks() const { return chunk.args.spans ? 1 : ceil_div(chunk.args.y.time, kColumns); }
+  HK_FN int64_t count() const { return chunk.slots() * chunk.args.x.time * blocks(); }
   HK_FN void operator()(int64_t index) const {
     const DtwPairs& args = chunk.args;
-    const int64_t row = quotient(index, columns()), slot = quotient(row, args.x.time);
+    const int64_t row = quotient(index, blocks()), slot = quotient(row, args.x.time);
     const Pair<S> pair(chunk, slot);
-    const int i = row - slot * args.x.time, j = index - row * columns();
+    const int i = row - slot * args.x.time, begin = (index - row * blocks()) * kColumns;
     const bool aligned = i < pair.rows && has_alignment(pair);
-    const Span span = aligned && !args.gamma ? pair.row_spans()[i] : Span{0, -1};
+    const Span path = aligned && !args.gamma ? pair.row_spans()[i] : Span{0, -1};
     if (args.spans)
-      return void(reinterpret_cast<Span*>(args.spans)[pair.x * args.x.time + i] = span);
+      return void(reinterpret_cast<Span*>(args.spans)[pair.x * args.x.time + i] = path);
 
-    S value = j >= span.first && j <= span.last ? pair.path_factors()[i + j] : 0;
-    if (aligned && args.gamma && j < pair.columns && j - i >= pair.band.low &&
-        j - i <= pair.band.high) {
-      value = pair.template recorded<S>(0, i + j)[i];
+    S* const cells = static_cast<S*>(args.alignments) + (pair.x * args.x.time + i) * args.y.time;
+    const int end = begin + lesser(kColumns, args.y.time - begin);
+    const int own_end = i < pair.rows ? lesser(end, pair.columns) : begin;
+    const S weight = pair.weight(), blank = 0 * weight;
+    const bool tainted = !pair.skipped() && pair.total() != pair.total();
+    for (int j = begin; j < end; ++j) cells[j] = tainted && j < own_end ? S(NAN) : blank;
+    for (int j = greater(begin, path.first); j < lesser(end, path.last + 1); ++j)
+      cells[j] = pair.path_factors()[i + j] * weight;
+    if (!aligned || !args.gamma) return;
+    const Span* const spans = pair.diagonal_spans() + i;
+    for (int j = begin; j < own_end; ++j) {
+      if (i >= spans[j].first && i <= spans[j].last)
+        cells[j] = pair.template recorded<S>(0, i + j)[i] * weight;
     }
-    if (!pair.skipped() && pair.total() != pair.total() && i < pair.rows && j < pair.columns)
-      value = NAN;
-    static_cast<S*>(args.alignments)[(pair.x * args.x.time + i) * args.y.time + j] =
-        value * pair.weight();
   }
 };
 
-// Runs a job in chunks that fit its memory limit. A Runner has each(stage), sweep<Soft>(chunk),
+// Runs a job in chunks that fit its memory limit. A Runner has each(stage), sweep<Sweep>(chunk),
 // which says whether it finished, and bytes_wanted(a slot's).
 template <class S, class Runner>
 void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
@@ -237,8 +245,10 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
   chunk.y.pitch = round_up(args.y.time + 2 * kMargin, 16) | 16;
   chunk.width = lesser(args.x.time + 1, args.y.time);
   if (args.banded()) chunk.width = lesser(chunk.width, args.radius + args.length_gap / 2 + 2);
-  chunk.state_bytes = int64_t{chunk.line()} * (args.gamma ? DiagonalSweep<S, true>::kLineBytes
-                                                          : DiagonalSweep<S, false>::kLineBytes);
+  chunk.group = CostLines<S>::group_for(channels, chunk.width);
+  chunk.state_bytes =
+      int64_t{chunk.line()} * (args.gamma ? SoftSweep<S>::line_bytes(chunk.group, args.direction)
+                                          : HardSweep<S>::line_bytes(chunk.group));
   chunk.slot_bytes = round_up(64 + chunk.state_bytes + chunk.record_bytes(), 64);
 
   const int64_t x_bytes = int64_t{channels} * chunk.x.pitch * sizeof(S),
@@ -267,9 +277,11 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
       chunk.y.first = y;
       chunk.y.count = lesser(y_count, end_y - y);
       if (channels) runner.each(FillPlanes<S>{args.y, chunk.y, channels, true}, channels);
-      if (!(args.gamma ? runner.template sweep<true>(chunk) : runner.template sweep<false>(chunk)))
+      if (!(args.gamma ? runner.template sweep<SoftSweep<S>>(chunk)
+                       : runner.template sweep<HardSweep<S>>(chunk)))
         return;
-      if (args.alignments || args.spans) runner.each(WriteAlignments<S>{chunk}, 8);
+      if (args.alignments || args.spans)
+        runner.each(WriteAlignments<S>{chunk}, args.spans ? 8 : 4 * args.y.time);
       if (!args.gamma && args.metric == Metric::euclidean && (args.x_grad || args.y_grad))
         runner.each(RootFactors<S>{chunk}, channels);
       for (bool of_y : {false, true}) {

@@ -10,6 +10,11 @@ template <class T, class Like>
 using Lanes = T;
 
 HK_FN int8_t low_bytes(int32_t word) { return word; }
+HK_FN double widened(double value, int) { return value; }
+template <class S>
+HK_FN S narrowed(const double* halves) {
+  return halves[0];
+}
 
 }  // namespace hk::cuda
 
@@ -27,15 +32,14 @@ struct Block {
   __device__ bool stopped(int64_t) const { return false; }
 };
 
-template <class S, bool Soft>
+template <class Sweep, class S>
 __global__ void __launch_bounds__(kMostThreads)
     sweep_pairs(const __grid_constant__ PairChunk<S> chunk) {
   const Pair<S> pair(chunk, blockIdx.x);
   if (pair.skipped()) return;
   char* state =
       chunk.state_bytes <= kSharedBytes ? reinterpret_cast<char*>(shared_memory) : pair.state();
-  DiagonalSweep<S, Soft>(pair, state)
-      .run(Block{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
+  Sweep(pair, state).run(Block{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
 }
 
 template <class Stage>
@@ -53,11 +57,11 @@ struct Runner {
     launch(device, run_stage<Stage>, grid_covering(stage.count()), stage);
   }
 
-  template <bool Soft, class S>
+  template <class Sweep, class S>
   bool sweep(const PairChunk<S>& chunk) const {
     const int threads = lesser<int64_t>(kMostThreads, round_up(chunk.width + 1, kWarp));
     const int shared = chunk.state_bytes <= kSharedBytes ? chunk.state_bytes : 0;
-    launch(device, sweep_pairs<S, Soft>, {chunk.slots(), threads, shared}, chunk);
+    launch(device, sweep_pairs<Sweep, S>, {chunk.slots(), threads, shared}, chunk);
     return true;
   }
 };

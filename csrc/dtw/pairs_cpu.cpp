@@ -22,6 +22,35 @@ HK_FN auto low_bytes(V words) {
     return cast_lanes<Vector<int8_t, kLanes<V>>>(words);
 }
 
+// One half of a pack's lanes, or all of them, as a pack of float64.
+template <class V>
+HK_FN Pack<double> widened(V value, int half) {
+#if HK_PACK_BYTES == 64 && defined(__AVX512F__)
+  if constexpr (kIsFloat<V>)
+    return _mm512_maskz_cvtps_pd(
+        -1, half ? _mm512_extractf32x8_ps(value, 1) : _mm512_extractf32x8_ps(value, 0));
+#elif HK_PACK_BYTES == 32
+  if constexpr (kIsFloat<V>)
+    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(value, 1) : _mm256_castps256_ps128(value));
+#endif
+  constexpr int kHalf = kLanes<Pack<double>>;
+  return from_lanes<Pack<double>>([&](int lane) -> double { return value[half * kHalf + lane]; });
+}
+
+template <class V>
+HK_FN V narrowed(const Pack<double>* halves) {
+#if HK_PACK_BYTES == 64 && defined(__AVX512F__)
+  if constexpr (kIsFloat<V>)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_maskz_cvtpd_ps(-1, halves[0])),
+                              _mm512_maskz_cvtpd_ps(-1, halves[1]), 1);
+#elif HK_PACK_BYTES == 32
+  if constexpr (kIsFloat<V>)
+    return _mm256_set_m128(_mm256_cvtpd_ps(halves[1]), _mm256_cvtpd_ps(halves[0]));
+#endif
+  constexpr int kHalf = kLanes<Pack<double>>;
+  return from_lanes<V>([&](int lane) -> Scalar<V> { return halves[lane / kHalf][lane % kHalf]; });
+}
+
 }  // namespace hk::HK_TARGET
 
 #include "dtw/pair_stages.h"
@@ -54,7 +83,7 @@ struct Runner {
     });
   }
 
-  template <bool Soft, class S>
+  template <class Sweep, class S>
   bool sweep(const PairChunk<S>& shared) {
     std::atomic<int64_t> next{0};
     const double work =
@@ -63,7 +92,7 @@ struct Runner {
       const PairChunk<S> chunk = shared;
       for (int64_t slot; (slot = next++) < chunk.slots();) {
         const Pair<S> pair(chunk, slot);
-        if (!pair.skipped()) DiagonalSweep<S, Soft>(pair, pair.state()).run(OneThread{interrupt});
+        if (!pair.skipped()) Sweep(pair, pair.state()).run(OneThread{interrupt});
       }
     });
     return !interrupt.requested(0);

@@ -45,8 +45,8 @@ HK_FN V least(V a, V b) {
   if constexpr (std::is_same_v<V, float>) {
     return same_bits<float>(lesser(same_bits<int>(a), same_bits<int>(b)));
   } else if constexpr (kIsFloat<V> && kLanes<V> >= 8) {
-    using Bits = decltype(a < b);
-    return V(lesser(Bits(a), Bits(b)));
+    using Signed = decltype(a < b);
+    return V(lesser(Signed(a), Signed(b)));
   } else {
     return lesser(a, b);
   }

@@ -9,8 +9,8 @@ namespace hk {
 struct EdgeOperands {
   Edges edges;
   DType dtype;
-  const void *receivers, *senders;
-  const void* features;  // per edge; may be null
+  Rows receivers, senders;
+  Rows features;  // per edge; may be null
   int64_t receiver_width, sender_width, feature_width;
 };
 
@@ -26,7 +26,7 @@ struct EdgeSum : EdgeOperands {
 // Sums the gradient of a ReLU edge sum at one side's nodes. `features_grad` may be null.
 struct ReluEdgeSumGrad : EdgeOperands {
   Side side;
-  const void* grad;
+  Rows grad;
   void *nodes_grad, *features_grad;
 };
 
@@ -35,8 +35,8 @@ struct SumEdgeRows {
   Edges edges;
   DType dtype;
   Side side;
-  const void* rows;
-  int64_t stride, first, width;
+  Rows rows;
+  int64_t first, width;
   void* output;
 };
 

@@ -6,11 +6,11 @@
 
 namespace hk::HK_TARGET {
 
-template <class T>
+template <class T, int Parts>
 struct ConcatRows {
   static constexpr bool kSumsChannels = false;
+  static constexpr int parts = Parts;
   EdgeConcat args;
-  int parts;
 
   struct Row {
     int64_t width;
@@ -29,15 +29,15 @@ struct ConcatRows {
   HK_FN Row row(const Edge& edge, int part) const {
     const int64_t a = args.receiver_width, b = args.sender_width, c = args.feature_width;
     T* target = static_cast<T*>(args.output) + edge.id * (a + b + c);
-    if (part == 0) return {a, static_cast<const T*>(args.receivers) + edge.own * a, target};
-    if (part == 1) return {b, static_cast<const T*>(args.senders) + edge.other * b, target + a};
-    return {c, static_cast<const T*>(args.features) + edge.id * c, target + a + b};
+    if (part == 0) return {a, args.receivers.row<T>(edge.own), target};
+    if (part == 1) return {b, args.senders.row<T>(edge.other), target + a};
+    return {c, args.features.row<T>(edge.id), target + a + b};
   }
   int64_t widest() const {
     return greater(greater(args.receiver_width, args.sender_width), args.feature_width);
   }
   uintptr_t alignment() const {
-    return address_bits(args.receivers, args.senders, args.features, args.output) |
+    return row_bits<T>(args.receivers, args.senders, args.features) | address_bits(args.output) |
            width_bits<T>(args.receiver_width, args.sender_width, args.feature_width);
   }
 };
@@ -46,40 +46,47 @@ struct ConcatRows {
 template <class T>
 struct Summands {
   const T *own, *other, *features;
-  int64_t width;
 
-  Summands() = default;
-  Summands(const EdgeOperands& args, Side side)
-      : own(static_cast<const T*>(side == Side::receiver ? args.receivers : args.senders)),
-        other(static_cast<const T*>(side == Side::receiver ? args.senders : args.receivers)),
-        features(static_cast<const T*>(args.features)),
-        width(args.receiver_width) {}
-
-  HK_FN Summands at(const Edge& edge) const {
-    Summands row = *this;
-    row.own += edge.own * width;
-    row.other += edge.other * width;
-    if (features) row.features += edge.id * width;
-    return row;
-  }
   template <class V>
-  HK_FN V fetch(int64_t c) const {
+  HK_FN V sum(int64_t c) const {
     const V nodes = load<V>(own + c) + load<V>(other + c);
     return features ? nodes + load<V>(features + c) : nodes;
   }
-  uintptr_t input_bits() const { return address_bits(own, other, features) | width_bits<T>(width); }
 };
 
 template <class T>
-struct SumRows : Summands<T> {
-  static constexpr bool kSumsChannels = false;
+struct SummandRows {
   static constexpr int parts = 1;
+  Rows own, other, features;
+  int64_t width;
+
+  static SummandRows of(const EdgeOperands& args, Side side) {
+    const bool receives = side == Side::receiver;
+    return {receives ? args.receivers : args.senders, receives ? args.senders : args.receivers,
+            args.features, args.receiver_width};
+  }
+  // Absent features have no stride, and so stay null.
+  HK_FN Summands<T> at(const Edge& edge) const {
+    return {own.row<T>(edge.own), other.row<T>(edge.other), features.row<T>(edge.id)};
+  }
+  uintptr_t input_bits() const { return row_bits<T>(own, other, features) | width_bits<T>(width); }
+};
+
+template <class T>
+struct SumRows : SummandRows<T> {
+  static constexpr bool kSumsChannels = false;
   bool relu;
   T* output;
 
-  struct Row : Summands<T> {
+  struct Row {
+    int64_t width;
+    Summands<T> summands;
     bool relu;
     T* target;
+    template <class V>
+    HK_FN V fetch(int64_t c) const {
+      return summands.template sum<V>(c);
+    }
     template <class V>
     HK_FN V emit(int64_t c, V sum) const {
       store(target + c, relu ? gate(sum, sum) : sum);
@@ -87,7 +94,7 @@ struct SumRows : Summands<T> {
     }
   };
   HK_FN Row row(const Edge& edge, int) const {
-    return {this->at(edge), relu, output + edge.id * this->width};
+    return {this->width, this->at(edge), relu, output + edge.id * this->width};
   }
   int64_t widest() const { return this->width; }
   uintptr_t alignment() const { return this->input_bits() | address_bits(output); }
@@ -95,40 +102,56 @@ struct SumRows : Summands<T> {
 
 // The gradient where the ReLU was open, which is also that of the edge's own features.
 template <class T>
-struct GatedRows : Summands<T> {
+struct GatedRows : SummandRows<T> {
   static constexpr bool kSameRowForAllNodes = false;
-  static constexpr int parts = 1;
-  const T* grad;
+  Rows grad;
   T* features_grad;
 
-  struct Row : Summands<T> {
+  struct Row {
+    Summands<T> summands;
     const T* data;
     T* features_grad;
     template <class V>
     HK_FN V value(int64_t c) const {
-      const V gated = gate(this->template fetch<V>(c), load<V>(data + c));
+      const V gated = gate(summands.template sum<V>(c), load<V>(data + c));
       if (features_grad) store(features_grad + c, gated);
       return gated;
     }
   };
   HK_FN Row row(const Edge& edge, int) const {
-    const int64_t start = edge.id * this->width;
-    return {this->at(edge), grad + start, features_grad ? features_grad + start : nullptr};
+    return {this->at(edge), grad.row<T>(edge.id),
+            features_grad ? features_grad + edge.id * this->width : nullptr};
   }
-  uintptr_t alignment() const { return this->input_bits() | address_bits(grad, features_grad); }
+  uintptr_t alignment() const {
+    return this->input_bits() | row_bits<T>(grad) | address_bits(features_grad);
+  }
 };
 
-void run(const Device& device, const EdgeConcat& args) {
+// Two half-precision values move as one float32, with no conversion.
+inline EdgeConcat in_pairs_if_aligned(EdgeConcat args) {
+  if (args.dtype == compute_dtype(args.dtype) || ConcatRows<Half, 3>{args}.alignment() % 4)
+    return args;
+  args.dtype = DType::float32;
+  for (int64_t* size : {&args.receiver_width, &args.sender_width, &args.feature_width,
+                        &args.receivers.stride, &args.senders.stride, &args.features.stride})
+    *size /= 2;
+  return args;
+}
+
+void run(const Device& device, const EdgeConcat& given) {
+  const EdgeConcat args = in_pairs_if_aligned(given);
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    for_each_edge<T>(device, args.edges, ConcatRows<T>{args, args.features ? 3 : 2});
+    if (args.features.data) return for_each_edge<T>(device, args.edges, ConcatRows<T, 3>{args});
+    for_each_edge<T>(device, args.edges, ConcatRows<T, 2>{args});
   });
 }
 
 void run(const Device& device, const EdgeSum& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const SumRows<T> term{{args, Side::receiver}, args.relu, static_cast<T*>(args.output)};
+    const SumRows<T> term{SummandRows<T>::of(args, Side::receiver), args.relu,
+                          static_cast<T*>(args.output)};
     for_each_edge<T>(device, args.edges, term);
   });
 }
@@ -136,8 +159,8 @@ void run(const Device& device, const EdgeSum& args) {
 void run(const Device& device, const ReluEdgeSumGrad& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const GatedRows<T> term{
-        {args, args.side}, static_cast<const T*>(args.grad), static_cast<T*>(args.features_grad)};
+    const GatedRows<T> term{SummandRows<T>::of(args, args.side), args.grad,
+                            static_cast<T*>(args.features_grad)};
     sum_at_nodes(device, args.edges, args.side, term, static_cast<T*>(args.nodes_grad));
   });
 }
@@ -145,7 +168,7 @@ void run(const Device& device, const ReluEdgeSumGrad& args) {
 void run(const Device& device, const SumEdgeRows& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const EdgeRows<T> term{static_cast<const T*>(args.rows) + args.first, args.stride, args.width};
+    const EdgeRows<T> term{{args.rows.row<T>(0) + args.first, args.rows.stride}, args.width};
     sum_at_nodes(device, args.edges, args.side, term, static_cast<T*>(args.output));
   });
 }

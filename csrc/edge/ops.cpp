@@ -12,46 +12,46 @@ bool is_relu(const OptionalString& activation) {
   return activation.has_value();
 }
 
-// The checked and contiguous arguments of edge_concat and edge_sum.
+// The checked arguments of edge_concat and edge_sum.
 struct Operands {
   const GraphShapes shapes;
   const DeviceScope device;
-  const Tensor receivers, senders;
-  OptionalTensor features;
+  const RowTensor receivers, senders;
+  std::optional<RowTensor> features;
   EdgeOperands args;
 
   Operands(const Tensor& raw_receivers, const Tensor& raw_senders,
            const OptionalTensor& raw_features, HK_GRAPH_PARAMETERS)
       : shapes(GraphShapes::of_nodes(HK_GRAPH, raw_receivers, "receivers", raw_senders)),
         device(raw_receivers),
-        receivers(contiguous(device, raw_receivers)),
+        receivers(device, raw_receivers),
         senders(alike(raw_senders, "senders")),
         args{shapes.edges,
-             floating_dtype(receivers, "receivers"),
-             receivers.data_ptr(),
-             senders.data_ptr(),
-             nullptr,
-             channels_of(receivers, "receivers", shapes.receiver),
-             channels_of(senders, "senders", shapes.sender),
+             floating_dtype(raw_receivers, "receivers"),
+             receivers,
+             senders,
+             {},
+             channels_of(raw_receivers, "receivers", shapes.receiver),
+             channels_of(raw_senders, "senders", shapes.sender),
              0} {
     if (!raw_features) return;
     args.feature_width = channels_of(*raw_features, "edges", shapes.edge);
-    features = alike(*raw_features, "edges");
-    args.features = features->data_ptr();
+    args.features = features.emplace(alike(*raw_features, "edges"));
   }
 
-  Tensor alike(const Tensor& tensor, const char* name) const {
-    check_alike(tensor, name, receivers, "receivers");
-    return contiguous(device, tensor);
+  RowTensor alike(const Tensor& tensor, const char* name) const {
+    check_alike(tensor, name, receivers.tensor, "receivers");
+    return {device, tensor};
   }
 
   void check_equal_widths() const {
-    check_shape(senders, "senders", joined(shapes.sender, {args.receiver_width}));
-    if (features) check_shape(*features, "edges", joined(shapes.edge, {args.receiver_width}));
+    const Shape width{args.receiver_width};
+    check_shape(senders.tensor, "senders", joined(shapes.sender, width));
+    if (features) check_shape(features->tensor, "edges", joined(shapes.edge, width));
   }
 
   Tensor new_rows(const Shape& leading, int64_t width) const {
-    return empty(device, joined(leading, {width}), receivers.scalar_type());
+    return empty(device, joined(leading, {width}), scalar_type(args.dtype));
   }
 
   Tensor new_node_rows(Side side) const {
@@ -59,17 +59,16 @@ struct Operands {
                                   : new_rows(shapes.sender, args.sender_width);
   }
 
-  Tensor sum_rows(const Tensor& rows, Side side, int64_t first) const {
+  Tensor sum_rows(const Rows& rows, Side side, int64_t first) const {
     Tensor output = new_node_rows(side);
-    dispatch(device, SumEdgeRows{args.edges, args.dtype, side, rows.data_ptr(), rows.sizes().back(),
-                                 first, output.sizes().back(), output.data_ptr()});
+    dispatch(device, SumEdgeRows{args.edges, args.dtype, side, rows, first, output.sizes().back(),
+                                 output.data_ptr()});
     return output;
   }
 
-  Tensor sum_gated(const Tensor& grad, Side side, void* features_grad) const {
+  Tensor sum_gated(const Rows& grad, Side side, void* features_grad) const {
     Tensor output = new_node_rows(side);
-    dispatch(device,
-             ReluEdgeSumGrad{args, side, grad.data_ptr(), output.data_ptr(), features_grad});
+    dispatch(device, ReluEdgeSumGrad{args, side, grad, output.data_ptr(), features_grad});
     return output;
   }
 };
@@ -90,7 +89,7 @@ std::tuple<Tensor, Tensor> edge_concat_backward(const Tensor& raw_grad, const Te
   const int64_t nodes_width = in.args.receiver_width + in.args.sender_width;
   HK_CHECK(channels_of(raw_grad, "grad", in.shapes.edge) >= nodes_width, "grad: expected at least ",
            nodes_width, " channels, got ", describe(raw_grad));
-  const Tensor grad = in.alike(raw_grad, "grad");
+  const RowTensor grad = in.alike(raw_grad, "grad");
   return {in.sum_rows(grad, Side::receiver, 0),
           in.sum_rows(grad, Side::sender, in.args.receiver_width)};
 }
@@ -115,12 +114,12 @@ std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(const Tensor& raw_grad,
   const Operands in(receivers, senders, edges, HK_GRAPH);
   in.check_equal_widths();
   check_shape(raw_grad, "grad", joined(in.shapes.edge, {in.args.receiver_width}));
-  const Tensor grad = in.alike(raw_grad, "grad");
+  const RowTensor grad = in.alike(raw_grad, "grad");
   const bool relu = is_relu(activation);
   if (relu && edges) {
     Tensor gated = in.new_rows(in.shapes.edge, in.args.receiver_width);
     Tensor at_receivers = in.sum_gated(grad, Side::receiver, gated.data_ptr());
-    return {at_receivers, in.sum_rows(gated, Side::sender, 0), gated};
+    return {at_receivers, in.sum_rows(RowTensor(in.device, gated), Side::sender, 0), gated};
   }
   const auto sum = [&](Side side) {
     return relu ? in.sum_gated(grad, side, nullptr) : in.sum_rows(grad, side, 0);

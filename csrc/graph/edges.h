@@ -7,6 +7,17 @@ namespace hk {
 
 enum class Side { receiver, sender };
 
+// A row of channels for each node or edge. They may be columns of a wider matrix.
+struct Rows {
+  const void* data;
+  int64_t stride;
+
+  template <class T>
+  HK_FN const T* row(int64_t index) const {
+    return static_cast<const T*>(data) + index * stride;
+  }
+};
+
 // An edge seen from one end. Where no side is named, `own` receives and `other` sends.
 struct Edge {
   int64_t id, own, other;

@@ -3,32 +3,18 @@
 
 #include "common/device.h"
 #include "graph/terms.h"
-#include "simd/pack.h"
+#include "simd/channels.h"
 
 namespace hk::HK_TARGET {
 
 constexpr int64_t kValuesPerThread = 1 << 15;
-constexpr int64_t kLineBytes = 64, kPrefetchBytes = 4096;
-
-// For formulas that a team of CUDA threads would share.
-struct OneThread {
-  static constexpr int rank = 0, size = 1;
-  template <class S>
-  S sum(S value) const {
-    return value;
-  }
-  template <class S>
-  S max(S value) const {
-    return value;
-  }
-};
+constexpr int64_t kLineBytes = 64, kPrefetchBytes = 1024;
 
 inline Hubs hubs_of(const Edges& edges, Side side) {
   return Hubs::of(edges, side, greater<int64_t>(1024, edges.count / 128));
 }
 
 // Shares out nodes and pieces of hubs, with about equal numbers of edges a thread.
-// at_node(star, end) may also do the next nodes before `end`, and returns how many it did.
 template <class AtNode, class AtPiece>
 void parallel_for_stars(const Hubs& hubs, int64_t width, const AtNode& at_node,
                         const AtPiece& at_piece) {
@@ -47,9 +33,8 @@ void parallel_for_stars(const Hubs& hubs, int64_t width, const AtNode& at_node,
   };
   const auto share = [&](int64_t begin, int64_t end) {
     const int64_t first = node_at(begin), last = node_at(end);
-    for (int64_t node = first; node < last;) {
-      const Star star = edges.star(hubs.side, node);
-      node += hubs.is_hub(star) ? 1 : at_node(star, last);
+    for (int64_t node = first; node < last; ++node) {
+      if (const Star star = edges.star(hubs.side, node); !hubs.is_hub(star)) at_node(star);
     }
     for (int64_t piece = piece_at(begin, first); piece < piece_at(end, last); ++piece) {
       if (const Star star = hubs.piece(piece); star.degree) at_piece(star, piece);
@@ -67,112 +52,121 @@ void parallel_for_pieces(const Hubs& hubs, const AtPiece& at_piece) {
   });
 }
 
-// Sums for Nodes consecutive nodes and Packs packs of channels, held in registers. Here and below,
-// `out` is the row of the star's node.
-template <int Nodes, int Packs, class V, class Term, class T>
-HK_FN void sum_block(const Edges& edges, Side side, const Star& star, const Term& term, int part,
-                     int64_t channel, T* out) {
-  V sums[Nodes][Packs] = {};
-  for (int64_t k = 0; k < star.degree; ++k) {
-    const Edge edge = Nodes > 1 ? star.dense_edge(k) : star[k];
-    HK_UNROLL
-    for (int node = 0; node < Nodes; ++node) {
-      const auto row = term.row(edges.shifted(side, edge, node), part);
-      HK_UNROLL
-      for (int p = 0; p < Packs; ++p)
-        sums[node][p] += row.template value<V>(channel + p * kLanes<V>);
-    }
-  }
+// Sums Count vectors of each part's channels, held in registers, from channel `first` on. The last
+// ones may overlap. Here and below, `out` is the row of the star's node.
+template <int Count, class V, class Term, class T>
+__attribute__((noinline)) void sum_block(const Star& star, const Term& shared_term, int64_t first,
+                                         T* out) {
+  const Term term = shared_term;  // a local copy cannot alias the stores
+  int64_t channels[Count];
   HK_UNROLL
-  for (int node = 0; node < Nodes; ++node) {
-    T* target = out + (node * term.parts + part) * term.width + channel;
+  for (int p = 0; p < Count; ++p) {
+    channels[p] = first + p * kLanes<V>;
+    if (p >= Count - 1 - (Count > 4)) channels[p] = lesser(channels[p], term.width - kLanes<V>);
+  }
+  for (int part = 0; part < term.parts; ++part, out += term.width) {
+    V sums[Count] = {};
+    for (int64_t k = 0; k < star.degree; ++k) {
+      const auto row = term.row(star[k], part);
+      HK_UNROLL
+      for (int p = 0; p < Count; ++p) sums[p] += row.template value<V>(channels[p]);
+    }
     HK_UNROLL
-    for (int p = 0; p < Packs; ++p) store(target + p * kLanes<V>, sums[node][p]);
+    for (int p = 0; p < Count; ++p) store(out + channels[p], sums[p]);
   }
 }
 
-// Covers the channels from `channel` on with ever smaller blocks; the last may overlap.
-template <int Nodes, int Packs, class V, class Term, class T>
-void sum_channels(const Edges& edges, Side side, const Star& star, const Term term, int part,
-                  int64_t channel, T* out) {
-  constexpr int kStep = Packs * kLanes<V>;
-  for (; Packs == 1 ? channel < term.width : channel + kStep <= term.width; channel += kStep) {
-    sum_block<Nodes, Packs, V>(edges, side, star, term, part, lesser(channel, term.width - kStep),
-                               out);
+// With the smallest block of at most Count vectors that reaches the end, if one does.
+template <int Count, class V, class Term, class T>
+HK_FN void sum_rest(const Star& star, const Term& term, int64_t first, T* out) {
+  constexpr int kFewer = Count - 1 - (Count > 4);
+  if constexpr (Count > 1) {
+    if (first + kFewer * kLanes<V> >= term.width)
+      return sum_rest<kFewer, V>(star, term, first, out);
   }
-  if constexpr (Packs > 1) {
-    if (channel < term.width)
-      sum_channels<Nodes, Packs / 2, V>(edges, side, star, term, part, channel, out);
+  sum_block<Count, V>(star, term, first, out);
+}
+
+// Adds Streams edges, `apart` apart from edge k on, to `packs` packs of sums from channel `first`.
+template <int Streams, class Term, class V>
+HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int64_t apart,
+                    int64_t ahead, int64_t first, int64_t packs, V* sums) {
+  decltype(term.row({}, 0)) rows[Streams];
+  decltype(rows[0].data) coming[Streams];
+  HK_UNROLL
+  for (int s = 0; s < Streams; ++s, k += apart) {
+    rows[s] = term.row(star[k], part);
+    coming[s] = term.row(star[lesser(k + ahead, star.degree - 1)], part).data;
+  }
+  const auto add = [&](int64_t p, int64_t c) {
+    V sum = sums[p];
+    HK_UNROLL
+    for (int s = 0; s < Streams; ++s) sum += rows[s].template value<V>(c);
+    sums[p] = sum;
+  };
+  constexpr int64_t kLinePacks = kLineBytes / (kLanes<V> * sizeof(*rows[0].data));
+  for (int64_t p = 0, c = first;; p += kLinePacks, c += kLinePacks * kLanes<V>) {
+    HK_UNROLL
+    for (int s = 0; s < Streams; ++s) __builtin_prefetch(coming[s] + c);
+    if (p + kLinePacks >= packs) {
+      for (; p < packs; ++p, c += kLanes<V>) add(p, lesser(c, term.width - kLanes<V>));
+      return;
+    }
+    HK_UNROLL
+    for (int q = 0; q < kLinePacks; ++q) add(p + q, c + q * kLanes<V>);
   }
 }
 
-// Per-edge rows too wide for the registers: several passes over parts of rows would read memory a
-// quarter slower than one pass in order, so the sums stay in L1 instead.
+// Per-edge rows too wide for the registers: several passes over parts of rows would read memory
+// slowly, so the sums stay in L1 instead. A core reads four runs of memory at once half as fast
+// again as one.
 template <class Term, class T>
-void sum_streaming(const Star& star, const Term term, int part, T* out) {
+__attribute__((flatten)) void sum_streaming(const Star star, const Term term, int part, T* out) {
   using V = Pack<Compute<T>>;
-  constexpr int64_t kBytes = sizeof(*term.row({}, 0).data);
-  constexpr int64_t kPacks = 8192 / sizeof(V), kLinePacks = kLineBytes / (kLanes<V> * kBytes);
-  const int64_t ahead = ceil_div(kPrefetchBytes, term.width * kBytes);
+  constexpr int64_t kPacks = 8192 / sizeof(V), kStreams = 4;
+  const int64_t ahead = ceil_div(kPrefetchBytes, term.width * sizeof(*term.row({}, 0).data));
+  const int64_t run = star.degree / kStreams;
   T* target = out + part * term.width;
   for (int64_t first = 0; first < term.width; first += kPacks * kLanes<V>) {
     const int64_t packs = lesser(kPacks, ceil_div(term.width - first, kLanes<V>));
-    const int64_t last = lesser(first + (packs - 1) * kLanes<V>, term.width - kLanes<V>);
     V sums[kPacks];
     for (int64_t p = 0; p < packs; ++p) sums[p] = V{};
-    for (int64_t k = 0; k < star.degree; ++k) {
-      const auto row = term.row(star[k], part);
-      const auto* coming = term.row(star[lesser(k + ahead, star.degree - 1)], part).data + first;
-      int64_t p = 0;
-      for (; p + kLinePacks < packs; p += kLinePacks) {
-        __builtin_prefetch(coming + p * kLanes<V>);
-        HK_UNROLL
-        for (int64_t q = 0; q < kLinePacks; ++q)
-          sums[p + q] += row.template value<V>(first + (p + q) * kLanes<V>);
-      }
-      __builtin_prefetch(coming + p * kLanes<V>);
-      for (; p < packs; ++p) sums[p] += row.template value<V>(lesser(first + p * kLanes<V>, last));
-    }
+    for (int64_t k = 0; k < run; ++k)
+      add_rows<kStreams>(star, term, part, k, run, ahead, first, packs, sums);
+    for (int64_t k = kStreams * run; k < star.degree; ++k)
+      add_rows<1>(star, term, part, k, 0, ahead, first, packs, sums);
     for (int64_t p = 0; p < packs; ++p)
-      store(target + lesser(first + p * kLanes<V>, last), sums[p]);
+      store(target + lesser(first + p * kLanes<V>, term.width - kLanes<V>), sums[p]);
   }
 }
 
-template <int Nodes, class Term, class T>
-void sum_star(const Edges& edges, Side side, const Star& star, const Term& term, T* out) {
-  using V = Pack<Compute<T>>;
-  constexpr int kPacks = Nodes == 1 ? 8 : kRegisters / 8;
-  for (int part = 0; part < term.parts; ++part) {
-    if (!Term::kSameRowForAllNodes && term.width > kPacks * kLanes<V>) {
-      if constexpr (!Term::kSameRowForAllNodes) sum_streaming(star, term, part, out);
-    } else if (term.width >= kLanes<V>) {
-      sum_channels<Nodes, kPacks, V>(edges, side, star, term, part, 0, out);
-    } else {
-      sum_channels<Nodes, 2, Compute<T>>(edges, side, star, term, part, 0, out);
+template <class Term, class T>
+void sum_star(const Star& star, const Term& term, T* out) {
+  using S = Compute<T>;
+  constexpr int kPacks = 8, kPack = kLanes<Pack<S>>, kPart = kLanes<Part<S>>;
+  if (term.width == 0) return;
+  if (term.width < kPart) return sum_rest<kPart - 1, S>(star, term, 0, out);
+  if (term.width < kPack) return sum_rest<kPack / kPart, Part<S>>(star, term, 0, out);
+  if constexpr (!Term::kSameRowForAllNodes) {
+    if (term.width > kPacks * kPack) {
+      for (int part = 0; part < term.parts; ++part) sum_streaming(star, term, part, out);
+      return;
     }
   }
+  for (int64_t first = 0; first < term.width; first += kPacks * kPack)
+    sum_rest<kPacks, Pack<S>>(star, term, first, out);
 }
 
 template <class Term, class T>
 void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
   using S = Compute<T>;
-  constexpr int kTile = Term::kSameRowForAllNodes ? 5 : 1;
-  const int64_t width = term.parts * term.width, per_graph = edges.nodes_per_graph(side);
+  const int64_t width = term.parts * term.width;
   const Hubs hubs = hubs_of(edges, side);
   const PieceScratch<S> partial(device, hubs, width);
   parallel_for_stars(
-      hubs, width,
-      [&](const Star& star, int64_t end) {
-        if (kTile > 1 && !edges.packed && star.node + kTile <= end &&
-            star.node % per_graph + kTile <= per_graph) {
-          sum_star<kTile>(edges, side, star, term, out + star.node * width);
-          return kTile;
-        }
-        sum_star<1>(edges, side, star, term, out + star.node * width);
-        return 1;
-      },
+      hubs, width, [&](const Star& star) { sum_star(star, term, out + star.node * width); },
       [&](const Star& star, int64_t piece) {
-        sum_star<1>(edges, side, star, term, partial.data() + piece * width);
+        sum_star(star, term, partial.data() + piece * width);
       });
   parallel_for_pieces(hubs, [&](const Star& star, int64_t piece) {
     const Hubs::Run run = hubs.pieces_of(star.node);
@@ -196,37 +190,37 @@ HK_FN void walk_edges(const Edges& edges, int64_t begin, int64_t end, const Body
   }
 }
 
-template <class S, class Row>
-HK_FN S emit_row(const Row& row, int64_t width) {
-  using V = Pack<S>;
-  constexpr int kChains = 4;
-  V sums[kChains] = {};
-  int64_t c = 0;
-  while (c + kChains * kLanes<V> <= width) {
-    HK_UNROLL
-    for (int chain = 0; chain < kChains; ++chain, c += kLanes<V>) {
-      sums[chain] += row.emit(c, row.template fetch<V>(c));
-    }
+template <class S, class Term>
+HK_FN void emit_row(const Term& term, const Edge& edge, int part) {
+  const auto row = term.row(edge, part);
+  const auto emit = [&](int64_t c, auto lanes) {
+    return row.emit(c, row.template fetch<decltype(lanes)>(c));
+  };
+  if constexpr (Term::kSumsChannels) {
+    term.finish(edge, part, sum_over_channels<S>(row.width, emit));
+  } else {
+    for_channels<S>(row.width, emit);
   }
-  for (; c + kLanes<V> <= width; c += kLanes<V>) sums[0] += row.emit(c, row.template fetch<V>(c));
-  S total = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  for (; c < width; ++c) total += row.emit(c, row.template fetch<S>(c));
-  return total;
+}
+
+template <class S, class Term>
+__attribute__((flatten)) void emit_edges(const Edges edges, const Term term, int64_t begin,
+                                         int64_t end) {
+  walk_edges(edges, begin, end, [&](const Edge& edge) {
+    if constexpr (Term::kSumsChannels) {
+      for (int part = 0; part < term.parts; ++part) emit_row<S>(term, edge, part);
+    } else {
+      HK_UNROLL
+      for (int part = 0; part < Term::parts; ++part) emit_row<S>(term, edge, part);
+    }
+  });
 }
 
 template <class T, class Term>
-void for_each_edge(const Device&, const Edges& edges, const Term& shared_term) {
-  const int64_t grain = ceil_div(kValuesPerThread, shared_term.parts * shared_term.widest() + 1);
-  parallel_for(edges.count, grain, [&](int64_t begin, int64_t end) {
-    const Term term = shared_term;  // a local copy cannot alias the stores
-    walk_edges(edges, begin, end, [&](const Edge& edge) {
-      for (int part = 0; part < term.parts; ++part) {
-        const auto row = term.row(edge, part);
-        [[maybe_unused]] const auto total = emit_row<Compute<T>>(row, row.width);
-        if constexpr (Term::kSumsChannels) term.finish(edge, part, total);
-      }
-    });
-  });
+void for_each_edge(const Device&, const Edges& edges, const Term& term) {
+  parallel_for(
+      edges.count, ceil_div(kValuesPerThread, term.parts * term.widest() + 1),
+      [&](int64_t begin, int64_t end) { emit_edges<Compute<T>>(edges, term, begin, end); });
 }
 
 }  // namespace hk::HK_TARGET

@@ -13,7 +13,26 @@ const int32_t* indices(const OptionalTensor& tensor, int dimensions, const Tenso
   return static_cast<const int32_t*>(tensor->data_ptr());
 }
 
+std::optional<int64_t> row_spacing(const Tensor& tensor) {
+  const auto sizes = tensor.sizes(), strides = tensor.strides();
+  if (sizes.empty() || (sizes.back() > 1 && strides.back() != 1)) return std::nullopt;
+  int64_t spacing = sizes.back(), rows = 1;
+  for (size_t axis = sizes.size() - 1; axis-- > 0; rows *= sizes[axis]) {
+    if (sizes[axis] == 1) continue;
+    if (rows == 1) spacing = strides[axis];
+    if (strides[axis] != rows * spacing) return std::nullopt;
+  }
+  return spacing;
+}
+
 }  // namespace
+
+RowTensor::RowTensor(const Device& device, const Tensor& given) : tensor(given) {
+  const std::optional<int64_t> spacing = row_spacing(given);
+  if (!spacing) tensor = contiguous(device, given);
+  data = tensor.data_ptr();
+  stride = spacing ? *spacing : (tensor.dim() ? tensor.sizes().back() : 0);
+}
 
 GraphShapes GraphShapes::dense(int64_t graphs, int64_t rows, int64_t columns) {
   const Edges edges{graphs * rows * columns, graphs * rows, graphs * columns, rows, columns};

@@ -25,6 +25,12 @@ struct GraphShapes {
                               const char* receivers_name, const Tensor& senders);
 };
 
+// A tensor [..., channels], read where it lies if its rows are evenly spaced, and else a copy.
+struct RowTensor : Rows {
+  Tensor tensor;
+  RowTensor(const Device& device, const Tensor& given);
+};
+
 // Checks that `tensor` is [leading..., channels], and returns the channels.
 int64_t channels_of(const Tensor& tensor, const char* name, const Shape& leading);
 

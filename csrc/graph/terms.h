@@ -4,7 +4,7 @@
 //
 // sum_at_nodes(edges, side, term, out): out[node, part, c] = sum over edges of row.value<V>(c).
 //   row.data is the row that the value mainly reads.
-//   kSameRowForAllNodes: the value is a factor times a row of `other`, so dense graphs share loads.
+//   kSameRowForAllNodes: the value is a factor times a row of `other`, which stays in cache.
 // for_each_edge(edges, term): row.emit(c, row.fetch<V>(c)). Loads and stores are kept apart so that
 //   a GPU can batch the loads. kSumsChannels: term.finish(edge, part, sum of what emit returned).
 //
@@ -26,6 +26,11 @@ uintptr_t width_bits(Widths... widths) {
   return ((widths * sizeof(T)) | ...);
 }
 
+template <class T, class... Sources>
+uintptr_t row_bits(const Sources&... rows) {
+  return address_bits(rows.data...) | width_bits<T>(rows.stride...);
+}
+
 template <class T>
 struct ScaledRow {
   const T* data;
@@ -41,8 +46,8 @@ template <class T>
 struct EdgeRows {
   static constexpr bool kSameRowForAllNodes = false;
   static constexpr int parts = 1;
-  const T* values;
-  int64_t stride, width;
+  Rows values;
+  int64_t width;
 
   struct Row {
     const T* data;
@@ -51,8 +56,8 @@ struct EdgeRows {
       return load<V>(data + c);
     }
   };
-  HK_FN Row row(const Edge& edge, int) const { return {values + edge.id * stride}; }
-  uintptr_t alignment() const { return address_bits(values) | width_bits<T>(stride, width); }
+  HK_FN Row row(const Edge& edge, int) const { return {values.row<T>(edge.id)}; }
+  uintptr_t alignment() const { return row_bits<T>(values) | width_bits<T>(width); }
 };
 
 }  // namespace hk::HK_TARGET

@@ -14,6 +14,14 @@ template <class G>
 constexpr bool kInterleaves<Backward<Log<G>>> = true;
 template <class G>
 constexpr bool kInterleaves<Forward<Distance<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Interpolate<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Unroll<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Compose<G>>> = !G::kMatrix;
+template <class G>
+constexpr bool kInterleaves<Forward<Relative<G>>> = !G::kMatrix;
 
 template <class G>
 constexpr bool kOftenBroadcast<Forward<Act<G>>> = true;

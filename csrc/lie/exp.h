@@ -24,6 +24,12 @@ struct Angle {
     return {squared, value, coarse, ((exact - coarse * coarse) + rest) / (coarse + value)};
   }
 
+  // For one that is already rounded.
+  static HK_FN Angle exactly(V angle) {
+    const V value = angle < 0 ? -angle : angle;
+    return {angle * angle, value, value, V{}};
+  }
+
   HK_FN Angle half() const {
     constexpr Scalar<V> kHalf = 0.5;
     return {squared * (kHalf * kHalf), value * kHalf, coarse * kHalf, fine * kHalf};

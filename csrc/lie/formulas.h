@@ -97,9 +97,7 @@ struct Interpolate : Two {
   using In = Sizes<G::kSize, G::kSize, 1>;
   HK_FORWARD {
     const auto a = G::read(in);
-    G::write(
-        G::compose(a, G::exp(G::log(G::relative(a, Two::second(in))).scaled(in[2 * G::kSize]))),
-        out);
+    G::write(G::compose(a, G::power(G::relative(a, Two::second(in)), in[2 * G::kSize])), out);
   }
   HK_BACKWARD {
     const auto a = G::read(in), b = Two::second(in), step = G::relative(a, b);

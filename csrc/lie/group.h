@@ -159,6 +159,20 @@ struct Group {
     const Logarithm<V> l(quaternion(a));
     return {l.velocity(a.t), l.w};
   }
+  // exp(t log a), in fewer steps. With a half angle h, the part of the translation along the axis
+  // is scaled by t; the rest is scaled by sin(t h) / sin(h), and turned back by (1 - t) h.
+  template <class V>
+  static HK_FN Pose<V> power(const Pose<V>& a, V t) {
+    const Quaternion<V> q = Matrix ? quaternion(a).unit() : quaternion(a);
+    const Logarithm<V> l(q);
+    const auto part = ExpCoefficients<V>::of(Angle<V>::exactly(t * l.half_angle));
+    const V scale = t * l.scale() * Scalar<V>(0.5) * part.a, sine2 = dot(q.u, q.u);
+    const V kept = scale * (q.s * part.cos + sine2 * scale);
+    const V turned = scale * (part.cos - q.s * scale);
+    const V along = (t - kept) * dot(q.u, a.t) / (sine2 + Scalar<V>(1e-30));
+    return from<V>({q.u * scale, part.cos}, a.t * kept - cross(q.u, a.t) * turned + q.u * along);
+  }
+
   template <class V>
   static HK_FN Pose<V> log_grad(const Pose<V>& a, const Twist<V>& g) {
     const Logarithm<V> l(quaternion(a));

@@ -14,6 +14,7 @@ class Logarithm {
 
  public:
   Vec3<V> w;
+  V half_angle;
 
   HK_FN explicit Logarithm(const Quaternion<V>& q) : q_(q), norm2_(dot(q.u, q.u)) {
     const V n = square_root(norm2_), s = q.s < 0 ? -q.s : q.s;
@@ -24,7 +25,7 @@ class Logarithm {
     const V z = (low ? n : (high ? -s : n - s)) / below;
     const V tail = odd_reciprocal_series<kIsFloat<V> ? 9 : 20>(-z * z);
     const V atan_over_z = 1 - z * z * tail;
-    const V half_angle = (high ? splat<V>(M_PI_2) : splat<V>(M_PI_4)) + z * atan_over_z;
+    half_angle = (low ? V{} : (high ? splat<V>(M_PI_2) : splat<V>(M_PI_4))) + z * atan_over_z;
 
     const V f = 2 * (low ? atan_over_z : half_angle) / (low ? s : n);
     f_ = q.s < 0 ? -f : f;
@@ -33,6 +34,9 @@ class Logarithm {
     const V root = 2 * (low ? atan_over_z : half_angle);
     d_ = (low ? tail : 1 - h_) / (root * root);
   }
+
+  // w = scale() u
+  HK_FN V scale() const { return f_; }
 
   HK_FN Quaternion<V> quaternion_grad(const Vec3<V>& g) const {
     const V along = dot(q_.u, g), shrink = 2 / (norm2_ + q_.s * q_.s);

@@ -2,6 +2,8 @@
 // bound by the arithmetic and the shuffles, large ones by memory and by faulting in the output.
 #pragma once
 
+#include <algorithm>
+
 #include "map/args.h"
 #include "simd/records.h"
 
@@ -30,6 +32,8 @@ template <int K, class S, class T>
 HK_FN void gather_records(const RecordMap& map, const MapInput& input, const T* data, int64_t first,
                           int count, S* buffer) {
   const int64_t inner = map.sizes[map.rank - 1], stride = input.strides[map.rank - 1];
+  constexpr int kColumns = K == 9 || K == 12 ? K / 3 : K;  // as they usually are
+  const int64_t row_stride = input.row_stride, column_stride = input.column_stride;
   const bool looks_up_each = input.lookup && input.lookup_every == 1;
   for (int64_t record = first, end = first + count; record < end;) {
     int64_t stop = lesser(end, (quotient(record, inner) + 1) * inner);
@@ -37,11 +41,22 @@ HK_FN void gather_records(const RecordMap& map, const MapInput& input, const T* 
       stop = lesser(stop, round_up(record + 1, input.lookup_every));
     int64_t at = map.offset(input, record) -
                  (looks_up_each ? input.lookup[record] * input.lookup_stride : 0);
+    if (input.adjacent && !looks_up_each && (stride == K || (K == 1 && stride == 0))) {
+      const int64_t values = (stop - record) * K;
+      stride ? convert_tile(data + at, buffer, values)
+             : void(std::fill_n(buffer, values, data[at]));
+      buffer += values;
+      record = stop;
+    }
     for (; record < stop; ++record, at += stride, buffer += K) {
       const T* source =
           data + at + (looks_up_each ? input.lookup[record] * input.lookup_stride : 0);
       if (std::is_same_v<T, S> && input.adjacent) {
         memcpy(buffer, source, K * sizeof(T));
+      } else if (input.columns == kColumns) {
+        HK_UNROLL
+        for (int field = 0; field < K; ++field)
+          buffer[field] = source[field / kColumns * row_stride + field % kColumns * column_stride];
       } else {
         read_record(input, source, K, buffer);
       }
@@ -133,12 +148,16 @@ template <class Formula>
 constexpr bool kOftenBroadcast = false;
 
 template <class Formula, class S>
-__attribute__((flatten, noinline)) void map_tile(const Records<const S>* inputs,
-                                                 const Records<S>* outputs, int count,
+__attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources,
+                                                 const Records<S>* targets, int count,
                                                  MapOptions options) {
   using V = Pack<S>;
   constexpr int kPacks = kInterleaves<Formula> && kInlineMoves<V> ? 2 : 1;
-  V in[Formula::In::kTotal];
+  Records<const S> inputs[Formula::In::kCount];  // local copies cannot alias the stores
+  Records<S> outputs[Formula::Out::kCount];
+  Formula::In::each([&](int k, auto, auto) { inputs[k] = {sources[k].data, sources[k].pitch}; });
+  Formula::Out::each([&](int k, auto, auto) { outputs[k] = {targets[k].data, targets[k].pitch}; });
+  V in[Formula::In::kTotal] = {};
   for (int64_t first = 0; first < count; first += kPacks * kLanes<V>) {
     V out[kPacks][Formula::Out::kTotal];
     HK_UNROLL

@@ -5,11 +5,6 @@
 
 namespace hk {
 
-struct NodeRows {
-  const void* data;
-  int64_t stride;
-};
-
 // first = relu(p_v + q_w + gate_vw (p'_v + q'_w + e_vw)), second = relu(weight first + bias), and
 // the result is readout . second + readout_bias. The gate, e, and p' with q' may be null.
 struct MlpOperands {
@@ -18,8 +13,8 @@ struct MlpOperands {
   Edges edges;
   DType dtype;
   int64_t width, units;  // of the first layer and of the second
-  NodeRows receivers, senders, gated_receivers, gated_senders;
-  const void *features, *gates;
+  Rows receivers, senders, gated_receivers, gated_senders, features;
+  const void* gates;
   const void *weight, *bias, *readout, *readout_bias;
   // [edges, mask_words()]: a bit for each open unit of the second layer. With it, the backward
   // pass needs none of that layer's values, and its products have a factor that is 0 or 1.

@@ -7,13 +7,22 @@
 
 #include "mlp/bit_product.h"
 #include "mlp/math.h"
-#include "simd/channels.h"
+#include "simd/product.h"
 
 namespace hk::HK_TARGET {
 namespace {
 
 constexpr int kBits = MlpOperands::kMaskBits;
 constexpr int64_t kWorkPerThread = 1 << 20;  // multiply-adds
+
+template <class S>
+struct OneThread {
+  static constexpr int rank = 0;
+  template <class Body>
+  S sum_channels(int64_t width, const Body& body) const {
+    return sum_over_channels<S>(width, body);
+  }
+};
 
 // Zeroed and aligned.
 template <class S>
@@ -39,66 +48,45 @@ void fill_first_layers(const MlpOperands& args, int64_t begin, int64_t end, Comp
 template <class S>
 class SecondLayer {
   using V = Pack<S>;
-  static constexpr int kPanel = 2 * kLanes<V>;
+  static constexpr int kColumns = Panel<S>::kColumns;
 
  public:
-  static constexpr int kRows = kRegisters / 16 * 6;
-  const int64_t width, units;
+  const int64_t width, units;  // in whole words of the mask
 
-  explicit SecondLayer(const MlpOperands& args)
+  SecondLayer(const Device& device, const MlpOperands& args)
       : width(args.width),
         units(args.mask_words() * kBits),
-        panels_(units * width),
+        real_units_(args.units),
+        panels_(device, round_up(units, kColumns) * width * sizeof(S)),
         bias_(units),
         readout_(units),
         readout_bias_(load_as<S>(args.dtype, args.readout_bias, 0)) {
     with_storage_type(args.dtype, [&](auto stored) {
-      for (int64_t unit = 0; unit < args.units; ++unit) {
-        const auto* weights = static_cast<const decltype(stored)*>(args.weight) + unit * width;
-        S* column = panels_.data() + unit / kPanel * kPanel * width + unit % kPanel;
-        for (int64_t c = 0; c < width; ++c) column[c * kPanel] = weights[c];
-        bias_.data()[unit] = load_as<S>(args.dtype, args.bias, unit);
-        readout_.data()[unit] = load_as<S>(args.dtype, args.readout, unit);
+      using T = decltype(stored);
+      if constexpr (std::is_same_v<Compute<T>, S>) {
+        for (int64_t unit = 0; unit < args.units; unit += kColumns)
+          panel(unit).fill(Matrix<const T>{static_cast<const T*>(args.weight), 1, width});
+        convert(static_cast<const T*>(args.bias), bias_.data(), args.units);
+        convert(static_cast<const T*>(args.readout), readout_.data(), args.units);
       }
     });
   }
 
-  // Before the ReLU, for whole groups of kRows rows.
-  void multiply(const S* first, int64_t rows, S* second) {
-    for (int64_t unit = 0; unit < units; unit += kPanel) {
-      const S *panel = panels_.data() + unit * width, *bias = bias_.data() + unit;
-      for (int64_t row = 0; row < rows; row += kRows) {
-        V sums[kRows][2] = {};
-        for (int64_t c = 0; c < width; ++c) {
-          const V left = load<V>(panel + c * kPanel);
-          const V right = load<V>(panel + c * kPanel + kLanes<V>);
-          HK_UNROLL
-          for (int r = 0; r < kRows; ++r) {
-            const S value = first[(row + r) * width + c];
-            sums[r][0] += left * value;
-            sums[r][1] += right * value;
-          }
-        }
-        HK_UNROLL
-        for (int k = 0; k < 2 * kRows; ++k) {
-          const int offset = k % 2 * kLanes<V>;
-          store(second + (row + k / 2) * units + unit + offset,
-                sums[k / 2][k % 2] + load<V>(bias + offset));
-        }
-      }
-    }
+  // Before the bias.
+  void multiply(const S* first, int64_t rows, S* second) const {
+    for (int64_t unit = 0; unit < real_units_; unit += kColumns)
+      panel(unit).multiply({first, width, 1}, rows, Matrix<S>{second, units, 1});
   }
 
   S read_out(const S* second, uint32_t* mask) {
-    using Bits = Vector<std::make_unsigned_t<Scalar<Mask<V>>>, kLanes<V>>;
-    const Bits lane_bits = splat<Bits>(1) << counting_from<Bits>(0);
+    const Bits<V> lane_bits = splat<Bits<V>>(1) << counting_from<Bits<V>>(0);
     V total{};
     for (int64_t unit = 0; unit < units; unit += kBits) {
-      Bits open{};
+      Bits<V> open{};
       HK_UNROLL
       for (int bit = 0; bit < kBits; bit += kLanes<V>) {
-        const V value = load<V>(second + unit + bit);
-        open |= value <= 0 ? Bits{} : lane_bits << bit;
+        const V value = load<V>(second + unit + bit) + load<V>(bias_.data() + unit + bit);
+        open |= value <= 0 ? Bits<V>{} : lane_bits << bit;
         total += gate(value, value) * load<V>(readout_.data() + unit + bit);
       }
       mask[unit / kBits] = sum_lanes(open);
@@ -107,19 +95,25 @@ class SecondLayer {
   }
 
  private:
-  Buffer<S> panels_, bias_, readout_;
+  Panel<S> panel(int64_t unit) const {
+    return {unit, real_units_, width, reinterpret_cast<V*>(panels_.as<S>() + unit * width)};
+  }
+
+  int64_t real_units_;
+  Allocation panels_;
+  Buffer<S> bias_, readout_;
   S readout_bias_;
 };
 
 template <class T>
-void forward(const EdgeMlp& args) {
+void forward(const Device& device, const EdgeMlp& args) {
   using S = Compute<T>;
-  constexpr int64_t kTile = 24;
-  static_assert(kTile % SecondLayer<S>::kRows == 0);
-  SecondLayer<S> layer(args);
+  constexpr int64_t kTile = 4 * Panel<S>::kRows;
+  SecondLayer<S> layer(device, args);
   const int64_t grain = ceil_div(kWorkPerThread, layer.width * layer.units);
   parallel_for(args.edges.count, grain, [&](int64_t begin, int64_t end) {
-    Buffer<S> first(kTile * layer.width), second(kTile * layer.units);
+    const int64_t most = lesser(kTile, end - begin);
+    Buffer<S> first(most * layer.width), second(most * layer.units);
     for (; begin < end; begin += kTile) {
       const int64_t rows = lesser(kTile, end - begin);
       fill_first_layers<T>(args, begin, begin + rows, first.data(), layer.width);
@@ -165,7 +159,7 @@ template <class T, class S>
 void backward_chunk(const EdgeMlpGrad& args, int64_t begin, int64_t end, const S* paths, S* sums) {
   constexpr int64_t kTile = 4 * kBits;
   const int64_t stride = Slabs<S>::stride(args.width), words = args.mask_words();
-  Buffer<S> back(kTile * stride), first(kBits * stride);
+  Buffer<S> back(lesser(kTile, end - begin) * stride), first(kBits * stride);
   Buffer<uint32_t> by_unit((words + 1) * kBits);
   for (; begin < end; begin += kTile) {
     const int64_t rows = lesser(kTile, end - begin);
@@ -220,14 +214,15 @@ void backward(const Device& device, const EdgeMlpGrad& args) {
                         sums.row(chunk, 0));
     }
   });
-  for (int64_t unit = 0; unit <= args.units; ++unit) finish_unit(args, sums, unit, OneThread{});
+  for (int64_t unit = 0; unit <= args.units; ++unit)
+    finish_unit<T>(args, sums, unit, OneThread<S>{});
   spread_first_grad<T>(device, args);
 }
 
 }  // namespace
 
-void run(const Device&, const EdgeMlp& args) {
-  with_storage_type(args.dtype, [&](auto stored) { forward<decltype(stored)>(args); });
+void run(const Device& device, const EdgeMlp& args) {
+  with_storage_type(args.dtype, [&](auto stored) { forward<decltype(stored)>(device, args); });
 }
 
 void run(const Device& device, const EdgeMlpGrad& args) {

@@ -278,10 +278,13 @@ __global__ void open_grads(EdgeMlpGrad args, OpenSums<S> sums, int64_t chunk_edg
   }
 }
 
+template <class S>
 struct WholeBlock {
   int rank, size;
-  template <class S>
-  __device__ S sum(S value) const {
+  template <class Body>
+  __device__ S sum_channels(int64_t width, const Body& body) const {
+    S value = 0;
+    for (int64_t c = rank; c < width; c += size) value += body(c, S{});
     S* warps = reinterpret_cast<S*>(shared_memory);
     value = group_sum(value);
     if (lane_index() == 0) warps[rank / kWarp] = value;
@@ -290,9 +293,9 @@ struct WholeBlock {
   }
 };
 
-template <class S>
+template <class T, class S>
 __global__ void finish_units(EdgeMlpGrad args, OpenSums<S> sums) {
-  finish_unit(args, sums, blockIdx.x, WholeBlock{int(threadIdx.x), int(blockDim.x)});
+  finish_unit<T>(args, sums, blockIdx.x, WholeBlock<S>{int(threadIdx.x), int(blockDim.x)});
 }
 
 class SplitWeights {
@@ -367,8 +370,8 @@ void run(const Device& device, const EdgeMlpGrad& args) {
     }
     launch(device, open_grads<S>, grid_covering(sums.chunks * round_up(sums.rows, kWarp), kThreads),
            args, sums, chunk_edges);
-    const int threads = lesser<int64_t>(round_up(args.width + 1, kWarp), 512);
-    launch(device, finish_units<S>, Grid{sums.rows, threads, kWarp * sizeof(S)}, args, sums);
+    const int threads = lesser<int64_t>(round_up(args.width, kWarp), 512);
+    launch(device, finish_units<T, S>, Grid{sums.rows, threads, kWarp * sizeof(S)}, args, sums);
     spread_first_grad<T>(device, args);
   });
 }

@@ -14,14 +14,12 @@ struct FirstLayer {
   Compute<T> gate_value;
 
   static HK_FN FirstLayer of(const MlpOperands& args, const Edge& edge) {
-    const auto row = [](NodeRows rows, int64_t index) {
-      return rows.data ? static_cast<const T*>(rows.data) + index * rows.stride : nullptr;
-    };
-    return {row(args.receivers, edge.own),
-            row(args.senders, edge.other),
-            row(args.gated_receivers, edge.own),
-            row(args.gated_senders, edge.other),
-            row({args.features, args.width}, edge.id),
+    // Absent rows have no stride, and so stay null.
+    return {args.receivers.row<T>(edge.own),
+            args.senders.row<T>(edge.other),
+            args.gated_receivers.row<T>(edge.own),
+            args.gated_senders.row<T>(edge.other),
+            args.features.row<T>(edge.id),
             args.gates ? load<Compute<T>>(static_cast<const T*>(args.gates) + edge.id) : 1};
   }
   template <class V>
@@ -35,10 +33,8 @@ struct FirstLayer {
   }
 
   static uintptr_t alignment(const MlpOperands& args) {
-    uintptr_t bits = address_bits(args.features) | width_bits<T>(args.width);
-    for (NodeRows rows : {args.receivers, args.senders, args.gated_receivers, args.gated_senders})
-      bits |= address_bits(rows.data) | width_bits<T>(rows.stride);
-    return bits;
+    return width_bits<T>(args.width) | row_bits<T>(args.receivers, args.senders, args.features,
+                                                   args.gated_receivers, args.gated_senders);
   }
 };
 
@@ -113,35 +109,36 @@ struct OpenSums {
   int64_t chunks, rows, columns;
 
   HK_FN S* row(int64_t chunk, int64_t unit) const { return data + (chunk * rows + unit) * columns; }
-  HK_FN S total(int64_t unit, int64_t column) const {
-    S sum = 0;
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) sum += row(chunk, unit)[column];
+  template <class V>
+  HK_FN V total(int64_t unit, int64_t column) const {
+    V sum{};
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) sum += load<V>(row(chunk, unit) + column);
     return sum;
   }
 };
 
 // One unit's parameter gradients. As second = open (weight first + bias), even the readout's
-// follows from the sums.
-template <class S, class Team>
+// follows from the sums. team.sum_channels(width, body) adds up body(c, V{}) over the channels.
+template <class T, class S, class Team>
 HK_FN void finish_unit(const EdgeMlpGrad& args, const OpenSums<S>& sums, int64_t unit,
                        const Team& team) {
-  const DType dtype = args.dtype;
+  const S open = sums.template total<S>(unit, sums.columns - 1);
   if (unit == args.units) {
-    if (team.rank == 0)
-      store_as(dtype, args.readout_bias_grad, 0, sums.total(unit, sums.columns - 1));
+    if (team.rank == 0) store(static_cast<T*>(args.readout_bias_grad), open);
     return;
   }
-  const S readout = load_as<S>(dtype, args.readout, unit);
-  S by_readout = 0;
-  for (int64_t c = team.rank; c <= args.width; c += team.size) {
-    const bool is_bias = c == args.width;
-    const S total = sums.total(unit, is_bias ? sums.columns - 1 : c);
-    const int64_t index = is_bias ? unit : unit * args.width + c;
-    store_as(dtype, is_bias ? args.bias_grad : args.weight_grad, index, readout * total);
-    by_readout += load_as<S>(dtype, is_bias ? args.bias : args.weight, index) * total;
-  }
-  by_readout = team.sum(by_readout);
-  if (team.rank == 0) store_as(dtype, args.readout_grad, unit, by_readout);
+  const S readout = load<S>(static_cast<const T*>(args.readout) + unit);
+  const T* weights = static_cast<const T*>(args.weight) + unit * args.width;
+  T* weights_grad = static_cast<T*>(args.weight_grad) + unit * args.width;
+  const S by_readout = team.sum_channels(args.width, [&](int64_t c, auto lanes) {
+    const auto total = sums.template total<decltype(lanes)>(unit, c);
+    store(weights_grad + c, total * readout);
+    return load<decltype(lanes)>(weights + c) * total;
+  });
+  if (team.rank != 0) return;
+  store(static_cast<T*>(args.bias_grad) + unit, readout * open);
+  store(static_cast<T*>(args.readout_grad) + unit,
+        by_readout + load<S>(static_cast<const T*>(args.bias) + unit) * open);
 }
 
 }  // namespace hk::HK_TARGET

@@ -46,7 +46,7 @@ class Operands {
     args.senders = rows(senders, "senders", shapes.sender);
     args.gated_receivers = rows(gated_receivers, "gated_receivers", shapes.receiver);
     args.gated_senders = rows(gated_senders, "gated_senders", shapes.sender);
-    args.features = data(edges, "edges", joined(shapes.edge, {width}));
+    args.features = rows(edges, "edges", shapes.edge);
     args.gates = data(gate, "gate", shapes.edge);
     args.weight = data(weight, "weight", {units, width});
     args.bias = data(bias, "bias", {units});
@@ -66,16 +66,13 @@ class Operands {
 
  private:
   // Columns of a wider matrix are read where they lie, so one product can make several operands.
-  NodeRows rows(const OptionalTensor& tensor, const char* name, const Shape& nodes) {
+  Rows rows(const OptionalTensor& tensor, const char* name, const Shape& leading) {
     if (!tensor) return {};
-    const Shape shape = joined(nodes, {args.width});
-    const int last = nodes.size();
-    if (tensor->sizes().equals(shape) && tensor->stride(last) == 1 &&
-        (last == 1 || tensor->stride(0) == shape[1] * tensor->stride(1))) {
-      check_alike(*tensor, name, first_, "receivers");
-      return {tensor->data_ptr(), tensor->stride(last - 1)};
-    }
-    return {data(tensor, name, shape), args.width};
+    check_alike(*tensor, name, first_, "receivers");
+    check_shape(*tensor, name, joined(leading, {args.width}));
+    const RowTensor rows(device, *tensor);
+    kept_.push_back(rows.tensor);
+    return rows;
   }
 
   const Tensor& first_;

@@ -29,6 +29,14 @@ constexpr bool kIsScalar = std::is_arithmetic_v<V>;
 template <class V>
 constexpr bool kIsFloat = std::is_same_v<Scalar<V>, float>;
 
+// Unsigned integers with the same lanes.
+template <class V, bool = kIsScalar<V>>
+struct BitsOf {
+  using type = std::conditional_t<sizeof(V) == 4, uint32_t, uint64_t>;
+};
+template <class V>
+using Bits = typename BitsOf<V>::type;
+
 template <class V>
 HK_FN V splat(Scalar<V> value) {
   return value - V{};
@@ -59,10 +67,14 @@ struct LaneOps {
     *data = static_cast<T>(value);
   }
   static HK_FN V sum(V value) { return value; }
+  static HK_FN bool all(V mask) { return mask; }
   static HK_FN V square_root(V value) { return std::sqrt(value); }
   static HK_FN V logarithm(V value) { return std::log(value); }
   static HK_FN V exponential(V value) { return std::exp(value); }
-  static HK_FN V gate(V opener, V value) { return opener <= 0 ? V{} : value; }
+  // By a mask, as a compiler would branch to skip the rounding of a zero.
+  static HK_FN V gate(V opener, V value) {
+    return same_bits<V>(same_bits<Bits<V>>(value) & (Bits<V>(opener <= 0) - 1));
+  }
 };
 
 // Reads kLanes<V> consecutive values, widening them from their storage type.
@@ -84,11 +96,7 @@ HK_FN Scalar<V> sum_lanes(V value) {
 // Whether a comparison holds in every lane.
 template <class M>
 HK_FN bool all_lanes(M mask) {
-  if constexpr (kIsScalar<M>) {
-    return mask;
-  } else {
-    return sum_lanes(mask) == -kLanes<M>;
-  }
+  return LaneOps<M>::all(mask);
 }
 
 template <class V>
@@ -108,6 +116,15 @@ HK_FN V exponential(V value) {
   return LaneOps<V>::exponential(value);
 }
 
+// Keeps GCC from loading a value again for each use.
+template <class V>
+HK_FN V in_register(V value) {
+#if defined(__x86_64__) && !defined(__CUDACC__)
+  if constexpr (!kIsScalar<V>) asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // Lane by lane, to a type with as many lanes.
 template <class To, class From>
 HK_FN To cast_lanes(From value) {
@@ -115,6 +132,44 @@ HK_FN To cast_lanes(From value) {
   if constexpr (!kIsScalar<From>) return __builtin_convertvector(value, To);
 #endif
   if constexpr (kIsScalar<From>) return static_cast<To>(value);
+}
+
+template <class V, class Value, size_t... Lane>
+HK_FN V from_lanes(const Value& value, std::index_sequence<Lane...>) {
+  return V{value(Lane)...};
+}
+
+// value(0), value(1), ...
+template <class V, class Value>
+HK_FN V from_lanes(const Value& value) {
+  return from_lanes<V>(value, std::make_index_sequence<kLanes<V>>{});
+}
+
+template <class V>
+constexpr int kFractionBits = kIsFloat<V> ? 23 : 52;
+template <class V>
+constexpr int kExponentBias = kIsFloat<V> ? 127 : 1023;
+
+// Precondition: the power is a whole number, and the result a normal one.
+template <class V>
+HK_FN V power_of_two(V power) {
+  constexpr Scalar<V> kShifter = (1LL << kFractionBits<V>)+kExponentBias<V>;
+  return same_bits<V>(same_bits<Bits<V>>(power + kShifter) << kFractionBits<V>);
+}
+
+// A positive normal number is fraction 2^exponent, with the fraction from 1 to 2.
+template <class V>
+HK_FN V exponent_of(V value) {
+  constexpr Scalar<V> kShifter = 1LL << kFractionBits<V>;
+  const Bits<V> biased = same_bits<Bits<V>>(value) >> kFractionBits<V>;
+  return same_bits<V>(biased | same_bits<Bits<V>>(splat<V>(kShifter))) -
+         (kShifter + kExponentBias<V>);
+}
+
+template <class V>
+HK_FN V fraction_of(V value) {
+  constexpr auto kFraction = (Scalar<Bits<V>>(1) << kFractionBits<V>)-1;
+  return same_bits<V>((same_bits<Bits<V>>(value) & kFraction) | same_bits<Bits<V>>(splat<V>(1)));
 }
 
 // first, first + 1, ...

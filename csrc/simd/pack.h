@@ -5,10 +5,10 @@
 #include <immintrin.h>
 #endif
 
-#include <limits>
-
 #include "simd/lanes.h"
 #include "simd/series.h"
+
+#define HK_UNROLL_TWICE _Pragma("GCC unroll 2")
 
 namespace hk::HK_TARGET {
 
@@ -27,9 +27,17 @@ template <class S, int Lanes>
 using Vector = typename VectorOf<S, Lanes * sizeof(S)>::type;
 template <class S>
 using Pack = Vector<S, kPackBytes / sizeof(S)>;
+// The narrowest vector, for what is left of a row.
+template <class S>
+using Part = Vector<S, 16 / sizeof(S)>;
 // Signed integers of the same width: what comparisons give.
 template <class V>
 using Mask = Vector<std::conditional_t<sizeof(Scalar<V>) == 4, int32_t, int64_t>, kLanes<V>>;
+
+template <class V>
+struct BitsOf<V, false> {
+  using type = Vector<Bits<Scalar<V>>, kLanes<V>>;
+};
 
 template <class V>
 HK_FN V load_bytes(const void* data) {
@@ -59,7 +67,15 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
   static HK_FN void store(BFloat16* data, V value) {
     const Words bits = Words(value);
     const Words nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-    const Shorts shorts = __builtin_convertvector(value == value ? nearest_even : 0x7fc0, Shorts);
+    const Words rounded = value == value ? nearest_even : 0x7fc0;
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) {
+      return _mm_storeu_si128(reinterpret_cast<__m128i*>(data),
+                              _mm_packus_epi32(_mm256_castsi256_si128(__m256i(rounded)),
+                                               _mm256_extracti128_si256(__m256i(rounded), 1)));
+    }
+#endif
+    const Shorts shorts = __builtin_convertvector(rounded, Shorts);
     memcpy(static_cast<void*>(data), &shorts, sizeof(shorts));
   }
 
@@ -69,6 +85,7 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
 #endif
 #ifdef __F16C__
     if constexpr (sizeof(V) == 32) return _mm256_cvtph_ps(load_bytes<__m128i>(data));
+    if constexpr (sizeof(V) == 16) return _mm_cvtph_ps(_mm_loadu_si64(data));
 #endif
     V value{};
     for (int lane = 0; lane < kLanes<V>; ++lane) value[lane] = data[lane];
@@ -86,6 +103,7 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
     if constexpr (sizeof(V) == 32) {
       return _mm_storeu_si128(reinterpret_cast<__m128i*>(data), _mm256_cvtps_ph(value, 0));
     }
+    if constexpr (sizeof(V) == 16) return _mm_storeu_si64(data, _mm_cvtps_ph(value, 0));
 #endif
     for (int lane = 0; lane < kLanes<V>; ++lane) data[lane] = value[lane];
   }
@@ -100,6 +118,13 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
     }
   }
 
+  static HK_FN bool all(V mask) {
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) return _mm256_movemask_epi8(__m256i(mask)) == -1;
+#endif
+    return sum(mask) == -kLanes<V>;
+  }
+
   // One instruction, given -fno-math-errno.
   static HK_FN V square_root(V value) {
     V root{};
@@ -110,7 +135,7 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
 
   // value = 2^e m with m in [sqrt 1/2, sqrt 2), and ln m = 2 atanh((m - 1) / (m + 1)).
   static HK_FN V logarithm(V value) {
-    constexpr int kFraction = std::numeric_limits<S>::digits - 1;
+    constexpr int kFraction = kFractionBits<V>;
     const Mask<V> exponent = (Mask<V>(value) - Mask<V>(splat<V>(M_SQRT1_2))) >> kFraction;
     const V m = V(Mask<V>(value) - exponent * (Scalar<Mask<V>>(1) << kFraction));
     const V z = (m - 1) / (m + 1);
@@ -121,14 +146,14 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
 
   // e^value = 2^n e^r with |r| <= ln(2) / 2. Results that would be subnormal are 0.
   static HK_FN V exponential(V value) {
-    constexpr int kFraction = std::numeric_limits<S>::digits - 1;
+    constexpr int kFraction = kFractionBits<V>;
     constexpr S kHigh = 0.693145751953125, kLow = 1.42860682030941723212e-6,
                 kShifter = 3LL << (kFraction - 1);
     const V shifted = value * S(M_LOG2E) + kShifter, n = shifted - kShifter;
     const V series = exponential_series<kIsFloat<V> ? 6 : 13>((value - n * kHigh) - n * kLow);
-    using Bits = Vector<std::make_unsigned_t<Scalar<Mask<V>>>, kLanes<V>>;
-    return value > S(kIsFloat<V> ? -80 : -700) ? V(Bits(series) + (Bits(shifted) << kFraction))
-                                               : V{};
+    return value > S(kIsFloat<V> ? -80 : -700)
+               ? V(Bits<V>(series) + (Bits<V>(shifted) << kFraction))
+               : V{};
   }
 
   static HK_FN V gate(V opener, V value) { return opener <= 0 ? V{} : value; }

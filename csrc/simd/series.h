@@ -23,13 +23,19 @@ HK_FN V factorial_series(V y) {
   }
 }
 
+// Two terms a step, which halves the chain of dependent operations.
 template <int Degree, class V, int N = 0>
 HK_FN V exponential_series(V r) {
-  constexpr auto kCoefficient = static_cast<Scalar<V>>(1 / factorial(N));
+  constexpr auto kFirst = static_cast<Scalar<V>>(1 / factorial(N)),
+                 kSecond = static_cast<Scalar<V>>(1 / factorial(N + 1));
   if constexpr (N == Degree) {
-    return splat<V>(kCoefficient);
+    return splat<V>(kFirst);
+  } else if constexpr (N + 1 == Degree) {
+    return kFirst + r * kSecond;
+  } else if constexpr (N == 0) {
+    return kFirst + (r + (r * r) * exponential_series<Degree, V, 2>(r));  // rounds least
   } else {
-    return kCoefficient + r * exponential_series<Degree, V, N + 1>(r);
+    return (kFirst + r * kSecond) + (r * r) * exponential_series<Degree, V, N + 2>(r);
   }
 }
 
@@ -39,6 +45,9 @@ HK_FN V odd_reciprocal_series(V y) {
   constexpr auto kCoefficient = static_cast<Scalar<V>>(1.0 / (2 * N + 3));
   if constexpr (N == Terms - 1) {
     return splat<V>(kCoefficient);
+  } else if constexpr (N > 0 && N + 2 < Terms) {  // two terms a step shorten the chain
+    return (kCoefficient + y * static_cast<Scalar<V>>(1.0 / (2 * N + 5))) +
+           (y * y) * odd_reciprocal_series<Terms, V, N + 2>(y);
   } else {
     return kCoefficient + y * odd_reciprocal_series<Terms, V, N + 1>(y);
   }

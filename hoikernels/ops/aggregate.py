@@ -6,9 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake, promoted
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, promoted, with_fake
 from hoikernels.ops.graph import Graph, indices, taking_indices
-from hoikernels.ops.library import kernels
 
 
 def _fake_sum(
@@ -23,12 +22,11 @@ def _fake_backward(grad: Tensor, weights: Tensor, values: Tensor, *rest: Any) ->
 
 
 def _bind_sum(name: str) -> Callable[..., Tensor]:
-    kernel = getattr(kernels, f"{name}_backward").default
+    kernel = with_fake(f"{name}_backward", _fake_backward)
 
     def backward(wanted: Sequence[bool], *args: Any) -> Gradients:
         return kernel(*args, wanted[0], wanted[1])
 
-    fake(f"{name}_backward", _fake_backward)
     return bind(name, taking_indices(getattr(reference, name), 2), _fake_sum, backward)
 
 

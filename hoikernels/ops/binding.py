@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import _are_functorch_transforms_active, _is_any_autocast_enabled
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
-from hoikernels.ops.library import kernels
+from hoikernels.ops.library import kernel, kernels
 
 Lengths = Tensor | Sequence[int] | None
 Gradients = Sequence[Tensor | None]
@@ -20,7 +22,7 @@ def transforming() -> bool:
 
     Custom ops give silently wrong derivatives under them, so the reference runs instead.
     """
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def reference_gradients(
@@ -38,8 +40,10 @@ def reference_gradients(
     return [found.get(place) for place in range(len(args))]
 
 
-def fake(name: str, kernel: Callable[..., Any]) -> None:
-    torch.library.register_fake(f"hoikernels::{name}", kernel)
+def with_fake(name: str, fake_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns an op that has no gradient of its own, such as a backward pass."""
+    torch.library.register_fake(f"hoikernels::{name}", fake_kernel)
+    return kernel(name)
 
 
 def as_lengths(lengths: Lengths) -> Tensor | None:
@@ -60,54 +64,44 @@ def bind(
     reference: Callable[..., Tensor],
     fake_kernel: Callable[..., Any],
     backward: Backward,
-    keep: Callable[..., tuple[Any, ...]] = lambda *args: args,
+    keep: Callable[..., tuple[Any, ...]] | None = None,
     needs_output: bool = False,
     saves_extras: bool = False,
     eager_forward: Callable[..., Sequence[Tensor]] | None = None,
 ) -> Callable[..., Tensor]:
     """Returns the op as public functions call it.
 
-    Every callable takes the op's own arguments. `keep` may swap those that the backward pass does
-    not read for stand-ins of the same shape. With `needs_output`, `backward` gets the result last.
+    Every callable takes the op's own arguments, of which the tensors come first. `keep` may swap
+    those that the backward pass does not read for stand-ins of the same shape. With `needs_output`,
+    `backward` gets the result last.
     With `saves_extras`, the op gives the result, and then tensors that `backward` should get last.
     `eager_forward(wanted, *args)` may replace the op, in that form, in eager calls that record
     gradients.
     """
-    op = getattr(kernels, name).default
-    below_autograd = torch._C._AutoDispatchBelowAutograd
+    op, run = getattr(kernels, name).default, with_fake(name, fake_kernel)
+    tensors = sum("Tensor" in str(argument.type) for argument in op._schema.arguments)
+    first_saved = 0 if needs_output else 1
 
-    def outputs(found: Any) -> Sequence[Tensor]:
-        return found if saves_extras else (found,)
-
-    def save(ctx: Any, inputs: tuple[Any, ...], found: Sequence[Tensor]) -> None:
-        kept = (*keep(*inputs), *(found if needs_output else found[1:]))
-        ctx.options = [None if isinstance(arg, Tensor) else arg for arg in kept]
-        ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in kept])
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Tensor:
+        found = (output,) if isinstance(output, Tensor) else output
+        ctx.options = inputs[tensors:]
+        ctx.save_for_backward(*(keep(*inputs) if keep else inputs)[:tensors], *found[first_saved:])
+        return found[0]
 
     def differentiate(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
-        pairs = zip(ctx.saved_tensors, ctx.options, strict=True)
-        args = [option if tensor is None else tensor for tensor, option in pairs]
-        wanted = ctx.needs_input_grad
-        if torch.is_grad_enabled() or transforming():
-            found = reference_gradients(reference, wanted, grad, *args[: len(wanted)])
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
+        args = saved[:tensors] + ctx.options
+        if is_grad_enabled() or transforming():
+            found = reference_gradients(reference, wanted, grad, *args)
         else:
-            found = backward(wanted, grad, *args)
+            found = backward(wanted, grad, *args, *saved[tensors:])
         return tuple([found[place] if want else None for place, want in enumerate(wanted)])
 
     def forward(ctx: Any, *args: Any) -> Tensor:
-        with below_autograd():
-            found = (
-                eager_forward(ctx.needs_input_grad, *args) if eager_forward else outputs(op(*args))
-            )
-        save(ctx, args, found)
-        return found[0]
+        output = eager_forward(ctx.needs_input_grad, *args) if eager_forward else run(*args)
+        return save(ctx, args, output)
 
-    fake(name, fake_kernel)
-    torch.library.register_autograd(
-        op,
-        differentiate,
-        setup_context=lambda ctx, inputs, output: save(ctx, inputs, outputs(output)),
-    )
+    torch.library.register_autograd(op, differentiate, setup_context=save)
     methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
     function: Any = type(name, (torch.autograd.Function,), methods)
     # Function.apply only adds support for the transforms that never get here.
@@ -116,20 +110,18 @@ def bind(
     def call(*args: Any) -> Tensor:
         if transforming():
             return reference(*args)
-        if torch.compiler.is_compiling():
-            return outputs(op(*args))[0]
-        # The registered autograd kernel costs more than a small op, so eager calls go round it.
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
-            return record(*args)
-        with below_autograd():
-            return outputs(op(*args))[0]
+        if is_grad_enabled() and not is_compiling():
+            for tensor in args[:tensors]:
+                if getattr(tensor, "requires_grad", False):
+                    return record(*args)
+        return run(*args)[0] if saves_extras else run(*args)
 
     return call
 
 
 def promoted(*tensors: Any) -> tuple[Any, ...]:
     """Under autocast, where dtypes mix by design, casts to the widest. None passes through."""
-    if not torch._C._is_any_autocast_enabled():
+    if not _is_any_autocast_enabled():
         return tensors
     dtype = tensors[0].dtype
     for tensor in tensors[1:]:

@@ -6,8 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, contiguous_like, fake
-from hoikernels.ops.library import kernels
+from hoikernels.ops.binding import bind, contiguous_like, with_fake
 from hoikernels.reference.layouts import layout_shape
 
 _OPTIONS = ("output", "origin", "ordered", "world")
@@ -27,10 +26,10 @@ def _fake(joints: Tensor, _: Tensor, flat: list[int], output: str, *options: Any
     return joints.new_empty((*joints.shape[:-2], pairs, *record))
 
 
-fake("bone_pairs_backward", lambda grad, joints, *_: contiguous_like(joints))
-_bone_pairs = bind(
-    "bone_pairs", _reference, _fake, lambda _, *args: [kernels.bone_pairs_backward.default(*args)]
+_bone_pairs_backward = with_fake(
+    "bone_pairs_backward", lambda grad, joints, *_: contiguous_like(joints)
 )
+_bone_pairs = bind("bone_pairs", _reference, _fake, lambda _, *args: [_bone_pairs_backward(*args)])
 
 
 def bone_pairs(

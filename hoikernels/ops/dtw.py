@@ -55,7 +55,7 @@ def dtw_alignment(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
     """[count, n, m]: how much each cell counts in the cost of its pair.
 
     That is 1 on the best path and 0 off it, or with `gamma` > 0 the probability that a path passes;
-    diagonal steps count `diagonal_weight` times. Its own gradient is not fused.
+    diagonal steps count `diagonal_weight` times.
     """
     args, dtype = arguments("each", x, y, options)
     return dtw_binding.alignment(*args).to(dtype)

@@ -15,11 +15,10 @@ from hoikernels.ops.binding import (
     as_lengths,
     bind,
     contiguous_like,
-    fake,
-    reference_gradients,
     widened_half,
+    with_fake,
 )
-from hoikernels.ops.library import kernels
+from hoikernels.ops.library import kernel
 from hoikernels.reference.warping import cosine_frames
 
 # Padded, [count, time, channels]; or one [time, channels] or [time] array for each series.
@@ -145,11 +144,11 @@ def _fake_gradients(grad: Tensor | None, x: Tensor, y: Tensor | None, *rest: Any
 def _with_gradients(wanted: Sequence[bool], *args: Any) -> Sequence[Tensor]:
     """A pair's gradient scales with its total's, so the forward sweep can find it at once."""
     if args[4] == "all":
-        return [kernels.dtw.default(*args)]
+        return [_dtw(*args)]
     first, wide = args[0], [widened_half(t) if t is not None else t for t in args[:2]]
     if args[1] is not None and args[1].dtype != first.dtype:
         wide = list(args[:2])  # the op says what is wrong
-    totals, *gradients = kernels.dtw_gradients.default(None, *wide, *args[2:], *wanted[:2])
+    totals, *gradients = _dtw_gradients(None, *wide, *args[2:], *wanted[:2])
     return [totals.to(first.dtype), *gradients]
 
 
@@ -160,15 +159,20 @@ def _backward(wanted: Sequence[bool], grad: Tensor, *saved: Any) -> Gradients:
         if args[1] is None and args[4] == "all" and not (named["open_begin"] or named["open_end"]):
             # Only one triangle was computed, and pairs with no gradient are skipped.
             grad = grad.triu() + widened_half(grad).tril(-1).T
-        return kernels.dtw_gradients.default(grad, *args, *wanted[:2])[1:]
-    scale = grad[:, None, None]
-    return [
-        torch.where(scale == 0, 0.0, scale * gradient).to(grad.dtype) if want else None
-        for gradient, want in zip(gradients, wanted, strict=False)
-    ]
+        return _dtw_gradients(grad, *args, *wanted[:2])[1:]
+    scale = grad.view(-1, 1, 1)
+    # A pair with no gradient passes none on, not even a NaN. Only a CPU can look without a wait.
+    unused = None if grad.is_cpu and grad.all() else scale == 0
+
+    def scaled(gradient: Tensor) -> Tensor:
+        product = (gradient * scale).to(grad.dtype)
+        return product if unused is None else product.masked_fill_(unused, 0)
+
+    return [scaled(found) if want else None for found, want in zip(gradients, wanted, strict=False)]
 
 
-fake("dtw_gradients", _fake_gradients)
+_dtw = kernel("dtw")
+_dtw_gradients = with_fake("dtw_gradients", _fake_gradients)
 totals = bind("dtw", _reference, _fake_totals, _backward, eager_forward=_with_gradients)
 
 
@@ -176,14 +180,15 @@ def _alignment_reference(x: Tensor, y: Tensor, *rest: Any) -> Tensor:
     return reference.dtw_alignment(x, y, **_keywords(*rest))
 
 
+_alignment_backward = with_fake("dtw_alignment_backward", lambda *args: _fake_gradients(*args)[1:])
 alignment = bind(
     "dtw_alignment",
     _alignment_reference,
     lambda x, y, *_: x.new_empty((*x.shape[:2], y.shape[1])),
-    lambda *args: reference_gradients(_alignment_reference, *args),
+    lambda wanted, *args: _alignment_backward(*args, *wanted[:2]),
 )
 
-fake(
+_dtw_spans = with_fake(
     "dtw_spans",
     lambda x, *_: (x.new_empty(x.shape[0]), x.new_empty((*x.shape[:2], 2), dtype=torch.int32)),
 )
@@ -191,5 +196,5 @@ fake(
 
 def spans(x: Tensor, y: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Each pair's total, and the first and last column [count, n] of its path in each row."""
-    found, ends = kernels.dtw_spans.default(x.detach(), y.detach(), *rest)
+    found, ends = _dtw_spans(x.detach(), y.detach(), *rest)
     return found, *ends.long().unbind(-1)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake, promoted
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, promoted, with_fake
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
-from hoikernels.ops.library import kernels
 
 BOX_PAIR_FEATURES = 36
+_WORTH_FREEING = 2**14  # values
 
 
 def _new_edges(receivers: Tensor, senders: Tensor, table: Tensor | None, width: int) -> Tensor:
@@ -20,7 +20,7 @@ def _new_edges(receivers: Tensor, senders: Tensor, table: Tensor | None, width: 
 
 def _without_edges(receivers: Tensor, senders: Tensor, edges: Tensor | None, *rest: Any) -> Any:
     """The gradient of a linear op needs only the shape of `edges`, so its memory can go."""
-    if edges is not None:
+    if edges is not None and (torch.compiler.is_compiling() or edges.numel() > _WORTH_FREEING):
         edges = edges.new_empty(()).expand(edges.shape)
     return receivers, senders, edges, *rest
 
@@ -33,11 +33,14 @@ def _fake_concat(p: Tensor, q: Tensor, edges: Tensor | None, table: Tensor, *_: 
 def _concat_backward(
     _: Sequence[bool], grad: Tensor, p: Tensor, q: Tensor, edges: Tensor | None, *graph: Any
 ) -> Gradients:
-    by_p, by_q = kernels.edge_concat_backward.default(grad, p, q, *graph)
-    return by_p, by_q, None if edges is None else grad[..., p.shape[-1] + q.shape[-1] :]
+    by_p, by_q = _edge_concat_backward(grad, p, q, *graph)
+    first = p.shape[-1] + q.shape[-1]
+    return by_p, by_q, None if edges is None else grad.narrow(-1, first, edges.shape[-1])
 
 
-fake("edge_concat_backward", lambda grad, p, q, *_: (contiguous_like(p), contiguous_like(q)))
+_edge_concat_backward = with_fake(
+    "edge_concat_backward", lambda grad, p, q, *_: (contiguous_like(p), contiguous_like(q))
+)
 _edge_concat = bind(
     "edge_concat",
     taking_indices(reference.edge_concat, 3),
@@ -62,8 +65,8 @@ def _sum_backward(
     _: Sequence[bool], grad: Tensor, p: Tensor, q: Tensor, edges: Tensor | None, *rest: Any
 ) -> Gradients:
     if rest[-1] is not None:
-        return kernels.edge_sum_backward.default(grad, p, q, edges, *rest)
-    return *kernels.edge_sum_backward.default(grad, p, q, None, *rest)[:2], grad
+        return _edge_sum_backward(grad, p, q, edges, *rest)
+    return *_edge_sum_backward(grad, p, q, None, *rest)[:2], grad
 
 
 def _fake_sum_backward(grad: Tensor, p: Tensor, q: Tensor, edges: Tensor, *rest: Any) -> Gradients:
@@ -71,7 +74,7 @@ def _fake_sum_backward(grad: Tensor, p: Tensor, q: Tensor, edges: Tensor, *rest:
     return contiguous_like(p), contiguous_like(q), contiguous_like(grad, gated)
 
 
-fake("edge_sum_backward", _fake_sum_backward)
+_edge_sum_backward = with_fake("edge_sum_backward", _fake_sum_backward)
 _edge_sum = bind(
     "edge_sum",
     taking_indices(reference.edge_sum, 3),
@@ -96,12 +99,14 @@ def edge_sum(
     return _edge_sum(*promoted(receivers, senders, edges), *indices(graph), activation)
 
 
-fake("box_pair_features_backward", lambda grad, boxes, *_: contiguous_like(boxes))
+_box_pair_features_backward = with_fake(
+    "box_pair_features_backward", lambda grad, boxes, *_: contiguous_like(boxes)
+)
 _box_pair_features = bind(
     "box_pair_features",
     taking_indices(reference.edge.box_pairs_with_node_sizes, 2),
     lambda boxes, sizes, table, *_: _new_edges(boxes, boxes, table, BOX_PAIR_FEATURES),
-    lambda _, *args: (kernels.box_pair_features_backward.default(*args), None),
+    lambda _, *args: (_box_pair_features_backward(*args), None),
 )
 
 

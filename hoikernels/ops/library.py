@@ -1,9 +1,13 @@
-"""Loads the compiled op library."""
+"""Loads the compiled op library, and calls into it."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch._C import _AutoDispatchBelowAutograd, _dispatch_call_boxed, _has_torch_function
+from torch.compiler import is_compiling
 
 _BESIDE_PACKAGE = Path(__file__).parents[1] / "libhoikernels_ops.so"
 _path = Path(os.environ.get("HOIKERNELS_LIBRARY") or _BESIDE_PACKAGE)
@@ -18,3 +22,18 @@ kernels = torch.ops.hoikernels
 
 if _instruction_set := os.environ.get("HOIKERNELS_ISA"):
     kernels.use_instruction_set(_instruction_set.lower())
+
+
+def kernel(name: str) -> Callable[..., Any]:
+    """An op for calls that record no gradient. Eager ones go straight to the dispatcher, as
+    `torch.ops` and the autograd kernel would cost more than a small op itself."""
+    op = getattr(kernels, name).default
+    handle = op._handle
+
+    def call(*args: Any) -> Any:
+        if is_compiling():
+            return op(*args)
+        with _AutoDispatchBelowAutograd():
+            return op(*args) if _has_torch_function(args) else _dispatch_call_boxed(handle, *args)
+
+    return call

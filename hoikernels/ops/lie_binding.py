@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake
-from hoikernels.ops.library import kernels
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, with_fake
 from hoikernels.reference.layouts import layout_shape, record_dims
 
 # name: (the kind of each tensor argument, the kind of the result), as in csrc/lie/ops.cpp
@@ -49,16 +48,17 @@ def _fake_map(rigid: bool, kinds: Sequence[str], result: str, *args: Any) -> Ten
 
 
 def _bind_map(name: str, kinds: Sequence[str], result: str) -> Callable[..., Tensor]:
-    kernel, count = getattr(kernels, f"{name}_backward").default, len(kinds)
-
-    def backward(wanted: Sequence[bool], *args: Any) -> Gradients:
-        return [kernel(*args, 1)] if count == 1 else kernel(*args, wanted_mask(wanted))
+    count = len(kinds)
 
     def fake_backward(grad: Tensor, *args: Any) -> Any:
         grads = tuple(contiguous_like(args[k], args[-1] >> k & 1) for k in range(count))
         return grads[0] if count == 1 else grads
 
-    fake(f"{name}_backward", fake_backward)
+    kernel = with_fake(f"{name}_backward", fake_backward)
+
+    def backward(wanted: Sequence[bool], *args: Any) -> Gradients:
+        return [kernel(*args, 1)] if count == 1 else kernel(*args, wanted_mask(wanted))
+
     fake_kernel = partial(_fake_map, name.startswith("se3"), kinds, result)
     plain = getattr(reference, name)
     if name.endswith("jacobian"):
@@ -92,10 +92,10 @@ def _fake_mean(poses: Tensor, weights: Tensor, rigid: bool, _: int) -> Tensor:
 
 def _mean_backward(wanted: Sequence[bool], *args: Any) -> Gradients:
     *operands, _, output = args
-    return kernels.lie_mean_backward.default(*operands, output, wanted_mask(wanted))
+    return _lie_mean_backward(*operands, output, wanted_mask(wanted))
 
 
-fake(
+_lie_mean_backward = with_fake(
     "lie_mean_backward",
     lambda grad, poses, weights, rigid, mean, wanted: (
         contiguous_like(poses, wanted & 1),
@@ -104,12 +104,14 @@ fake(
 )
 mean = bind("lie_mean", reference.lie_sets.mean, _fake_mean, _mean_backward, needs_output=True)
 
-fake("lie_resample_backward", lambda grad, curves, *_: contiguous_like(curves))
+_lie_resample_backward = with_fake(
+    "lie_resample_backward", lambda grad, curves, *_: contiguous_like(curves)
+)
 resample = bind(
     "lie_resample",
     reference.lie_sets.resample,
     lambda curves, lengths, frames, _: curves.new_empty(
         (curves.shape[0], frames, *curves.shape[2:])
     ),
-    lambda _, *args: [kernels.lie_resample_backward.default(*args)],
+    lambda _, *args: [_lie_resample_backward(*args)],
 )

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake, widened_half
-from hoikernels.ops.library import kernels
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, widened_half, with_fake
 from hoikernels.reference import lstm
 
 
@@ -26,9 +25,7 @@ def _backward(
     states: Tensor,
     gates: Tensor,
 ) -> Gradients:
-    by_inputs, by_state = kernels.lstm_scan_backward.default(
-        grad, gates, weight, state, sizes, states
-    )
+    by_inputs, by_state = _lstm_scan_backward(grad, gates, weight, state, sizes, states)
     if not wanted[1]:
         return by_inputs, None, by_state
     # One product for all steps, where autograd would add up one for each.
@@ -45,7 +42,7 @@ def _fake_backward(
     return contiguous_like(gates), gates.new_empty(0) if state is None else contiguous_like(state)
 
 
-fake("lstm_scan_backward", _fake_backward)
+_lstm_scan_backward = with_fake("lstm_scan_backward", _fake_backward)
 _lstm_scan = bind(
     "lstm_scan", lstm.lstm_scan, _fake, _backward, needs_output=True, saves_extras=True
 )

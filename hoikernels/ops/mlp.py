@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, fake
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, with_fake
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
-from hoikernels.ops.library import kernels
 
 
 def _fake(p: Tensor, q: Tensor, _: Any, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
@@ -29,14 +28,14 @@ def _fake_backward(grad: Tensor, p: Tensor, q: Tensor, _: Any, *rest: Any) -> Gr
 
 
 def _backward(_: Sequence[bool], *args: Any) -> Gradients:
-    by_p, by_q, *rest = kernels.edge_mlp_backward.default(*args)
+    by_p, by_q, *rest = _edge_mlp_backward(*args)
     if by_p.shape[-1] == rest[0].shape[-1]:
         return by_p, by_q, *rest
     (by_p, by_gated_p), (by_q, by_gated_q) = by_p.chunk(2, -1), by_q.chunk(2, -1)
     return by_p, by_q, *rest, by_gated_p, by_gated_q
 
 
-fake("edge_mlp_backward", _fake_backward)
+_edge_mlp_backward = with_fake("edge_mlp_backward", _fake_backward)
 _edge_mlp = bind(
     "edge_mlp", taking_indices(reference.edge_mlp, 10), _fake, _backward, saves_extras=True
 )

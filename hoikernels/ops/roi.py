@@ -5,9 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, contiguous_like, fake
+from hoikernels.ops.binding import bind, contiguous_like, with_fake
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
-from hoikernels.ops.library import kernels
 
 
 def _fake(
@@ -19,12 +18,14 @@ def _fake(
     return features.new_empty((*edges, channels, rows, columns))
 
 
-fake("union_roi_align_backward", lambda grad, features, *_: contiguous_like(features))
+_union_roi_align_backward = with_fake(
+    "union_roi_align_backward", lambda grad, features, *_: contiguous_like(features)
+)
 _union_roi_align = bind(
     "union_roi_align",
     taking_indices(reference.roi.union_pools, 4),
     _fake,
-    lambda _, *args: (kernels.union_roi_align_backward.default(*args),),
+    lambda _, *args: (_union_roi_align_backward(*args),),
     keep=lambda features, *rest: (features.new_empty(()).expand(features.shape), *rest),
 )
 

@@ -86,7 +86,9 @@ def so3_resample(
 
 def so3_adjoint(rotation: Tensor, *, layout: str = "3x3") -> Tensor:
     """The matrix A [..., 3, 3] with R exp(w) R^-1 = exp(A w), which is R itself."""
-    return MAPS["so3_adjoint"](_laid_out(rotation, "rotation", layout))
+    if _laid_out(rotation, "rotation", layout).is_floating_point() and layout == "3x3":
+        return rotation.clone(memory_format=torch.contiguous_format)
+    return MAPS["so3_adjoint"](rotation)
 
 
 def so3_jacobian(rotvec: Tensor, side: str = "left", inverse: bool = False) -> Tensor:

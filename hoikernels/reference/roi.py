@@ -61,6 +61,7 @@ def union_pools(
     length = length.where(reach <= _FARTHEST, torch.nan)
     across = _bin_weights(start[:, 0], length[:, 0], maps.shape[3], columns, sampling_ratio)
     down = _bin_weights(start[:, 1], length[:, 1], maps.shape[2], rows, sampling_ratio)
+    across, down = across.to(maps.dtype), down.to(maps.dtype)
 
     def pooled(values: Tensor) -> Tensor:
         if position_sensitive:
@@ -70,7 +71,7 @@ def union_pools(
 
     # A NaN times a weight of zero would reach every bin.
     result = pooled(maps.where(~maps.isnan(), 0))
-    result = result.where(~(pooled(maps.isnan().double()) > 0), torch.nan)
+    result = result.where(~(pooled(maps.isnan().to(maps.dtype)) > 0), torch.nan)
     return result.reshape(*edges, *result.shape[1:]).to(features.dtype)
 
 
