@@ -7,8 +7,8 @@ from torch.testing import assert_close
 from hoikernels.data import Features, Scene, synthetic_scenes
 from hoikernels.nn import Standardize
 from hoikernels.tasks import InteractionDetector, InteractionSettings
-from hoikernels.tasks.scene_batches import SceneBatch
-from hoikernels.tasks.scene_changes import with_distractors
+from hoikernels.tasks.interactions.batches import SceneBatch
+from hoikernels.tasks.interactions.changes import with_distractors
 
 
 @pytest.fixture(scope="module")

@@ -120,7 +120,13 @@ def test_the_papers_presets_have_its_frames_and_neighbours():
 
 @pytest.mark.parametrize(
     "changes",
-    [{"frames": 0}, {"pooling": "max"}, {"flattening": "joints"}, {"mirror_labels": [("a", "b")]}],
+    [
+        {"frames": 0},
+        {"pooling": "max"},
+        {"flattening": "joints"},
+        {"mirror_labels": [("a", "b")]},
+        {"learning_rate": -0.1},
+    ],
 )
 def test_bad_settings_are_refused(changes):
     with pytest.raises(ValueError, match="expected"):

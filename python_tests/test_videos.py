@@ -9,8 +9,8 @@ from video_adjacency import share_found
 from hoikernels.data import Tracks, Video, synthetic_videos
 from hoikernels.nn.tracks import summarize_tracks
 from hoikernels.tasks import VideoRecognizer, VideoSettings
-from hoikernels.tasks.video_batches import targets_of
 from hoikernels.tasks.video_scores import f1_scores, labels_of, left_out_labels
+from hoikernels.tasks.videos.batches import targets_of
 
 QUICK = VideoSettings(
     epochs=12, width=32, link_width=16, rounds=2, learning_rate=1e-2, dropout=0.05

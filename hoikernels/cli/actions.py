@@ -8,19 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from hoikernels.cli import action_options as options
-from hoikernels.cli.common import (
-    Changes,
-    Device,
-    Epochs,
-    Json,
-    Out,
-    Seed,
-    changed,
-    chosen_device,
-    group,
-    report,
-    training,
-)
+from hoikernels.cli.changes import Changes, changed
+from hoikernels.cli.common import Device, Epochs, Json, Out, Seed, chosen_device, group, report
+from hoikernels.cli.training_run import training
 from hoikernels.data import ClipSet, Skeleton, read_clips
 from hoikernels.data.files import blaming
 from hoikernels.jobs import processes

@@ -9,20 +9,19 @@ import torch
 import typer
 from tqdm import tqdm
 
+from hoikernels.cli.changes import Changes, changed
 from hoikernels.cli.common import (
-    Changes,
     Device,
     Epochs,
     Json,
     Out,
     Seed,
-    changed,
     chosen_device,
     group,
     report,
     report_table,
-    training,
 )
+from hoikernels.cli.training_run import training
 from hoikernels.data import SceneSet, read_triplets, with_features, write_triplets
 from hoikernels.data.annotations import scenes_of
 from hoikernels.data.files import blaming

@@ -7,20 +7,19 @@ from urllib.parse import quote
 
 import typer
 
+from hoikernels.cli.changes import Changes, changed
 from hoikernels.cli.common import (
-    Changes,
     Device,
     Epochs,
     Json,
     Out,
     Seed,
-    changed,
     chosen_device,
     group,
     report,
     report_table,
-    training,
 )
+from hoikernels.cli.training_run import training
 from hoikernels.data import Video, read_videos
 from hoikernels.data.files import blaming
 from hoikernels.jobs import processes

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hoikernels.models.checks import check_range
 from hoikernels.reference.common import check_choice
 
 
@@ -23,12 +24,11 @@ class ManifoldSettings:
     most_bones: int = 48  # of a larger skeleton, an even choice is paired
 
     def __post_init__(self) -> None:
-        self._check_range("frames", 1, 1024)
-        self._check_range("neighbours", 1, 1024)
-        self._check_range("second_neighbours", 0, 1024 // self.neighbours)
-        self._check_range("joined", 0, 1024)
-        self._check_range("encoder_width", 0, 4096)
-        self._check_range("most_bones", 1, 127)
+        check_range(self, "frames", "neighbours", least=1, most=1024)
+        check_range(self, "second_neighbours", least=0, most=1024 // self.neighbours)
+        check_range(self, "joined", least=0, most=1024)
+        check_range(self, "encoder_width", least=0, most=4096)
+        check_range(self, "most_bones", least=1, most=127)
         check_choice("pooling", self.pooling, ["mean", "largest", None])
         check_choice("flattening", self.flattening, ["roll", "log", "stretch", "joints"])
         if self.pooling and (self.flattening == "joints" or not self.learns):
@@ -40,7 +40,3 @@ class ManifoldSettings:
     @property
     def learns(self) -> bool:
         return self.graph or self.encoder_width > 0
-
-    def _check_range(self, name: str, least: int, most: int) -> None:
-        if not least <= getattr(self, name) <= most:
-            raise ValueError(f"{name}: expected {least} to {most}, got {getattr(self, name)}")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from hoikernels.jobs import processes
+from hoikernels.models.checks import check_range
 from hoikernels.tasks.checkpoints import Checkpoint, fingerprint
 
 Example = TypeVar("Example")
@@ -33,10 +34,9 @@ class Schedule(Protocol):
     def seed(self) -> int: ...
 
 
-def check_at_least(settings: object, least: float, *names: str) -> None:
-    for name in names:
-        if not getattr(settings, name) >= least:
-            raise ValueError(f"{name}: expected at least {least}, got {getattr(settings, name)}")
+def check_schedule(schedule: Schedule) -> None:
+    check_range(schedule, "epochs", least=1, most=100_000)
+    check_range(schedule, "learning_rate", "weight_decay", least=0)
 
 
 @contextmanager

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hoikernels.models import ManifoldSettings
+from hoikernels.models.checks import check_range
 from hoikernels.reference.common import check_choice
+from hoikernels.tasks.training import check_schedule
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,10 @@ class ActionSettings(ManifoldSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_range("landmarks", 0, 16384)
-        self._check_range("mirror_tolerance", 0, 1)
-        self._check_range("epochs", 1, 100_000)
-        self._check_range("batch_size", 4, 4096)
+        check_schedule(self)
+        check_range(self, "landmarks", least=0, most=16384)
+        check_range(self, "mirror_tolerance", least=0, most=1)
+        check_range(self, "batch_size", least=4, most=4096)
         if self.cluster_names and not self.graph:
             raise ValueError("cluster_names: expected False, as clusters need the graph")
         if self.mirror_labels and not self.mirror:

@@ -1,6 +1,6 @@
 """Packs videos into one graph, with their training targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ import hoikernels as hk
 from hoikernels.data.videos import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
 from hoikernels.models.video import VideoGraph
 from hoikernels.nn.tracks import TrackSummary, summarize_tracks, track_features
+from hoikernels.tasks.training import batches_within
 
 UNLABELLED = -100  # what cross_entropy ignores
+_MAX_EDGES = 2**15  # in a batch, unless one video alone has more
 
 
 class Targets(NamedTuple):
@@ -83,6 +85,10 @@ class PreparedVideo:
             keys = keys[..., [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1])
             speeds = speeds[:, [2, 1, 0, 3]]
         return replace(self, rows=TrackSummary(keys + 0.5, speeds, timing))
+
+
+def batches_of(videos: Sequence[PreparedVideo], size: int) -> Iterator[list[PreparedVideo]]:
+    return batches_within(videos, size, lambda video: video.segments * video.nodes**2, _MAX_EDGES)
 
 
 class VideoBatch:

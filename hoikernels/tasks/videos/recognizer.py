@@ -1,7 +1,7 @@
 """Recognises and anticipates sub-activities and affordances in videos."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -10,76 +10,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hoikernels.data.videos import Tracks, Video, present
-from hoikernels.models.gpnn import STRUCTURES
+from hoikernels.data.videos import Video
 from hoikernels.models.video import State, VideoParse
 from hoikernels.models.video_features import EncodedVideoGPNN
 from hoikernels.nn import adjacency_loss
-from hoikernels.nn.graph_losses import LINK_LOSSES
-from hoikernels.nn.tracks import EDGE_FEATURES, NODE_FEATURES
-from hoikernels.reference.common import check_choice
 from hoikernels.tasks.runs import Format, opened_run, save_run
-from hoikernels.tasks.training import batches_within, check_at_least, seeded, shuffled, train
-from hoikernels.tasks.video_batches import PreparedVideo, VideoBatch, targets_of
+from hoikernels.tasks.training import seeded, shuffled, train
+from hoikernels.tasks.videos.batches import PreparedVideo, VideoBatch, batches_of, targets_of
+from hoikernels.tasks.videos.settings import VideoSettings
+from hoikernels.tasks.videos.vocabulary import VideoVocabulary
 
 _FORMAT = Format("video", 1)
-_MAX_EDGES = 2**15  # in a batch, unless one video alone has more
-_OTHER_UNIT = 30  # the ratio of sizes that shows pixels taken for fractions, or the reverse
-
-
-@dataclass(frozen=True)
-class VideoSettings:
-    width: int = 64
-    link_width: int = 32
-    link_layers: int = 1  # before the last, of width 1
-    rounds: int = 3
-    structure: str = "joint"  # as for GPNN
-    node_memory: bool = True
-    link_loss: str = "logistic"  # or "l1", the paper's; or "none"
-    dropout: float = 0.2
-    camera_moves: float = 0.05  # how far tracks are shifted and zoomed in training; 0 for no change
-    balance: float = 0.5  # a class weighs its count to the power of minus this
-    epochs: int = 60
-    batch_size: int = 12
-    learning_rate: float = 5e-3
-    weight_decay: float = 0.1
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        sizes = "width", "link_width", "link_layers", "rounds", "epochs", "batch_size"
-        check_at_least(self, 1, *sizes)
-        check_at_least(self, 0, "camera_moves", "balance", "learning_rate")
-        check_choice("structure", self.structure, STRUCTURES)
-        check_choice("link_loss", self.link_loss, LINK_LOSSES)
-
-
-@dataclass(frozen=True)
-class VideoVocabulary:
-    """What a run learned from its training videos, besides its weights."""
-
-    activities: list[str]
-    affordances: list[str]
-    object_types: list[str]
-    frame_size: float  # the largest coordinate of the tracks; 0 for a run on features
-    feature_widths: tuple[int, int]
-
-    @classmethod
-    def of(cls, videos: Sequence[Video]) -> "VideoVocabulary":
-        for video in videos:
-            if video.activities is None or video.affordances is None:
-                raise ValueError(
-                    f"video {video.name}: needs activities and affordances to train on"
-                )
-        activities = {name for video in videos for name in video.activities or ()}
-        affordances = {name for video in videos for row in video.affordances or () for name in row}
-        types = {name for video in videos for name in video.object_types}
-        names = [sorted(found - {""}) for found in (activities, affordances, types)]
-        if not names[0] or not names[1]:
-            raise ValueError("there are no labelled activities and affordances to train on")
-        extent = max(map(_extent, videos))
-        if isinstance(videos[0].content, Tracks) and not extent:
-            raise ValueError("there are no boxes to train on: all are zero or NaN")
-        return cls(names[0], names[1], names[2], extent, _widths(videos[0]))
 
 
 class ParsedVideo(NamedTuple):
@@ -117,7 +58,7 @@ class VideoRecognizer:
             for v in videos
         ]
         with seeded(self.device, given.seed):
-            sample = self._changed(next(_batches(shuffled(prepared), len(prepared))))
+            sample = self._changed(next(batches_of(shuffled(prepared), len(prepared))))
         self.model.fit_scales(sample.nodes, sample.edges, sample.kinds)
         weights = [
             _class_weights([v.targets[place] for v in prepared if v.targets], len(classes), given)
@@ -127,7 +68,7 @@ class VideoRecognizer:
         train(
             self.model,
             given,
-            lambda: _batches(shuffled(prepared), given.batch_size),
+            lambda: batches_of(shuffled(prepared), given.batch_size),
             lambda chosen: self._loss(self._changed(chosen), weights),
             [names, *(part for v in prepared for part in (*v.rows, v.kinds, *(v.targets or ())))],
             checkpoint,
@@ -139,7 +80,7 @@ class VideoRecognizer:
     def predict(self, videos: Sequence[Video]) -> list[ParsedVideo]:
         """The videos' own labels are not read."""
         parsed: list[ParsedVideo] = []
-        for chosen in _batches([self._prepared(video) for video in videos], 256):
+        for chosen in batches_of([self._prepared(video) for video in videos], 256):
             parsed += _by_video(self._parse(VideoBatch(chosen, self.device)), chosen)
         return parsed
 
@@ -182,18 +123,7 @@ class VideoRecognizer:
         self.model.to(self.device).eval()
 
     def _prepared(self, video: Video) -> PreparedVideo:
-        def kind(is_tracks: bool, widths: Sequence[int]) -> str:
-            return "box tracks" if is_tracks else f"features of widths {list(widths)}"
-
-        wanted = kind(self.names.frame_size > 0, self.names.feature_widths)
-        if (found := kind(isinstance(video.content, Tracks), _widths(video))) != wanted:
-            raise ValueError(f"video {video.name}: expected {wanted} as in training, got {found}")
-        extent, size = _extent(video), self.names.frame_size
-        if extent and not size / _OTHER_UNIT < extent < size * _OTHER_UNIT:
-            raise ValueError(
-                f"video {video.name}: expected boxes in the unit of training, where they reach "
-                f"{size:g}, got ones that reach {extent:g}"
-            )
+        self.names.check(video)
         return PreparedVideo.of(video, self.names.object_types, self.names.frame_size)
 
     def _changed(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
@@ -223,29 +153,6 @@ class VideoRecognizer:
 def _class_weights(labels: list[Tensor], classes: int, settings: VideoSettings) -> Tensor:
     known = torch.cat(labels)
     return known[known >= 0].bincount(minlength=classes).clamp(min=1) ** -float(settings.balance)
-
-
-def _extent(video: Video) -> float:
-    """The largest coordinate, or 0 if there are no boxes."""
-    if not isinstance(video.content, Tracks):
-        return 0.0
-    boxes = video.content.boxes[present(video.content.boxes)]
-    return float(boxes.abs().max()) if len(boxes) else 0.0
-
-
-def _widths(video: Video) -> tuple[int, int]:
-    if isinstance(video.content, Tracks):
-        return NODE_FEATURES, EDGE_FEATURES
-    nodes, edges = video.content
-    if edges is None or nodes.dim() != 3 or edges.shape[:-1] != (*nodes.shape[:2], video.nodes):
-        raise ValueError(
-            f"video {video.name}: expected nodes [segments, N, F] and edges [segments, N, N, G]"
-        )
-    return nodes.shape[-1], edges.shape[-1]
-
-
-def _batches(videos: Sequence[PreparedVideo], size: int) -> Iterator[list[PreparedVideo]]:
-    return batches_within(videos, size, lambda video: video.segments * video.nodes**2, _MAX_EDGES)
 
 
 def _by_video(logits: VideoParse, videos: Sequence[PreparedVideo]) -> list[ParsedVideo]:

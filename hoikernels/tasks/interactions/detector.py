@@ -1,7 +1,7 @@
 """Finds who does what to which object, among given boxes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,41 +14,15 @@ from hoikernels.data.scenes import PERSON
 from hoikernels.metrics import mean_average_precision
 from hoikernels.models import BoxGPNN, PairMLP
 from hoikernels.models.boxes import LAYOUT_FEATURES
-from hoikernels.models.gpnn import STRUCTURES
 from hoikernels.nn import adjacency_loss, multilabel_loss
-from hoikernels.nn.graph_losses import LABEL_LOSSES, LINK_LOSSES
-from hoikernels.reference.common import check_choice
+from hoikernels.tasks.interactions.batches import SceneBatch, batches_of, feature_widths
+from hoikernels.tasks.interactions.changes import mirrored_and_jittered, with_distractors
+from hoikernels.tasks.interactions.settings import InteractionSettings
 from hoikernels.tasks.runs import Format, opened_run, save_run
-from hoikernels.tasks.scene_batches import SceneBatch, batches_of, feature_widths
-from hoikernels.tasks.scene_changes import mirrored_and_jittered, with_distractors
-from hoikernels.tasks.training import check_at_least, seeded, shuffled, train
+from hoikernels.tasks.training import seeded, shuffled, train
 
 _FORMAT = Format("hoi", 2)
 _SAMPLED_SCENES = 256  # for the scales of features
-
-
-@dataclass(frozen=True)
-class InteractionSettings:
-    width: int = 64
-    rounds: int = 3
-    dropout: float = 0.1
-    epochs: int = 40
-    batch_size: int = 64
-    learning_rate: float = 5e-3
-    weight_decay: float = 0.2
-    seed: int = 0
-    structure: str = "joint"  # as for GPNN; or "mlp", the baseline that sees each pair alone
-    label_loss: str = "logistic"  # or "hinge"
-    link_loss: str = "logistic"  # or "l1", or "none"
-    distractors: float = 0.25  # the share of scenes that get some, unless they have features
-    jitter: float = 0.04  # how far the sides of boxes are moved in training, for their size
-
-    def __post_init__(self) -> None:
-        check_at_least(self, 1, "width", "rounds", "epochs", "batch_size")
-        check_at_least(self, 0, "distractors", "jitter", "learning_rate")
-        check_choice("structure", self.structure, [*STRUCTURES, "mlp"])
-        check_choice("label_loss", self.label_loss, LABEL_LOSSES)
-        check_choice("link_loss", self.link_loss, LINK_LOSSES)
 
 
 class ParsedScene(NamedTuple):
@@ -118,7 +92,8 @@ class InteractionDetector:
 
         The scenes' own interactions are not read.
         """
-        self.check_names(data)
+        self._check_fitted()
+        data.check_names(self.categories, self.actions)
         self.model.eval()
         parsed: list[ParsedScene] = []
         for scenes in self._batches(data.scenes, 512):
@@ -143,13 +118,8 @@ class InteractionDetector:
         positives = torch.cat(actions).bincount(minlength=len(self.actions))
         return mean_average_precision(scores, torch.cat(truth), positives)
 
-    def check_names(self, data: SceneSet) -> None:
-        if not self.actions:
-            raise RuntimeError("call fit or load first")
-        data.check_names(self.categories, self.actions)
-
     def save(self, folder: Path | str) -> None:
-        self.check_names(SceneSet([], self.categories, self.actions))
+        self._check_fitted()
         description = {
             "settings": asdict(self.settings),
             "categories": self.categories,
@@ -170,6 +140,10 @@ class InteractionDetector:
             detector._build(description["categories"], description["actions"])
             detector.model.load_state_dict(tensors)
         return detector
+
+    def _check_fitted(self) -> None:
+        if not self.actions:
+            raise RuntimeError("call fit or load first")
 
     def _build(self, categories: list[str], actions: list[str]) -> None:
         self.categories, self.actions, given = list(categories), list(actions), self.settings
@@ -198,9 +172,8 @@ class InteractionDetector:
             scores = self.model(*batch.inputs).sigmoid()
             return scores.amax(1), scores
         nodes, links = (logits.sigmoid() for logits in self.model(*batch.inputs))
-        return links, links[:, None] * nodes[batch.graph.receivers, 0] * nodes[
-            batch.graph.senders, 1
-        ]
+        does, undergoes = nodes[batch.graph.receivers, 0], nodes[batch.graph.senders, 1]
+        return links, links[:, None] * does * undergoes
 
     def _parse(self, scene: Scene, links: Tensor, scores: Tensor) -> ParsedScene:
         count = len(scene.boxes)

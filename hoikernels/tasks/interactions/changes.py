@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from hoikernels.tasks.scene_batches import SceneBatch
+from hoikernels.tasks.interactions.batches import SceneBatch
 
 _CROWD = 4  # the mean number of distractors in a scene that gets any
 
