@@ -119,7 +119,7 @@ def test_annotations_pass_to_the_best_overlapping_box_of_their_category(tmp_path
         ({"categories": [0, 1, 2, 3]}, "categories: 3 is not among"),
         ({"nodes": np.zeros((3, 2))}, r"nodes: expected numbers of shape \[4, width\]"),
         ({"edges": np.full((4, 4, 1), np.nan)}, "edges: expected finite numbers"),
-        ({"nodes": np.array([{}])}, "allow_pickle"),
+        ({"nodes": np.array([{}])}, "never unpickled"),
         ({"version": 2}, "format version 2"),
     ],
 )

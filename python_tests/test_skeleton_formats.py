@@ -108,7 +108,7 @@ BAD_NTU = {
     "line 5: value 1 is not a number": NTU_TEXT.replace("-1.0 ", "-1.0x "),
     "line 3: expected 10 numbers": NTU_TEXT.replace(".", ","),
     "line 5: value 2 is not a number": NTU_TEXT.replace("-1.0 ", "-1.0 +"),
-    "line 30: expected 10 numbers": NTU_TEXT.replace("\n1\n", "\n1000000000\n"),
+    "line 30: expected 10 numbers": NTU_TEXT.replace("\n1\n", "\n2\n"),
     "line 30: body 1 is in this frame twice": ntu_text([{1: POSES[0], "01": POSES[1]}]),
     "line 1: found no frame count": "<html>",
     "line 1: not plain text": "\0".join(NTU_TEXT),

@@ -33,7 +33,7 @@ def test_one_object_needs_no_dimension_and_labels_are_optional(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"lengths": [1, 2]}, "lengths: expected counts of at least 1 that add up to"),
+        ({"lengths": [1, 2]}, "human_boxes: .* lengths of at least 1 that add up to"),
         ({"activity": ["null"]}, "activity: expected numbers or text of shape"),
         ({"object_boxes": None}, "has no array 'object_boxes'"),
         ({"human_boxes": lambda boxes: boxes[:, ::-1]}, "video synthetic 0: frame 0: .* x1 <= x2"),
@@ -87,10 +87,12 @@ def test_cad120_files_as_people_save_them(tmp_path):
     [
         ("180:1", "181:1", "line 2: expected index:value with an index from 1 to 180"),
         ("630:-1", "630:x", "line 4: could not convert"),
-        ("3 1 2:21", "3 2 2:21", "line 3: object 2 comes twice"),
+        ("3 1 2:21", "3 2 2:21", "line 3: an earlier line is for the same object"),
         ("3 1 2:21", "13 1", r"line 3: expected ids from 1 up to \[12, 2\]"),
         ("3 1 1 2:1 400:1\n", "", "is the file cut short"),
-        ("2 2 2 12", "1000000000 2 2 12", "the limits are"),
+        ("2 2 2 12", "1000000000 2 2 12", "expected 2 objects as in the video's first"),
+        ("2 3 2 1 2:21", "2 3 1 2 2:21", "line 6: an earlier line is for the same"),
+        ("630:-1", "630:1e99", "line 4: expected a value within float32"),
     ],
 )
 def test_a_bad_cad120_file_is_named_with_its_line(old, new, complaint, tmp_path):

@@ -15,7 +15,7 @@ namespace hk {
 // For one byte or a vector of them.
 template <class Bytes>
 auto is_separator(Bytes c) {
-  return (c == ' ') | (c == '\t') | (c == '\r') | (c == ',') | (c == ';');
+  return (c == ' ') | (c == '\t') | (c == '\r') | (c == ',') | (c == ';') | (c == '"');
 }
 
 // The words of one line, taken from the left.
@@ -130,10 +130,16 @@ class Lines {
     return false;
   }
 
-  // Skips a heading: all lines before the first that starts with a number.
-  bool first_with_number(Words& words) {
+  // Skips a heading: all lines before the first that starts with a number, or that is a row of
+  // `columns` numbers but for a spoilt first one.
+  bool first_with_number(Words& words, size_t columns) {
     while (next(words)) {
       if (words.starts_with_number()) return true;
+      Words rest = words;
+      rest.take();
+      size_t numbers = 0;
+      for (float value; rest.take_number(value);) ++numbers;
+      if (numbers > 0 && numbers + 1 == columns && words.count() == columns) return true;
     }
     return false;
   }

@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "python/amc.h"
+#include "python/json_spans.h"
 #include "python/ntu.h"
 #include "python/number_lists.h"
 #include "python/number_table.h"
@@ -32,11 +33,14 @@ PYBIND11_MODULE(_native, module) {
   module.attr("CUDA_VERSION") = HK_CUDA_VERSION;
   module.attr("CUDA_ARCHITECTURES") = HK_CUDA_ARCHITECTURES;
 
-  module.def("parse_number_table", [](const py::bytes& text, size_t rows, size_t columns) {
-    if (rows < 1 || columns < 1) throw std::invalid_argument("rows, columns: expected at least 1");
-    const auto values = without_gil(hk::parse_number_table, std::string_view(text), rows, columns);
-    return array_of(values, values.size() / columns / rows, rows, columns);
-  });
+  module.def("parse_number_table",
+             [](const py::bytes& text, size_t rows, size_t columns, size_t max_frames) {
+               if (rows < 1 || columns < 1)
+                 throw std::invalid_argument("rows, columns: expected at least 1");
+               const auto values = without_gil(hk::parse_number_table, std::string_view(text), rows,
+                                               columns, max_frames);
+               return array_of(values, values.size() / columns / rows, rows, columns);
+             });
 
   module.def("parse_ntu", [](const py::bytes& text, size_t max_frames) {
     const hk::NtuClip clip = without_gil(hk::parse_ntu, std::string_view(text), max_frames);
@@ -54,5 +58,11 @@ PYBIND11_MODULE(_native, module) {
     for (const auto& bone : bones) channels += bone.second;
     return py::make_tuple(array_of(motion.values, motion.frames, channels), motion.angle_unit);
   });
+
+  module.def("inner_json_objects", [](const py::bytes& text) {
+    const auto spans = without_gil(hk::inner_json_objects, std::string_view(text));
+    return array_of(spans, spans.size() / 2, 2);
+  });
+
   module.def("leading_numbers", &hk::leading_numbers);
 }

@@ -8,6 +8,7 @@ namespace hk {
 namespace {
 
 constexpr size_t kBodyFields = 10, kJointFields = 12;
+constexpr size_t kMaxBodies = 1000;  // in a clip
 
 // Digits only: 17-digit ids that differ can be equal as doubles.
 uint64_t whole_number(const Lines& lines, std::string_view word, const char* what) {
@@ -30,7 +31,7 @@ NtuClip parse_ntu(std::string_view text, size_t max_frames) {
   NtuClip clip;
   Lines lines(text);
   Words words;
-  if (!lines.first_with_number(words)) {
+  if (!lines.first_with_number(words, 1)) {
     if (Lines(text).next(words)) lines.fail("found no frame count in the file");
     return clip;
   }
@@ -45,10 +46,17 @@ NtuClip parse_ntu(std::string_view text, size_t max_frames) {
       if (lines.next(words)) return words;
       lines.fail("ends in frame ", frame + 1, " of ", clip.frames, "; is the file cut short?");
     };
-    for (uint64_t left = count_on(lines, advance(), "a body count"); left > 0; --left) {
+    const uint64_t bodies = count_on(lines, advance(), "a body count");
+    if (bodies > kMaxBodies) {
+      lines.fail("claims ", bodies, " bodies, more than the limit of ", kMaxBodies);
+    }
+    for (uint64_t left = bodies; left > 0; --left) {
       lines.check_count(advance().count(), kBodyFields);
       const uint64_t id = whole_number(lines, words.take(), "a body id");
       const auto [entry, is_new] = body_of_id.try_emplace(id, clip.bodies.size());
+      if (body_of_id.size() > kMaxBodies) {
+        lines.fail("has more than the limit of ", kMaxBodies, " bodies");
+      }
       NtuBody& body = is_new ? clip.bodies.emplace_back() : clip.bodies[entry->second];
       if (!is_new && body.frames.back() == frame) {
         lines.fail("body ", id, " is in this frame twice");

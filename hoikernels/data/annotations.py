@@ -36,13 +36,12 @@ def _read(path: Path | str, is_hico: bool) -> SceneSet:
 
 def scenes_of(triplets: Triplets) -> SceneSet:
     columns = triplets.person_box, triplets.object_box, triplets.category, triplets.action
-    rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    ends = np.searchsorted(triplets.image, np.arange(len(triplets.images) + 1))
     scenes = []
-    for name, first, last in zip(triplets.images, ends, ends[1:], strict=False):
+    for name, own in triplets.rows_by_image():
+        rows = zip(*(column[own].tolist() for column in columns), strict=True)
         nodes, interactions = _Nodes(merging=triplets.classes is not None), set()
         with blaming(f"image {name}"):
-            for person, thing, category, action in rows[first:last]:
+            for person, thing, category, action in rows:
                 actor = nodes.find(tuple(person), triplets.person, (category, action))
                 if any(thing):
                     target = nodes.find(tuple(thing), category, (category, action))

@@ -1,20 +1,20 @@
 """Clip archives: many clips of any skeleton in one `.npz` file. See docs/skeleton-data.md."""
 
-from collections import Counter
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from torch import Tensor
 
 from hoikernels.data.clips import ClipSet, subject_name
-from hoikernels.data.files import blaming, creating
-from hoikernels.data.npz import FLAGS, INTEGERS, NUMBERS, array_in, check_size, opened_npz, texts_in
-from hoikernels.data.skeleton import Skeleton
+from hoikernels.data.files import blaming, check_distinct
+from hoikernels.data.npz import FLAGS, INTEGERS, Arrays, UpTo, check_size, opened_npz
+from hoikernels.data.skeleton import MAX_JOINTS, Skeleton
+from hoikernels.saving import creating
 
 VERSION = 1
+_CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
 
 
 def read_archive(path: Path) -> ClipSet:
@@ -22,59 +22,57 @@ def read_archive(path: Path) -> ClipSet:
         return _clips_in(archive, path.name)
 
 
-def _pieces(archive: NpzFile, name: str, lengths: list[int], joints: int) -> list[np.ndarray]:
-    frames = array_in(archive, name, NUMBERS, "frames", joints, 3)
-    if min(lengths, default=0) < 0 or sum(lengths) != len(frames):
-        raise ValueError(
-            f"lengths: expected counts that add up to the {len(frames)} frames of {name}, "
-            f"got a sum of {sum(lengths)} and a least of {min(lengths, default=0)}"
-        )
-    return np.split(frames, np.cumsum(lengths[:-1], dtype=int))
-
-
-def _clips_in(archive: NpzFile, file_name: str) -> ClipSet:
-    bones = array_in(archive, "bones", INTEGERS, "bones", 2)
-    hips = array_in(archive, "hips", INTEGERS, 2)
-    skeleton = Skeleton.of(bones, hips, texts_in(archive, "joint_names", len(bones) + 1) or None)
-    lengths = array_in(archive, "lengths", INTEGERS, "clips").tolist()
+def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
+    skeleton = _skeleton(archive)
+    lengths = archive.read("lengths", INTEGERS, _CLIPS).tolist()
     count = len(lengths)
-    joints = _pieces(archive, "joints", lengths, skeleton.joints)
-    partners = {}
-    if "partner" in archive:
-        paired = list(range(count))
-        if "has_partner" in archive:
-            paired = array_in(archive, "has_partner", FLAGS, count).nonzero()[0].tolist()
-        pieces = _pieces(archive, "partner", [lengths[k] for k in paired], skeleton.joints)
-        partners = dict(zip(paired, pieces, strict=False))
-    names = texts_in(archive, "clip_names", count) or [f"{file_name}[{k}]" for k in range(count)]
-    _check_distinct(names)
-    labels, subjects = (
-        texts_in(archive, key, count) or [""] * count for key in ("labels", "subjects")
+    names, labels, subjects = (
+        archive.texts(key, count).tolist() if key in archive else [""] * count
+        for key in ("clip_names", "labels", "subjects")
     )
+    if "clip_names" not in archive:
+        names = [f"{file_name}[{k}]" for k in range(count)]
+    check_distinct(names, "clips")
     subjects = [subject_name(subject) for subject in subjects]
+    paired = ["partner" in archive] * count
+    if "partner" in archive and "has_partner" in archive:
+        paired = archive.read("has_partner", FLAGS, count).tolist()
 
     found = ClipSet(skeleton, splits=_splits(archive, names, subjects))
-    for k, name in enumerate(names):
+    people = archive.pieces("joints", lengths, skeleton.joints, 3)
+    partners = archive.pieces("partner", [*compress(lengths, paired)], skeleton.joints, 3)
+    for k, (joints, name) in enumerate(zip(people, names, strict=False)):
+        partner = next(partners) if paired[k] else None
         with blaming(f"clip {k}"):
-            found.add(name, joints[k], labels[k] or None, subjects[k] or None, partners.get(k))
+            found.add(name, joints, labels[k] or None, subjects[k] or None, partner)
+    if "partner" in archive:
+        next(partners, None)  # checks the array even if no clip is marked
     return found
 
 
-def _splits(archive: NpzFile, names: list[str], subjects: list[str]) -> dict[str, frozenset[str]]:
-    trains = {}
-    for number, row in enumerate(texts_in(archive, "splits", "splits", "subjects"), 1):
-        chosen = set(map(subject_name, row))
-        trains[str(number)] = [subject in chosen for subject in subjects]
-    if titles := texts_in(archive, "split_names", "splits"):
-        rows = array_in(archive, "split_clips", FLAGS, len(titles), len(names))
-        trains.update(zip(titles, rows.tolist(), strict=True))
-    return {title: frozenset(compress(names, row)) for title, row in trains.items()}
+def _skeleton(archive: Arrays) -> Skeleton:
+    bones = archive.read("bones", INTEGERS, UpTo(MAX_JOINTS - 1, "bones"), 2)
+    names = archive.texts("joint_names", len(bones) + 1) if "joint_names" in archive else None
+    return Skeleton.of(bones, archive.read("hips", INTEGERS, 2), names)
 
 
-def _check_distinct(names: list[str]) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise ValueError(f"{count} clips are named '{name}'")
+def _most_splits(clips: int) -> UpTo:
+    """Each split holds a set of the clips."""
+    return UpTo(min(1000, 20_000_000 // max(clips, 1)), "splits")
+
+
+def _splits(archive: Arrays, names: list[str], subjects: list[str]) -> dict[str, frozenset[str]]:
+    splits, most = {}, _most_splits(len(names))
+    if "splits" in archive:
+        for number, row in enumerate(archive.texts("splits", most, _SUBJECTS), 1):
+            chosen = set(map(subject_name, row)) - {""}
+            splits[str(number)] = frozenset(compress(names, map(chosen.__contains__, subjects)))
+    if "split_names" in archive and (titles := archive.texts("split_names", most).tolist()):
+        check_distinct(titles, "splits")
+        rows = archive.read("split_clips", FLAGS, len(titles), len(names))
+        for title, row in zip(titles, rows, strict=True):
+            splits[title] = frozenset(compress(names, row.tolist()))
+    return splits
 
 
 def write_archive(path: Path | str, data: ClipSet) -> None:
@@ -86,7 +84,9 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
             raise ValueError("expected a name that ends in .npz")
         if not clips:
             raise ValueError("there are no clips to write")
-        _check_distinct(names)
+        _CLIPS.check(len(clips))
+        _most_splits(len(clips)).check(len(data.splits))
+        check_distinct((name.strip() for name in names), "clips")
         arrays: dict[str, Any] = {
             "version": VERSION,
             "bones": data.skeleton.bones,
@@ -107,7 +107,7 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
                 arrays["partner"] = _joined(partners)
                 arrays["has_partner"] = [clip.partner is not None for clip in clips]
             np.savez(file, **arrays)
-            check_size(file.tell())
+            check_size(file.tell(), file.tell())
 
 
 def _joined(pieces: list[Tensor]) -> np.ndarray:

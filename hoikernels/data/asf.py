@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hoikernels.data.files import blaming
+from hoikernels.data.files import MAX_COORDINATE, blaming
 from hoikernels.data.skeleton import MAX_JOINTS, Skeleton
 
 _INCH = 0.0254
+_FRAMES_AT_ONCE = 1024  # as the rotations take six times the memory of the result
 _RADIANS = {"deg": np.pi / 180, "rad": 1.0}
 _TURNS, _SHIFTS = ("rx", "ry", "rz"), ("tx", "ty", "tz")
 
@@ -58,6 +59,13 @@ class Rig:
 
     def joints(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
         """[frames, the channels of all bones] -> [frames, joints, 3], in metres."""
+        joints = np.empty((len(motion), len(self.bones), 3))
+        for first in range(0, len(motion), _FRAMES_AT_ONCE):
+            part = slice(first, first + _FRAMES_AT_ONCE)
+            joints[part] = self._ends(motion[part], angle_unit) * self.metres
+        return joints
+
+    def _ends(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
         columns = iter(motion.T.astype(np.float64))
         turns, ends = [], np.zeros((len(motion), len(self.bones), 3))
         for bone in self.bones:
@@ -71,7 +79,7 @@ class Rig:
         for parent, child in self.skeleton.bones:
             turns[child] = turns[parent] @ turns[child]
             ends[:, child] = ends[:, parent] + turns[child] @ self.bones[child].offset
-        return ends * self.metres
+        return ends
 
 
 def _rotation(axis: str, angles: np.ndarray) -> np.ndarray:
@@ -105,7 +113,7 @@ class _Block:
         words = self.words(key, default)
         with suppress(ValueError):
             values = np.array(words[:count], float)
-            if len(words) == count + spare and np.isfinite(values).all():
+            if len(words) == count + spare and (np.abs(values) <= MAX_COORDINATE).all():
                 return values
         raise self.fault(key, f"{count} number(s) with decimal points")
 
@@ -123,7 +131,7 @@ def parse_asf(text: bytes) -> Rig:
     sections, bone_blocks, hierarchy = _blocks(text)
     units, root = sections.get(":units", _Block(1)), sections[":root"]
     (scale,) = units.numbers("length", 1, "1")
-    if scale <= 0:
+    if scale < 1 / MAX_COORDINATE:
         raise units.fault("length", "a positive number")
     angle_unit = "".join(units.words("angle", "deg"))[:3]
     if angle_unit not in _RADIANS:

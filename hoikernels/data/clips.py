@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hoikernels.data.files import MAX_COORDINATE
 from hoikernels.data.skeleton import Skeleton
 
-MAX_COORDINATE = 1e9
-MAX_FRAMES = 100_000  # in an NTU, HDM05 or G3D clip
+MAX_FRAMES = 100_000  # in a clip that is read from text
 
 
 @dataclass(frozen=True)

@@ -5,27 +5,35 @@ Users may write these files, and extraction caches its results in them. See docs
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 import torch
 
-from hoikernels.data.files import blaming, creating
-from hoikernels.data.npz import NAMES, NUMBERS, array_in, opened_npz
+from hoikernels.data.files import MAX_COORDINATE, blaming
+from hoikernels.data.npz import NAMES, NUMBERS, Arrays, Size, UpTo, as_text, opened_npz
 from hoikernels.data.scenes import MAX_BOXES, Features, Scene, SceneSet
 from hoikernels.data.triplets import plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
+from hoikernels.saving import creating
 
 VERSION = 1
 
 
-def feature_files(folder: Path, images: Sequence[str]) -> list[Path]:
-    paths = [folder / f"{PurePath(image).stem}.npz" for image in images]
-    owners: dict[Path, str] = {}
-    for path, image in zip(paths, images, strict=True):
-        if owners.setdefault(path, image) != image:
-            raise ValueError(f"the images {owners[path]} and {image} would share {path}")
+def feature_files(folder: Path, scenes: Sequence[Scene]) -> list[Path]:
+    """Each scene's file. Scenes may share one only if they have the same name and boxes."""
+    paths = [folder / f"{PureWindowsPath(scene.name).stem}.npz" for scene in scenes]
+    owners: dict[Path, Scene] = {}
+    for path, scene in zip(paths, scenes, strict=True):
+        owner = owners.setdefault(path, scene)
+        if owner.name != scene.name:
+            raise ValueError(f"the images {owner.name} and {scene.name} would share {path}")
+        if owner is not scene and not owner.boxes.equal(scene.boxes):
+            raise ValueError(
+                f"two images with different boxes are named {scene.name}, and would share {path}; "
+                "rename one"
+            )
     return paths
 
 
@@ -43,7 +51,7 @@ def write_features(path: Path, scene: Scene, categories: Sequence[str], **notes:
 
 def notes_in(path: Path, *keys: str) -> list[str | None]:
     with blaming(path), opened_npz(path, VERSION) as file:
-        return [str(array_in(file, key, NAMES)) if key in file else None for key in keys]
+        return [str(file.read(key, NAMES)) if key in file else None for key in keys]
 
 
 def features_of(scene: Scene) -> Features | None:
@@ -52,11 +60,10 @@ def features_of(scene: Scene) -> Features | None:
         return scene.features
     count = len(scene.boxes)
     with blaming(scene.features), opened_npz(scene.features, VERSION) as file:
-        nodes = _finite(array_in(file, "nodes", NUMBERS, count, "width"), "nodes")
+        nodes = _finite(file, "nodes", count, "width")
         if "edges" not in file:
             return Features(nodes)
-        edges = array_in(file, "edges", NUMBERS, count, count, "width")
-        return Features(nodes, _finite(edges, "edges"))
+        return Features(nodes, _finite(file, "edges", count, count, "width"))
 
 
 def with_features(data: SceneSet, folder: Path | str) -> SceneSet:
@@ -65,7 +72,7 @@ def with_features(data: SceneSet, folder: Path | str) -> SceneSet:
     Each annotated box hands its interactions to the file's box of the same category that overlaps
     it most. Where none has an IoU of 0.5, they count as missed.
     """
-    paths = feature_files(Path(folder), [scene.name for scene in data.scenes])
+    paths = feature_files(Path(folder), data.scenes)
     scenes = []
     for scene, path in zip(data.scenes, paths, strict=True):
         if not path.is_file():
@@ -75,27 +82,28 @@ def with_features(data: SceneSet, folder: Path | str) -> SceneSet:
     return replace(data, scenes=scenes)
 
 
-def _finite(values: np.ndarray, name: str) -> torch.Tensor:
-    tensor = torch.from_numpy(values.astype(np.float32, copy=False))
-    if not tensor.isfinite().all():
+def _finite(file: Arrays, name: str, *shape: Size) -> torch.Tensor:
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = file.read(name, NUMBERS, *shape).astype(np.float32, copy=False)
+    if not np.isfinite(values).all():
         raise ValueError(f"{name}: expected finite numbers, got NaN or infinity")
-    return tensor
+    return torch.from_numpy(values)
 
 
 def _read_boxes(path: Path, name: str, categories: list[str]) -> Scene:
     with opened_npz(path, VERSION) as file:
-        boxes = _finite(array_in(file, "boxes", NUMBERS, "boxes", 4), "boxes")
-        if len(boxes) > MAX_BOXES:
-            raise ValueError(f"has {len(boxes)} boxes; the limit is {MAX_BOXES}")
+        boxes = _finite(file, "boxes", UpTo(MAX_BOXES, "boxes"), 4)
         if (boxes[:, :2] > boxes[:, 2:]).any():
             raise ValueError("boxes: expected x1, y1, x2, y2 with x1 <= x2 and y1 <= y2")
-        given = array_in(file, "categories", NAMES, len(boxes))
-        scores = None
-        if "scores" in file:
-            scores = _finite(array_in(file, "scores", NUMBERS, len(boxes)), "scores")
+        if (boxes.abs() > MAX_COORDINATE).any():
+            raise ValueError(f"boxes: expected coordinates of at most {MAX_COORDINATE:g} in size")
+        given = file.read("categories", NAMES, len(boxes))
+        scores = _finite(file, "scores", len(boxes)) if "scores" in file else None
+    if scores is not None and (scores < 0).any():
+        raise ValueError("scores: expected confidences, not logits, but some are negative")
     is_text = given.dtype.kind in "US"
     index = {plain_name(name) if is_text else k: k for k, name in enumerate(categories)}
-    kinds = [*map(plain_name, given.astype(str))] if is_text else given.tolist()
+    kinds = [*map(plain_name, as_text(given).tolist())] if is_text else given.tolist()
     if unknown := [kind for kind in kinds if kind not in index]:
         raise ValueError(f"categories: {unknown[0]!r} is not among the annotations' objects")
     found = torch.tensor([index[kind] for kind in kinds], dtype=torch.long)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from hoikernels._native import parse_number_table
-from hoikernels.data.clips import ClipSet, Identity, subject_name
+from hoikernels.data.clips import MAX_FRAMES, ClipSet, Identity, subject_name
 from hoikernels.data.files import blaming, read_bytes, read_text
 from hoikernels.data.skeleton import MSR
 
@@ -24,7 +24,7 @@ def identify(path: Path) -> Identity:
 
 
 def read_msr(path: Path) -> ClipSet:
-    joints = parse_number_table(read_bytes(path), MSR.joints, 4)[..., :3]
+    joints = parse_number_table(read_bytes(path), MSR.joints, 4, MAX_FRAMES)[..., :3]
     return identify(path).clip_set(MSR, joints)
 
 

@@ -2,79 +2,108 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.lib.npyio import NpzFile
 
 from hoikernels.data.clips import subject_name
-from hoikernels.data.files import blaming
-from hoikernels.data.npz import INTEGERS, NAMES, NUMBERS, array_in, opened_npz, texts_in
+from hoikernels.data.files import MAX_COORDINATE, blaming
+from hoikernels.data.npz import INTEGERS, NUMBERS, Arrays, Size, UpTo, check_lengths, opened_npz
 from hoikernels.data.triplets import plain_name
-from hoikernels.data.videos import Tracks, Video, check_size, present
+from hoikernels.data.videos import Tracks, Video, check_size
 
 VERSION = 1
+_SEGMENTS, _OBJECTS = UpTo(1_000_000, "segments"), UpTo(10_000, "objects")  # in one file
 
 
 def read_tracks(path: Path) -> list[Video]:
     with opened_npz(path, VERSION) as file:
-        lengths = array_in(file, "lengths", INTEGERS, "segments").tolist()
-        person = array_in(file, "human_boxes", NUMBERS, "frames", 4)
-        if min(lengths, default=0) < 1 or sum(lengths) != len(person):
-            raise ValueError(
-                f"lengths: expected counts of at least 1 that add up to the {len(person)} frames, "
-                f"got a sum of {sum(lengths)} and a least of {min(lengths, default=0)}"
-            )
-        objects = _per_object(file, "object_boxes", NUMBERS, len(person), "objects", 4)
-        boxes = torch.from_numpy(np.concatenate([person[:, None], objects], 1).astype(np.float32))
-        count, shape = len(lengths), (len(lengths), objects.shape[1])
-        affordances, types = (
-            _per_object(file, key, NAMES, *shape).astype(str) if key in file else None
-            for key in ("affordance", "object_type")
-        )
-        names, subjects, activities = (
-            texts_in(file, k, count) for k in ("video", "subject", "activity")
-        )
-
-    members, pieces, videos = defaultdict(list), boxes.split(lengths), []
-    for segment, name in enumerate(names or [path.stem] * count):
+        table = _Table.of(file)
+        names = _column(file, "video", len(table.lengths)) or [path.stem] * len(table.lengths)
+    members, videos = defaultdict(list), []
+    for segment, name in enumerate(names):
         members[name].append(segment)
     for name, rows in members.items():
         with blaming(f"video {name}"):
-            own = torch.cat([pieces[row] for row in rows])
-            _check_order(own)
-            kinds = [""] * shape[1] if types is None else [*map(_type_name, types[rows[0]])]
-            seen = present(own[:, 1:]).any(0).tolist()
-            kept = [k for k, kind in enumerate(kinds) if seen[k] or kind or shape[1] == 1]
-            check_size(len(kept), len(rows))
-            tracks = Tracks(
-                own[:, [0, *(k + 1 for k in kept)]], torch.tensor([lengths[r] for r in rows])
-            )
-            videos.append(
-                Video(
-                    name,
-                    tracks,
-                    [kinds[k] for k in kept],
-                    _one_subject([subjects[row] for row in rows]) if subjects else None,
-                    [_label(activities[row]) for row in rows] if activities else None,
-                    None
-                    if affordances is None
-                    else [[*map(_label, affordances[r, kept])] for r in rows],
-                )
-            )
+            videos.append(table.video(name, rows))
     return videos
 
 
-def _per_object(file: NpzFile, name: str, kinds: str, *shape: int | str) -> np.ndarray:
+@dataclass(frozen=True)
+class _Table:
+    """A file's arrays, for all its videos."""
+
+    lengths: np.ndarray  # [segments]
+    starts: np.ndarray
+    person: np.ndarray  # [frames, 4]
+    objects: np.ndarray  # [frames, objects, 4]
+    subjects: list[str]  # [segments], or empty
+    activities: list[str]
+    affordances: np.ndarray | None  # [segments, objects]
+    types: np.ndarray | None
+
+    @classmethod
+    def of(cls, file: Arrays) -> "_Table":
+        lengths = file.read("lengths", INTEGERS, _SEGMENTS)
+        person = file.read("human_boxes", NUMBERS, "frames", 4)
+        with blaming("human_boxes"):
+            check_lengths(lengths.tolist(), len(person), least=1)
+        if not len(lengths):
+            raise ValueError("has no segments")
+        read_boxes = partial(file.read, "object_boxes", NUMBERS)
+        objects = _per_object(read_boxes, file.shape("object_boxes"), len(person), _OBJECTS, 4)
+        affordances, types = (
+            _per_object(partial(file.texts, key), file.shape(key), len(lengths), objects.shape[1])
+            if key in file
+            else None
+            for key in ("affordance", "object_type")
+        )
+        subjects, activities = (_column(file, key, len(lengths)) for key in ("subject", "activity"))
+        starts = lengths.cumsum() - lengths
+        return cls(lengths, starts, person, objects, subjects, activities, affordances, types)
+
+    def video(self, name: str, rows: list[int]) -> Video:
+        lengths, slots = self.lengths[rows], self.objects.shape[1]
+        shifts = self.starts[rows] - (lengths.cumsum() - lengths)
+        frames = np.arange(lengths.sum()) + shifts.repeat(lengths)
+        boxes = np.concatenate([self.person[frames, None], self.objects[frames]], 1)
+        seen = _checked_presence(boxes)[:, 1:].any(0).tolist()
+        kinds = [""] * slots if self.types is None else _object_types(self.types[rows])
+        kept = [k for k, kind in enumerate(kinds) if seen[k] or kind or slots == 1]
+        check_size(len(kept), len(rows))
+        boxes = boxes.take([0, *(k + 1 for k in kept)], 1).astype(np.float32, copy=False)
+        uses = None if self.affordances is None else self.affordances[rows][:, kept].tolist()
+        return Video(
+            name,
+            Tracks(torch.from_numpy(boxes), torch.from_numpy(lengths)),
+            [kinds[k] for k in kept],
+            _one_subject({self.subjects[row] for row in rows}) if self.subjects else None,
+            [self.activities[row].lower() for row in rows] if self.activities else None,
+            uses and [[label.lower() for label in row] for row in uses],
+        )
+
+
+def _column(file: Arrays, name: str, segments: int) -> list[str]:
+    return file.texts(name, segments).tolist() if name in file else []
+
+
+def _per_object(
+    read: Callable[..., np.ndarray], found: tuple[int, ...], *shape: Size
+) -> np.ndarray:
     """The dimension of objects, the second, may be left out for one."""
-    if name in file and np.ndim(file[name]) == len(shape) - 1 and shape[1] in (1, "objects"):
-        return array_in(file, name, kinds, shape[0], *shape[2:])[:, None]
-    return array_in(file, name, kinds, *shape)
+    if len(found) == len(shape) - 1 and shape[1] in (1, _OBJECTS):
+        return read(shape[0], *shape[2:])[:, None]
+    return read(*shape)
 
 
-def _label(text: str) -> str:
-    return text.strip().lower()
+def _object_types(by_segment: np.ndarray) -> list[str]:
+    """Each object's first type that is not empty, since one may enter in a later segment."""
+    first = (by_segment != "").argmax(0)
+    return [*map(_type_name, by_segment[first, np.arange(len(first))].tolist())]
 
 
 def _type_name(text: str) -> str:
@@ -82,17 +111,26 @@ def _type_name(text: str) -> str:
     return plain_name(re.sub(r"^\d+:", "", text))
 
 
-def _check_order(boxes: torch.Tensor) -> None:
-    wrong = (present(boxes) & (boxes[..., :2] > boxes[..., 2:]).any(-1)).nonzero().tolist()
-    for frame, node in wrong[:1]:
-        raise ValueError(
-            f"frame {frame}: expected a box as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2, "
-            f"got {boxes[frame, node].tolist()}"
-        )
+def _checked_presence(boxes: np.ndarray) -> np.ndarray:
+    """Whether each box is there, once those that are prove to be boxes."""
+    is_finite = np.isfinite(boxes)
+    is_there = is_finite.all(-1) & boxes.any(-1)
+    is_reversed = is_there & (boxes[..., :2] > boxes[..., 2:]).any(-1)
+    is_huge = is_finite & (np.abs(boxes, dtype=np.float64) > MAX_COORDINATE)
+    for expected, wrong in (
+        ("a box as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2", is_reversed),
+        (f"coordinates of at most {MAX_COORDINATE:g} in size", is_huge),
+    ):
+        if wrong.any():
+            frame, node = np.argwhere(wrong)[0, :2]
+            raise ValueError(
+                f"frame {frame}: expected {expected}, got {boxes[frame, node].tolist()}"
+            )
+    return is_there
 
 
-def _one_subject(subjects: list[str]) -> str:
+def _one_subject(subjects: set[str]) -> str | None:
     names = sorted({subject_name(subject) for subject in subjects})
     if len(names) > 1:
-        raise ValueError(f"expected one subject, got {', '.join(names)}")
-    return names[0]
+        raise ValueError(f"expected one subject, got {names!s:.200}")
+    return names[0] or None

@@ -1,5 +1,6 @@
 """A data set's (person, action, object) triplets, annotated or detected, as columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,3 +40,7 @@ class Triplets:
     @property
     def person(self) -> int:
         return self.categories.index(PERSON)
+
+    def rows_by_image(self) -> Iterator[tuple[str, slice]]:
+        ends = np.searchsorted(self.image, np.arange(len(self.images) + 1)).tolist()
+        return zip(self.images, map(slice, ends, ends[1:]), strict=True)

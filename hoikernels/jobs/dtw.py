@@ -1,7 +1,6 @@
 """The DTW matrix and the neighbour search as long jobs."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from typing_extensions import Unpack
 
 import hoikernels as hk
 from hoikernels.jobs import processes
+from hoikernels.jobs.hashing import digest_of
 from hoikernels.jobs.matrix_file import MatrixFile
 from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series
 from hoikernels.ops.dtw_search import Batch, Comparison, Neighbours, Search
@@ -54,17 +54,18 @@ def _blocks(job: Comparison, size: int, symmetric: bool) -> list[_Block]:
     ]
 
 
-def _fingerprint(job: Comparison, *settings: Any) -> str:
+def _identity(job: Comparison, settings: tuple[Any, ...]) -> Iterator[object]:
     options = {**DEFAULTS, **job.options, "memory_limit": None}
-    numbers = [float(v) if isinstance(v, int | np.number) else v for v in options.values()]
-    digest = hashlib.sha256(repr((numbers, settings)).encode())
+    yield [float(v) if isinstance(v, int | np.number) else v for v in options.values()], settings
     for side in (job.x, job.y):
-        digest.update(repr((tuple(side.values.shape), side.values.dtype)).encode())
+        yield tuple(side.values.shape), side.values.dtype
         for first in range(0, len(side.values), 256):
             part = side.part(slice(first, first + 256))
-            for tensor in (unpadded(*part), usable_lengths(*part)[0]):
-                digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    fingerprint = digest.hexdigest()
+            yield from (unpadded(*part), usable_lengths(*part)[0])
+
+
+def _fingerprint(job: Comparison, *settings: Any) -> str:
+    fingerprint = digest_of(_identity(job, settings))
     processes.check_same(fingerprint, "series and options")
     return fingerprint
 

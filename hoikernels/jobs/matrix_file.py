@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from hoikernels.saving import check_absent, creating, write_file, writing
+
 VERSION = 1
 
 
@@ -35,46 +37,43 @@ class MatrixFile:
         """Creates the files, or takes them up again. Gives, for each block, whether it is done."""
         if not self.progress.exists():
             self._create()
-        record = self.progress.read_bytes()
-        if not record.startswith(self.title) or len(record) != len(self.title) + self.blocks:
+        record = _start_of(self.progress, len(self.title) + self.blocks + 1)
+        flags = record[len(self.title) :]
+        if not record.startswith(self.title) or len(flags) != self.blocks or set(flags) - {0, 1}:
             raise ValueError(
-                f"{self.progress}: belongs to a job with other inputs or options; choose another "
-                f"name, or remove it and {self.partial.name} to start again"
+                f"{self.progress}: is damaged, or belongs to a job with other inputs or options; "
+                f"choose another name, or remove it and {self.partial.name} to start again"
             )
-        done = [bool(flag) for flag in record[len(self.title) :]]
-        matrix = self.path if all(done) and not self.partial.exists() else self.partial
-        if not matrix.exists() or matrix.stat().st_size != self.size:
+        matrix = self.path if all(flags) and not self.partial.exists() else self.partial
+        if (
+            not matrix.is_file()
+            or matrix.stat().st_size != self.size
+            or _start_of(matrix, len(self.header)) != self.header
+        ):
             raise ValueError(
-                f"{matrix}: missing or cut short; remove {self.progress} to start again"
+                f"{matrix}: missing, damaged or cut short; remove {self.progress} to start again"
             )
-        return done
+        return [bool(flag) for flag in flags]
 
     def _create(self) -> None:
-        self._check_free()
+        check_absent(self.path)
+        self.partial.unlink(missing_ok=True)  # of a job that was killed before its first block
+        with creating(self.partial) as file:
+            file.write(self.header)
+            try:
+                os.posix_fallocate(file.fileno(), 0, self.size)  # so that a full disk shows now
+            except OSError as error:
+                need = f"{error.strerror}; it needs {self.size / 1e9:.1f} GB"
+                raise OSError(error.errno, need) from error
         try:
-            with self.partial.open("wb") as file:
-                file.write(self.header)
-                os.posix_fallocate(
-                    file.fileno(), 0, self.size
-                )  # a full disk shows now, not in an hour
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            self.partial.unlink(missing_ok=True)
-            raise OSError(
-                error.errno,
-                f"cannot make {self.partial} of {self.size / 1e9:.1f} GB: {error.strerror}",
-            ) from error
-        draft = self.progress.with_name(self.progress.name + ".new")
-        with draft.open("wb") as file:
-            file.write(self.title + bytes(self.blocks))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(self.progress)
+            write_file(self.progress, self.title + bytes(self.blocks))
+        except OSError:
+            self.partial.unlink()
+            raise
 
     def write(self, block: int, pieces: list[tuple[int, int, np.ndarray]]) -> None:
         """Each piece is (first row, first column, values)."""
-        with self.partial.open("r+b") as file:
+        with writing(self.partial), self.partial.open("r+b") as file:
             for first_row, column, values in pieces:
                 for row, line in enumerate(values, first_row):
                     file.seek(
@@ -83,16 +82,17 @@ class MatrixFile:
                     file.write(line.tobytes())
             file.flush()
             os.fsync(file.fileno())
-        with self.progress.open("r+b") as file:
+        with writing(self.progress), self.progress.open("r+b") as file:
             file.seek(len(self.title) + block)
             file.write(b"\1")
 
     def finish(self) -> None:
         if self.partial.exists():
-            self._check_free()
+            check_absent(self.path)
             self.partial.rename(self.path)
         self.progress.unlink()
 
-    def _check_free(self) -> None:
-        if self.path.exists():
-            raise FileExistsError(f"{self.path}: already exists; choose another name, or remove it")
+
+def _start_of(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)

@@ -1,30 +1,25 @@
 """The state of an unfinished training, in one safetensors file that is replaced atomically."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-import safetensors
 import torch
 from torch import Tensor, nn
 
-from hoikernels.data.files import write_durably
-from hoikernels.tasks.runs import serialized
+from hoikernels.jobs.hashing import digest_of
+from hoikernels.saving import write_file
+from hoikernels.tasks.tensor_files import read_tensors, serialized
 
 _VERSION = "1"
 
 
 def fingerprint(parts: Iterable[object]) -> str:
-    """Of tensors' contents, and of anything else's repr."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Tensor):
-            digest.update(part.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-            part = part.shape
-        digest.update(repr(part).encode())
-    return digest.hexdigest()
+    """Of tensors' contents and shapes, and of anything else's repr."""
+    shaped = ((part, part.shape) if isinstance(part, Tensor) else (part,) for part in parts)
+    return digest_of(chain.from_iterable(shaped))
 
 
 @dataclass(frozen=True)
@@ -37,27 +32,27 @@ class Checkpoint:
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
-        write_durably(self.path, serialized(tensors, facts))
+        write_file(self.path, serialized(tensors, facts))
 
     def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
         """Returns the epochs already done."""
         if not self.path.exists():
             return 0
-        states: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
-            with safetensors.safe_open(self.path, "pt") as file:
-                facts = file.metadata() or {}
-                for key in file.keys():  # noqa: SIM118 (not a dict)
-                    owner, _, name = key.partition("/")
-                    states[owner][name] = file.get_tensor(key).clone()
-        except safetensors.SafetensorError:
-            facts = {}
-        if (facts.get("version"), facts.get("identity")) != (_VERSION, self.identity):
+            tensors, facts = read_tensors(self.path)
+            if (facts.get("version"), facts.get("identity")) != (_VERSION, self.identity):
+                raise ValueError("is not a checkpoint of this data and these settings")
+            states: dict[str, dict[str, Tensor]] = defaultdict(dict)
+            for key, tensor in tensors.items():
+                owner, _, name = key.partition("/")
+                states[owner][name] = tensor.clone()  # not mapped, so that the file can go
+            model.load_state_dict(states.pop("model"))
+            kept = {int(index): state for index, state in states.items()}
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": kept})
+            return int(facts["epochs"])
+        except torch.cuda.OutOfMemoryError:
+            raise
+        except (KeyError, OSError, RuntimeError, ValueError) as error:
             raise FileExistsError(
-                f"{self.path}: is not a checkpoint of this data and these settings; "
-                "remove it, or choose another name"
-            )
-        model.load_state_dict(states.pop("model"))
-        kept = {int(index): state for index, state in states.items()}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": kept})
-        return int(facts["epochs"])
+                f"{self.path}: {error}; remove it, or choose another name"
+            ) from error

@@ -5,48 +5,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
 import hoikernels as hk
 from hoikernels.data import Features, Scene, SceneSet, with_features
 from hoikernels.data.features import feature_files, notes_in, write_features
+from hoikernels.data.photo_files import open_photo, photos_in
 from hoikernels.data.triplets import plain_name
 from hoikernels.jobs import processes
+
+__all__ = ["BoxDetector", "open_photo", "photos_in", "with_appearance"]
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 DEFAULT_THRESHOLD = 0.7
 MOST_BOXES = 30
 _STRIDE, _BINS = 32, 2  # of DETR's feature map, and of the pooling over each box
-
-
-def open_photo(path: Path) -> Image.Image:
-    """Upright, as a viewer shows it."""
-    try:
-        with Image.open(path) as photo:
-            return ImageOps.exif_transpose(photo).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{path}: cannot be read as a photo: {error}") from error
-
-
-def photos_in(paths: Sequence[Path]) -> list[Path]:
-    """The files given, and the photos in the folders given."""
-    endings = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
-    found = []
-    for path in paths:
-        if not path.exists():
-            raise FileNotFoundError(f"{path}: no such file or folder")
-        inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
-        inside = [file for file in inside if file.suffix.lower() in endings]
-        if path.is_dir() and not inside:
-            raise ValueError(f"{path}: has no photos")
-        found += inside or [path]
-    return found
 
 
 class BoxDetector:
@@ -127,28 +106,46 @@ def with_appearance(
 
     Processes share the work. A photo that has changed since is done again.
     """
-    names = [PurePath(scene.name).name for scene in data.scenes]
+    photos = _photos_named([scene.name for scene in data.scenes], images)
+    tasks = list(zip(photos, feature_files(cache, data.scenes), strict=True))
+    mine = tasks[processes.rank() :: processes.count()]
+    for photo, path in tqdm(mine, "features", disable=not progress or processes.rank() > 0):
+        notes = {
+            "detector": f"{detector.name} above {detector.threshold}",
+            "photo": str(photo.resolve()),
+            "photo_sha256": hashlib.sha256(photo.read_bytes()).hexdigest(),
+        }
+        if not _is_cached(path, **notes):
+            scene = detector.scene(open_photo(photo), photo.name, features=True)
+            write_features(path, scene, data.categories, **notes)
+    processes.gathered(None)
+    return replace(with_features(data, cache), box_detector=detector.name)
+
+
+def _photos_named(images: list[str], folder: Path) -> list[Path]:
+    """Found by their file names alone, at any depth."""
+    names = [PureWindowsPath(image).name for image in images]
     wanted = set(names)
     photos: dict[str, Path] = {}
-    for path in sorted(images.rglob("*")):
+    for path in sorted(folder.rglob("*")):
         if path.name in wanted and photos.setdefault(path.name, path) != path:
             raise ValueError(f"{path}: has the same name as {photos[path.name]}; rename one")
     if missing := [name for name in names if name not in photos]:
         raise FileNotFoundError(
-            f"{images}: has no {missing[0]} ({len(missing)} photos are missing)"
+            f"{folder}: has no {missing[0]} ({len(missing)} photos are missing)"
         )
-    source = f"{detector.name} above {detector.threshold}"
-    tasks = list(zip(names, feature_files(cache, [s.name for s in data.scenes]), strict=True))
-    mine = tasks[processes.rank() :: processes.count()]
-    for name, path in tqdm(mine, "features", disable=not progress or processes.rank() > 0):
-        digest = hashlib.sha256(photos[name].read_bytes()).hexdigest()
-        if path.exists():
-            made_by, made_from = notes_in(path, "detector", "photo_sha256")
-            if made_by != source:
-                raise FileExistsError(f"{path}: is not from {source}; choose another folder")
-            if made_from == digest:
-                continue
-        scene = detector.scene(open_photo(photos[name]), name, features=True)
-        write_features(path, scene, data.categories, detector=source, photo_sha256=digest)
-    processes.gathered(None)
-    return replace(with_features(data, cache), box_detector=detector.name)
+    return [photos[name] for name in names]
+
+
+def _is_cached(path: Path, detector: str, photo: str, photo_sha256: str) -> bool:
+    """Raises if the file is another detector's or another photo's, and so is not to be replaced."""
+    if not path.exists():
+        return False
+    made_by, made_for, digest = notes_in(path, "detector", "photo", "photo_sha256")
+    if made_by != detector:
+        raise FileExistsError(f"{path}: is not from {detector}; choose another folder")
+    if digest != photo_sha256 and made_for and made_for != photo and Path(made_for).exists():
+        raise FileExistsError(
+            f"{path}: is for {made_for}, not {photo}; rename one, or choose another folder"
+        )
+    return digest == photo_sha256

@@ -2,18 +2,24 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
+import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from hoikernels.data.files import blaming, read_text, write_durably
+from hoikernels.data.files import blaming, read_text
+from hoikernels.saving import check_absent, write_folder
+from hoikernels.tasks.tensor_files import read_tensors, serialized
 
 _DESCRIPTION, _TENSORS = "run.json", "tensors.safetensors"
+# These settings cost time or memory before any tensor is made.
+_REPEATS, _MAX_REPEATS = ("rounds", "link_layers"), 1000
+# What a description or a tensor of the wrong form causes while a model is built from it.
+_SYMPTOMS = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError
 
 
 class Format(NamedTuple):
@@ -23,15 +29,10 @@ class Format(NamedTuple):
 
 def check_free(folder: Path) -> None:
     """Raises unless a run can be saved there. Call it before training, too."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"{folder}: already exists; choose another name, or remove it")
+    check_absent(folder, or_empty_folder=True)
     parent = next(parent for parent in folder.resolve().parents if parent.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise PermissionError(f"{folder}: cannot make a folder in {parent}")
-
-
-def serialized(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return safetensors.torch.save({k: t.cpu().contiguous() for k, t in tensors.items()}, metadata)
 
 
 def save_run(
@@ -39,30 +40,9 @@ def save_run(
 ) -> None:
     """The run appears whole or not at all, and never replaces anything."""
     check_free(Path(folder))
-    folder = Path(folder).resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    files = {
-        _DESCRIPTION: json.dumps(
-            {"version": form.version, "kind": form.kind, **description}, indent=1
-        ).encode(),
-        _TENSORS: serialized(tensors),
-    }
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
-        draft = Path(scratch, "run")
-        draft.mkdir()
-        for name, content in files.items():
-            write_durably(draft / name, content)
-        draft.rename(folder)  # fails if the folder was filled meanwhile
-
-
-def check_format(description: dict[str, Any], form: Format) -> None:
-    if (kind := description.get("kind", form.kind)) != form.kind:
-        raise ValueError(f"expected a run of '{form.kind}', got one of '{kind}'")
-    if not 1 <= description["version"] <= form.version:
-        raise ValueError(
-            f"has format version {description['version']}, but this hoikernels reads up to "
-            f"version {form.version}; upgrade it"
-        )
+    text = json.dumps({"version": form.version, "kind": form.kind, **description}, indent=1)
+    files = {_DESCRIPTION: text.encode(), _TENSORS: serialized(tensors, {})}
+    write_folder(Path(folder).resolve(), files)
 
 
 @contextmanager
@@ -71,12 +51,55 @@ def opened_run(
 ) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
     """Gives the description and the tensors. Whatever goes wrong inside is put down to the run."""
     folder = Path(folder)
-    if not (folder / _DESCRIPTION).is_file():
-        raise FileNotFoundError(f"{folder}: not a run, as it has no {_DESCRIPTION}")
+    for name in _DESCRIPTION, _TENSORS:
+        if not (folder / name).is_file():
+            raise FileNotFoundError(f"{folder}: not a run, as it has no {name}")
     with blaming(folder):
         try:
-            description = json.loads(read_text(folder / _DESCRIPTION))
-            check_format(description, form)
-            yield description, safetensors.torch.load_file(folder / _TENSORS)
-        except (KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-            raise ValueError(f"the run is damaged: {error!r}") from error
+            with blaming(_DESCRIPTION):
+                description = json.loads(read_text(folder / _DESCRIPTION))
+            _check(description, form)
+            with blaming(_TENSORS):
+                tensors, _ = read_tensors(folder / _TENSORS)
+            with _SizeGuard(sum(tensor.numel() for tensor in tensors.values())):
+                yield description, tensors
+        except torch.cuda.OutOfMemoryError:
+            raise
+        except _SYMPTOMS as error:
+            raise ValueError(f"the run is damaged: {error!r:.400}") from error
+
+
+def _check(description: dict[str, Any], form: Format) -> None:
+    if (kind := description.get("kind", form.kind)) != form.kind:
+        raise ValueError(f"expected a run of '{form.kind}', got one of '{kind}'")
+    if not 1 <= description["version"] <= form.version:
+        raise ValueError(
+            f"has format version {description['version']}, but this hoikernels reads up to "
+            f"version {form.version}; upgrade it"
+        )
+    for name in _REPEATS:
+        if (count := description["settings"].get(name, 1)) not in range(_MAX_REPEATS + 1):
+            raise ValueError(f"{name}: expected a whole number up to {_MAX_REPEATS}, got {count!r}")
+
+
+class _SizeGuard(TorchFunctionMode):
+    """Stops the building of a model far larger than the stored one, before its memory is taken."""
+
+    _MAKERS = torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn
+
+    def __init__(self, stored: int) -> None:
+        super().__init__()
+        self.stored, self.made = stored, 0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in self._MAKERS:
+            self.made += func(*args, **{**kwargs, "device": "meta"}).numel()
+            if self.made > 4 * self.stored + 2**24:
+                raise ValueError(
+                    f"{_DESCRIPTION} asks for a model of at least {self.made:,} numbers, "
+                    f"but {_TENSORS} holds {self.stored:,}"
+                )
+        return func(*args, **kwargs)
