@@ -22,6 +22,7 @@ lint: build
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	@.venv/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	.venv/bin/lint-imports
 	.venv/bin/mypy
 
 format: build

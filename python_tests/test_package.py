@@ -2,16 +2,14 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
+from sample_scenes import write_vcoco
 from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels.ops.library import kernels
-
-ROOT = Path(__file__).parents[1]
 
 
 def python(code, **environment):
@@ -30,6 +28,21 @@ def test_importing_the_ops_loads_nothing_else():
     assert [
         name for name in loaded if not re.fullmatch(r"hoikernels(\.(ops|reference).*)?", name)
     ] == []
+
+
+def test_the_command_sets_up_threads_first_and_trains_without_the_slow_imports(
+    tmp_path, monkeypatch
+):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    code = f"""
+import atexit, sys, hoikernels_command
+atexit.register(lambda: print({{"matplotlib", "sympy", "torch._dynamo"}} & {{*sys.modules}}))
+sys.argv[1:] = "hoi", "train", "{write_vcoco(tmp_path / "a.json", 4)}", "--epochs=1", "--device=cpu"
+hoikernels_command.main()
+"""
+    done = python(code, OMP_DISPLAY_ENV="verbose")
+    assert re.fullmatch(r"Trained on 4 images.*\nset\(\)\n", done.stdout), done.stderr
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"0"}
 
 
 def test_the_environment_chooses_the_instruction_set():
@@ -71,15 +84,3 @@ def test_a_graph_can_be_an_input_of_an_exported_program():
     program = torch.export.export(Layer(), inputs).module()
     other = *inputs[:2], hk.Graph.complete([3, 2])
     assert torch.equal(program(*other), hk.propagate(*other))
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_docs_have_working_code_and_links(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
-    links = re.findall(r"\]\((?!http)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []

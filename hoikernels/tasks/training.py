@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from tqdm import tqdm
 from hoikernels.jobs import processes
 from hoikernels.models.checks import check_range
 from hoikernels.tasks.checkpoints import Checkpoint, fingerprint
+from hoikernels.tasks.optimizer import AdamW
 
 Example = TypeVar("Example")
 
@@ -90,13 +91,13 @@ def train(
     """
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     device = parameters[0].device
-    optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    optimizer: Any = AdamW(parameters, schedule.weight_decay)
     identity = fingerprint([schedule, *data]) if checkpoint or processes.count() > 1 else ""
     processes.check_same(identity, "data and settings")
     saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None
     first = saved.restore(model, optimizer) if saved else 0
 
-    model.train()
+    model.train().zero_grad()
     shown = progress and processes.rank() == 0
     with _progress_bar(first, schedule.epochs, shown) as bar:
         for epoch in range(first, schedule.epochs):
@@ -107,8 +108,8 @@ def train(
                 for step, batch in enumerate(drawn):
                     done = (epoch + (step + 0.5) / len(drawn)) / schedule.epochs
                     rate = min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-                    optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
-                    total += _step(optimizer, parameters, loss, batch)
+                    total += _backpropagate(parameters, loss, batch)
+                    optimizer.step(schedule.learning_rate * rate)
                     bar.update(epoch + (step + 1) / len(drawn) - bar.n)
             mean = float(processes.summed(total)) / len(drawn)
             if not math.isfinite(mean):
@@ -119,7 +120,6 @@ def train(
             _average_buffers(model)
             if saved:
                 processes.on_first(partial(saved.save, model, optimizer, epoch + 1))
-    model.zero_grad()
     model.eval()
 
 
@@ -131,13 +131,12 @@ def _progress_bar(first: int, epochs: int, shown: bool) -> tqdm:
     )
 
 
-def _step(
-    optimizer: torch.optim.Optimizer,
+def _backpropagate(
     parameters: list[nn.Parameter],
     loss: Callable[[Sequence[Example]], Tensor],
     batch: Sequence[Example],
 ) -> Tensor:
-    optimizer.zero_grad()
+    """Gives every process the clipped gradients of the whole batch."""
     share = batch[processes.rank() :: processes.count()]
     value = parameters[0].new_zeros(())
     if len(share):
@@ -149,7 +148,6 @@ def _step(
         for p, piece in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
             p.grad = piece.view_as(p)
     nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-    optimizer.step()
     return value.detach()
 
 
