@@ -103,3 +103,8 @@ def test_the_papers_losses():
     weights = torch.tensor([2.0, 3, 5])
     assert multilabel_loss(logits, targets, "hinge", weights) == (2 * 0.5 + 4 + 1 + 3) / 2
     assert adjacency_loss(torch.tensor([0, torch.inf]), torch.tensor([1.0, 1]), "l1") == 0.25
+
+
+def test_an_empty_module_is_a_function_too():
+    model = GPNN(6, 4, 3, readout=torch.nn.Sequential())
+    assert model(torch.randn(1, 2, 6), torch.randn(1, 2, 2, 4)).node_logits.shape == (1, 2, 6)

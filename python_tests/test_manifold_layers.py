@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import hoikernels as hk
 from hoikernels import nn
 from hoikernels.data import synthetic_clips
+from hoikernels.nn import SoftDTWLoss
 from hoikernels.nn.group_blocks import GroupPooling
 
 DATA = synthetic_clips(1, 1)
@@ -144,3 +145,8 @@ def test_the_ridge_needs_no_definite_kernel_and_fits_in_blocks():
     parts.fit(zip(distances.split(5), classes.split(5), strict=True))
     assert_close(whole(distances), parts(distances))
     assert torch.equal(whole(distances).argmax(1), classes)
+
+
+def test_the_dtw_loss_keeps_the_lengths_that_it_was_made_with():
+    x, y = torch.randn(2, 1, 5, 3)
+    assert_close(SoftDTWLoss(x_lengths=[2])(x, y, y_lengths=[3]), SoftDTWLoss()(x[:, :2], y[:, :3]))

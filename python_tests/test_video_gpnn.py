@@ -90,6 +90,15 @@ def test_the_link_is_a_stack_of_lstms_on_the_papers_input():
     assert_close(parse(model, (nodes, edges)), expected, rtol=0, atol=1e-12)
 
 
+def test_a_step_can_be_trained_after_one_in_inference_mode():
+    model, (nodes, edges) = VideoGPNN(5, 3, 4, 6, 1, (7,)).double(), random_video(9, 1)
+    with torch.inference_mode():
+        expected = model.step(nodes[0], edges[0])[0]
+    found = model.step(nodes[0], edges[0])[0]
+    found.activity.sum().backward()
+    assert_close(found, expected)
+
+
 def test_wrong_sizes_are_named():
     model, (nodes, edges) = VideoGPNN(5, 3, 4, 6, 1, (7,)).double(), random_video(3, 2)
     with pytest.raises(ValueError, match=r"nodes: expected shape \[9, channels\], got \[6, 5\]"):

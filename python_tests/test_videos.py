@@ -96,6 +96,17 @@ def test_targets_look_one_segment_ahead_and_link_what_is_not_idle():
     ]
 
 
+def test_an_unknown_label_teaches_no_link_to_be_absent():
+    tracks = Tracks(torch.ones(1, 3, 4), torch.tensor([1]))
+    video = Video("", tracks, ["cup", "book"], None, [""], [["x", "stationary"]])
+    links = targets_of(video, ["a"], ["stationary", "x"]).links
+    assert links.view(3, 3).tolist() == [[0, -100, 0], [-100, 0, 0], [0, 0, 0]]
+
+    videos = [video, replace(video, activities=["a"])]
+    settings = replace(QUICK, epochs=80, rounds=1, learning_rate=2e-2, camera_moves=0)
+    assert VideoRecognizer(settings).fit(videos).predict(videos)[0].adjacency[0, 0, 1] > 0.8
+
+
 def test_a_subjects_own_labels_never_reach_its_predictions():
     videos, settings = synthetic_videos(4, subjects=2), replace(QUICK, epochs=1)
     spoiled = [replace(v, activities=v.activities[::-1]) if v.subject == "1" else v for v in videos]

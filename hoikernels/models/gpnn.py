@@ -53,13 +53,18 @@ class GPNN(nn.Module):
             raise ValueError(f"rounds: expected at least 1, got {rounds}")
         check_choice("structure", structure, STRUCTURES)
         self.rounds, self.structure = rounds, structure
-        self.messages = messages or Messages(node_width, edge_width, node_width)
-        width: int = self.messages.width  # type: ignore[assignment]
-        self.link = link or Link(node_width, edge_width, width, link_widths)
-        self.update = update or nn.GRUCell(width, node_width)
-        self.readout = readout or nn.Sequential(
-            nn.Linear(node_width, 2 * node_width), nn.ReLU(), nn.Linear(2 * node_width, classes)
+        self.messages = (
+            Messages(node_width, edge_width, node_width) if messages is None else messages
         )
+        width: int = self.messages.width  # type: ignore[assignment]
+        self.link = Link(node_width, edge_width, width, link_widths) if link is None else link
+        self.update = nn.GRUCell(width, node_width) if update is None else update
+        if readout is None:
+            hidden = 2 * node_width
+            readout = nn.Sequential(
+                nn.Linear(node_width, hidden), nn.ReLU(), nn.Linear(hidden, classes)
+            )
+        self.readout = readout
 
     @property
     def linked_rounds(self) -> int:

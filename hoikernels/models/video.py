@@ -1,6 +1,7 @@
 """GPNN for video: sections 3.2 and 4.2 of Qi et al. (ECCV 2018)."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -63,6 +64,12 @@ class VideoGraph:
         self.edges = edge_order.argsort().to(device)
 
 
+@lru_cache(maxsize=16)
+def one_segment(nodes: int, device: torch.device) -> VideoGraph:
+    with torch.inference_mode(False):  # a later step may need gradients
+        return VideoGraph([nodes], [1], device)
+
+
 def _rows_in(order: Tensor, sizes: Tensor) -> Tensor:
     """The rows of blocks of these sizes, with the blocks in this order."""
     starts, moved = (sizes.cumsum(0) - sizes)[order], sizes[order]
@@ -113,7 +120,7 @@ class VideoGPNN(nn.Module):
         """One segment, nodes [N, node_width] and edges [N, N, edge_width], after those that gave
         `state`. The result is that segment's part of what `forward` gives."""
         past = Past(state)
-        segment = VideoGraph([len(nodes)], [1], nodes.device)
+        segment = one_segment(len(nodes), nodes.device)
         return self._parse(nodes, edges.flatten(0, -2), segment, past), tuple(past.after)
 
     def _parse(self, nodes: Tensor, edges: Tensor, videos: VideoGraph, past: Past) -> VideoParse:

@@ -27,6 +27,10 @@ class SoftDTWLoss(nn.Module):
     def forward(
         self, x: Series, y: Series, x_lengths: Lengths = None, y_lengths: Lengths = None
     ) -> Tensor:
-        options: Options = {**self.options, "x_lengths": x_lengths, "y_lengths": y_lengths}
+        options = self.options.copy()
+        if x_lengths is not None:
+            options["x_lengths"] = x_lengths
+        if y_lengths is not None:
+            options["y_lengths"] = y_lengths
         losses = (hk.soft_dtw_divergence if self.divergence else hk.dtw)(x, y, **options)
         return losses if self.reduction == "none" else getattr(losses, self.reduction)()

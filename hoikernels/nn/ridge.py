@@ -1,6 +1,6 @@
 """A closed-form classifier on distances to landmarks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
@@ -23,15 +23,23 @@ class LandmarkRidge(nn.Module):
         super().__init__()
         self.register_buffer("weight", torch.zeros(landmarks + 1, classes))
 
-    def fit(self, blocks: Iterable[tuple[Tensor, Tensor]]) -> None:
-        """From the distances and the classes of the training clips, a block at a time."""
+    def fit(
+        self,
+        blocks: Iterable[tuple[Tensor, Tensor]],
+        summed: Callable[[Tensor], Tensor] = lambda sums: sums,
+    ) -> None:
+        """From the distances and the classes of the training clips, a block at a time.
+
+        Where processes share the blocks, `summed` adds up a tensor over them.
+        """
         size, count = self.weight.shape
-        targets = torch.zeros_like(self.weight, dtype=torch.float64)
-        gram = pad(targets.new_full((size - 1,), _PENALTY), (0, 1)).diag()
+        gram, targets = (self.weight.new_zeros(size, n, dtype=torch.float64) for n in (size, count))
         for distances, classes in blocks:
             features = _features(distances)
             gram.addmm_(features.T, features)
             targets.addmm_(features.T, one_hot(classes, count).double())
+        gram, targets = summed(gram), summed(targets)
+        gram.diagonal()[:-1] += _PENALTY  # the bias is free
         self.weight.copy_(torch.linalg.solve(gram, targets))
 
     def forward(self, distances: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from hoikernels.nn.bones import spread_bones
 from hoikernels.nn.link_gcn import nearest
 from hoikernels.tasks.actions.features import Cast, Features
 from hoikernels.tasks.actions.recognizer import ActionRecognizer
+from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.training import seeded
 
 _NEIGHBOURS = 5
@@ -26,6 +27,7 @@ class Clusters(NamedTuple):
 
 
 @torch.no_grad()
+@in_float32()
 def cluster_clips(
     data: ClipSet,
     recognizer: ActionRecognizer | None = None,

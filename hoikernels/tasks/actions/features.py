@@ -15,6 +15,7 @@ _PACKED_FRAMES = 2**16  # normalised at once
 _POSES = 2**20  # made at once
 _KEPT_BYTES = 512 * 2**20  # features up to this size are made once; larger ones, when needed
 _BLOCK_BYTES = 128 * 2**20  # of features, and of costs
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,13 @@ class Features:
         self.bytes_each = sum(tensor.nbytes for tensor in self.example)
         self.kept = self._made(0, count) if count * self.bytes_each <= _KEPT_BYTES else None
 
-    def blocks(self, most: int | None = None) -> Iterator[tuple[slice, list[Tensor]]]:
+    def blocks(
+        self, most: int | None = None, within: slice = _ALL
+    ) -> Iterator[tuple[slice, list[Tensor]]]:
         size = max(1, min(_BLOCK_BYTES // self.bytes_each, most or self.count))
-        for first in range(0, self.count, size):
-            rows = slice(first, min(first + size, self.count))
+        start, stop, _ = within.indices(self.count)
+        for first in range(start, stop, size):
+            rows = slice(first, min(first + size, stop))
             yield rows, [t[rows] for t in self.kept] if self.kept else self._made(first, rows.stop)
 
     def against(
@@ -91,11 +95,14 @@ class Features:
         gallery: "Features",
         compare: Callable[[list[Tensor], list[Tensor]], Tensor],
         progress: bool = False,
+        within: slice = _ALL,
     ) -> Iterator[tuple[slice, list[Tensor], Tensor]]:
         """Blocks of these clips, each with its features and its costs [block, gallery]."""
         hidden = None if progress and processes.rank() == 0 else True
-        with tqdm(desc="comparing", total=self.count, leave=False, disable=hidden) as bar:
-            for rows, block in self.blocks(max(1, _BLOCK_BYTES // (4 * gallery.count))):
+        with tqdm(
+            desc="comparing", total=len(range(self.count)[within]), leave=False, disable=hidden
+        ) as bar:
+            for rows, block in self.blocks(max(1, _BLOCK_BYTES // (4 * gallery.count)), within):
                 costs = [compare(block, others) for _, others in gallery.blocks()]
                 yield rows, block, torch.cat(costs, 1)
                 bar.update(rows.stop - rows.start)

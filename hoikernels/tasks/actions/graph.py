@@ -10,6 +10,7 @@ from hoikernels.models import ManifoldNetwork
 from hoikernels.models.manifold import Links
 from hoikernels.nn import PackedClips
 from hoikernels.tasks.actions.features import Features
+from hoikernels.tasks.actions.sharing import from_all, own_rows
 
 
 class ClipGraph:
@@ -35,27 +36,35 @@ class ClipGraph:
     def costs(
         self, pivots: PackedClips | None = None, progress: bool = False
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Blocks of series, with their costs against the graph's clips, which are the default."""
+        """Blocks of series, with their costs against the graph's clips.
+
+        By default the pivots are this process's share of those clips.
+        """
         queries = self.series if pivots is None else self._series_of(pivots, None)
-        for rows, (series,), costs in queries.against(self.series, self._compare, progress):
+        within = own_rows(queries.count) if pivots is None else slice(None)
+        for rows, (series,), costs in queries.against(self.series, self._compare, progress, within):
             if pivots is None:
                 costs.masked_fill_(self.groups[rows, None] == self.groups, torch.inf)
             yield series, costs
 
     def neighbours(self, progress: bool = False) -> Tensor:
-        """[clips, k], nearest first."""
+        """[clips, k], nearest first, on the CPU."""
         blocks = self.costs(None, progress)
-        return torch.cat([self.network.neighbours(costs) for _, costs in blocks])
+        return torch.cat(from_all(self.network.neighbours(costs).cpu() for _, costs in blocks))
 
     def links(
         self, neighbours: Tensor, pivots: PackedClips | None = None, progress: bool = False
     ) -> tuple[Links, Tensor]:
-        """Each pivot's links, and their DTW costs."""
+        """Each pivot's links, and their DTW costs. By default, those of all the graph's clips."""
         found = []
         for series, costs in self.costs(pivots, progress):
             links = self.network.links(costs, neighbours, series.mean(1), self.means)
-            found.append((*links, costs.gather(1, links.nodes)))
-        nodes, logits, costs = map(torch.cat, zip(*found, strict=True))
+            found.append([*links, costs.gather(1, links.nodes)])
+        if pivots is None:
+            found = from_all([part.cpu() for part in block] for block in found)
+        nodes, logits, costs = (
+            torch.cat(c).to(neighbours.device) for c in zip(*found, strict=True)
+        )
         return Links(nodes, logits), costs
 
     def _series_of(self, clips: PackedClips, classes: Tensor | None) -> Features:

@@ -6,8 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from hoikernels.jobs import processes
 from hoikernels.nn import LandmarkRidge, MotionViews, PackedClips
 from hoikernels.tasks.actions.features import Features
+from hoikernels.tasks.actions.sharing import own_rows
 
 
 class LandmarkClassifier(nn.Module):
@@ -38,8 +40,10 @@ class LandmarkClassifier(nn.Module):
 
     def fit(self, classes: Tensor, progress: bool = False) -> None:
         self.views.fit(self.training_clips[self.chosen])
-        blocks = self._distances(self.training_clips, progress)
-        self.ridge.fit((distances, classes[rows]) for rows, distances in blocks)
+        own = own_rows(len(classes))
+        clips, classes = self.training_clips[own], classes[own]
+        blocks = self._distances(clips, progress) if len(clips) else ()
+        self.ridge.fit(((distances, classes[rows]) for rows, distances in blocks), processes.summed)
 
     def forward(self, clips: PackedClips, progress: bool = False) -> Tensor:
         return torch.cat([self.ridge(block) for _, block in self._distances(clips, progress)])

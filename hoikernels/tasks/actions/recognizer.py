@@ -1,6 +1,6 @@
 """Recognises skeleton actions."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from hoikernels.data import Clip, ClipSet, Skeleton
 from hoikernels.nn import PackedClips
 from hoikernels.tasks.actions.model import ActionModel
 from hoikernels.tasks.actions.settings import UNLEARNED, ActionSettings
+from hoikernels.tasks.actions.sharing import from_all, own_rows
+from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.runs import Format, opened_run, save_run
 
 _FORMAT = Format("actions", 2)
@@ -43,6 +45,7 @@ class ActionRecognizer:
     def model(self) -> ActionModel:
         return self._state()[1]
 
+    @in_float32()
     def fit(
         self, data: ClipSet, progress: bool = False, checkpoint: Path | str | None = None
     ) -> "ActionRecognizer":
@@ -61,20 +64,26 @@ class ActionRecognizer:
         """The label of each clip. Any labels that the clips carry are not read."""
         return [prediction.label for prediction in self.explain(data, 0, progress)]
 
-    def explain(self, data: ClipSet, nearest: int = 3, progress: bool = False) -> list[Prediction]:
-        """Like `predict`, with a confidence, and up to so many of the nearest training clips."""
-        if not data.clips:
-            return []
-        model = self.model
-        probabilities, nodes, costs = model(self.packed(data), progress)
-        columns = *probabilities.max(1), nodes[:, :nearest], costs[:, :nearest]
+    @in_float32()
+    def explain(
+        self, data: ClipSet, nearest: int = 3, progress: bool = False, shared: bool = False
+    ) -> list[Prediction]:
+        """Like `predict`, with a confidence, and up to so many of the nearest training clips.
+
+        With `shared`, every process of `torch.distributed` makes this call, and does a part.
+        """
+        model, found = self.model, []
+        if clips := data.clips[own_rows(len(data.clips))] if shared else data.clips:
+            probabilities, nodes, costs = model(self.packed(replace(data, clips=clips)), progress)
+            columns = *probabilities.max(1), nodes[:, :nearest], costs[:, :nearest]
+            found = list(zip(*(column.tolist() for column in columns), strict=True))
         return [
             Prediction(
                 model.labels[best],
                 confidence,
                 [Neighbour(model.clips[n], c) for n, c in zip(*near, strict=True) if c < torch.inf],
             )
-            for confidence, best, *near in zip(*(c.tolist() for c in columns), strict=True)
+            for confidence, best, *near in (from_all(found) if shared else found)
         ]
 
     def score(self, data: ClipSet, progress: bool = False) -> float:
@@ -82,11 +91,13 @@ class ActionRecognizer:
         return accuracy(data, self.predict(data, progress))
 
     @torch.no_grad()
+    @in_float32()
     def distances(self, data: ClipSet, progress: bool = False) -> Tensor:
         """DTW costs [clips, training clips], on the CPU. Any mirror images come last."""
         blocks = self.model.graph.costs(self.packed(data), progress)
         return torch.cat([costs.cpu() for _, costs in blocks])
 
+    @in_float32()
     def packed(self, data: ClipSet) -> PackedClips:
         """The clips as the network takes them, with their joints in the training order."""
         return self.model.cast.packed(data.arranged_like(self.training.skeleton).clips, self.device)
@@ -105,6 +116,7 @@ class ActionRecognizer:
         save_run(folder, _FORMAT, description, tensors)
 
     @classmethod
+    @in_float32()
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "ActionRecognizer":
         with opened_run(folder, _FORMAT) as (description, tensors):
             if description["version"] == 1:

@@ -18,6 +18,7 @@ from hoikernels.nn import adjacency_loss, multilabel_loss
 from hoikernels.tasks.interactions.batches import SceneBatch, batches_of, feature_widths
 from hoikernels.tasks.interactions.changes import mirrored_and_jittered, with_distractors
 from hoikernels.tasks.interactions.settings import InteractionSettings
+from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.runs import Format, opened_run, save_run
 from hoikernels.tasks.training import seeded, shuffled, train
 
@@ -45,6 +46,7 @@ class InteractionDetector:
         self.box_detector: str | None = None  # the one that extracted the features, if any did
         self._class_weights: Tensor | None = None
 
+    @in_float32()
     def fit(
         self, data: SceneSet, progress: bool = False, checkpoint: Path | str | None = None
     ) -> "InteractionDetector":
@@ -87,6 +89,7 @@ class InteractionDetector:
         return of_nodes + adjacency_loss(links, batch.link_targets(), link_loss)
 
     @torch.no_grad()
+    @in_float32()
     def predict(self, data: SceneSet) -> list[ParsedScene]:
         """Scores each pair as A_ho p_h p_o, times both boxes' scores if they have any.
 
@@ -130,6 +133,7 @@ class InteractionDetector:
         save_run(folder, _FORMAT, description, self.model.state_dict())
 
     @classmethod
+    @in_float32()
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "InteractionDetector":
         with opened_run(folder, _FORMAT) as (description, tensors):
             if description["version"] == 1:

@@ -15,6 +15,7 @@ import hoikernels as hk
 from hoikernels.data import Clip, ClipSet
 from hoikernels.tasks.actions import ActionRecognizer, Clusters, Prediction, cluster_clips
 from hoikernels.tasks.plots.common import plain_text, save, show_confusion
+from hoikernels.tasks.precision import in_float32
 
 _MOST_NODES = 800
 _MOST_NAMED = 40  # groups in a legend
@@ -88,6 +89,7 @@ def _layout(strengths: Tensor, steps: int = 200) -> Tensor:
 
 @plain_text
 @torch.no_grad()
+@in_float32()
 def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: Path | str) -> None:
     """Two clips of the training skeleton through time, joined where the network's DTW path is."""
     clips = recognizer.packed(ClipSet(recognizer.training.skeleton, [clip, other]))

@@ -15,6 +15,7 @@ _MOST_ANNOTATED = 24  # classes, beyond which counts no longer fit in their cell
 
 
 def save(figure: Figure, path: Path | str) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110, bbox_inches="tight")
 
 

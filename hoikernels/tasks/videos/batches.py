@@ -1,7 +1,7 @@
 """Packs videos into one graph, with their training targets."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 import hoikernels as hk
 from hoikernels.data.videos import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
-from hoikernels.models.video import VideoGraph
+from hoikernels.models.video import VideoGraph, one_segment
 from hoikernels.nn.tracks import TrackSummary, summarize_tracks, track_features
 from hoikernels.tasks.training import batches_within
 
@@ -37,16 +37,15 @@ def targets_of(video: Video, activities: Sequence[str], affordances: Sequence[st
         return now.flatten(), following.flatten()
 
     assert video.activities is not None and video.affordances is not None
-    busy = torch.tensor(
-        [
-            [
-                activity not in (IDLE_ACTIVITY, ""),
-                *(name not in (IDLE_AFFORDANCE, "") for name in row),
-            ]
-            for activity, row in zip(video.activities, video.affordances, strict=True)
-        ]
+    rows = [[own, *others] for own, others in zip(video.activities, video.affordances, strict=True)]
+    idle = torch.tensor(
+        [[r[0] == IDLE_ACTIVITY, *(n == IDLE_AFFORDANCE for n in r[1:])] for r in rows]
     )
-    links = busy[:, :, None] & busy[:, None] & ~torch.eye(video.nodes, dtype=torch.bool)
+    unknown = torch.tensor([[not name for name in row] for row in rows])
+    absent = idle[:, :, None] | idle[:, None] | torch.eye(video.nodes, dtype=torch.bool)
+    links = torch.where(unknown[:, :, None] | unknown[:, None], UNLABELLED, 1).masked_fill(
+        absent, 0
+    )
     of_person = indices([[name] for name in video.activities], activities)
     return Targets(*of_person, *indices(video.affordances, affordances), links.flatten().float())
 
@@ -74,36 +73,47 @@ class PreparedVideo:
         kinds = [0, *(2 + types.index(name) if name in types else 1 for name in names)]
         return cls(video.nodes, video.segments, rows, torch.tensor(kinds).repeat(video.segments))
 
-    def moved_at_random(self, amount: float) -> "PreparedVideo":
-        """The same tracks from another camera: shifted, zoomed, and mirrored half the time."""
-        if not isinstance(self.rows, TrackSummary) or not amount:
-            return self
-        keys, speeds, timing = self.rows
-        zoom, shift = (amount * torch.randn(2, 2)).repeat(1, 2)
-        keys, speeds = (keys - 0.5) * zoom.exp() + shift, speeds * zoom.exp()
-        if torch.rand(()) < 0.5:
-            keys = keys[..., [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1])
-            speeds = speeds[:, [2, 1, 0, 3]]
-        return replace(self, rows=TrackSummary(keys + 0.5, speeds, timing))
-
 
 def batches_of(videos: Sequence[PreparedVideo], size: int) -> Iterator[list[PreparedVideo]]:
     return batches_within(videos, size, lambda video: video.segments * video.nodes**2, _MAX_EDGES)
 
 
 class VideoBatch:
-    def __init__(self, videos: Sequence[PreparedVideo], device: torch.device) -> None:
+    """With `camera_moves`, each video's tracks are seen from another camera, at random."""
+
+    def __init__(
+        self, videos: Sequence[PreparedVideo], device: torch.device, camera_moves: float = 0
+    ) -> None:
         def joined(parts: Sequence[Sequence[Tensor]]) -> list[Tensor]:
             return [torch.cat(column).to(device) for column in zip(*parts, strict=True)]
 
         nodes, segments = [v.nodes for v in videos], [v.segments for v in videos]
-        self.layout = VideoGraph(nodes, segments, device)
-        self.graph = hk.Graph.complete(
-            torch.tensor(nodes).repeat_interleave(torch.tensor(segments))
-        ).to(device)
+        if segments == [1]:
+            self.layout = one_segment(nodes[0], device)
+        else:
+            self.layout = VideoGraph(nodes, segments, device)
+        self.graph = self.layout.graph  # the order of segments matters only if their sizes differ
+        if len(set(nodes)) > 1:
+            counts = torch.tensor(nodes).repeat_interleave(torch.tensor(segments))
+            self.graph = hk.Graph.complete(counts).to(device)
         self.kinds, *rows = joined([(video.kinds, *video.rows) for video in videos])
-        is_tracks = isinstance(videos[0].rows, TrackSummary)
-        self.nodes, self.edges = (
-            track_features(TrackSummary(*rows), self.graph) if is_tracks else rows
-        )
+        if isinstance(videos[0].rows, TrackSummary):
+            tracks = TrackSummary(*rows)
+            if camera_moves:
+                tracks = _moved(tracks, [len(video.kinds) for video in videos], camera_moves)
+            rows = [*track_features(tracks, self.graph)]
+        self.nodes, self.edges = rows
         self.targets = joined([video.targets for video in videos if video.targets])
+
+
+def _moved(tracks: TrackSummary, rows: list[int], amount: float) -> TrackSummary:
+    """Shifts and zooms the rows of each video alike, and mirrors half the videos."""
+    keys, speeds, timing = tracks
+    draws = zip(*((torch.randn(2, 2), torch.rand(1, 1)) for _ in rows), strict=True)
+    moves, coins = (torch.stack(d).repeat_interleave(torch.tensor(rows), 0).to(keys) for d in draws)
+    zoom, shift = (amount * moves).repeat(1, 1, 2).split(1, 1)
+    keys, speeds = (keys - 0.5) * zoom.exp() + shift, speeds * zoom[:, 0].exp()
+    swapped, signs = [2, 1, 0, 3], keys.new_tensor([-1, 1, -1, 1])
+    keys = torch.where(coins < 0.5, keys[..., swapped] * signs, keys)
+    speeds = torch.where(coins[:, 0] < 0.5, speeds[:, swapped], speeds)
+    return TrackSummary(keys + 0.5, speeds, timing)

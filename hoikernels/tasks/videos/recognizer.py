@@ -14,6 +14,7 @@ from hoikernels.data.videos import Video
 from hoikernels.models.video import State, VideoParse
 from hoikernels.models.video_features import EncodedVideoGPNN
 from hoikernels.nn import adjacency_loss
+from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.runs import Format, opened_run, save_run
 from hoikernels.tasks.training import seeded, shuffled, train
 from hoikernels.tasks.videos.batches import PreparedVideo, VideoBatch, batches_of, targets_of
@@ -47,6 +48,7 @@ class VideoRecognizer:
             raise RuntimeError("call fit or load first")
         return self._names
 
+    @in_float32()
     def fit(
         self, videos: Sequence[Video], progress: bool = False, checkpoint: Path | str | None = None
     ) -> "VideoRecognizer":
@@ -77,6 +79,7 @@ class VideoRecognizer:
         return self
 
     @torch.no_grad()
+    @in_float32()
     def predict(self, videos: Sequence[Video]) -> list[ParsedVideo]:
         """The videos' own labels are not read."""
         parsed: list[ParsedVideo] = []
@@ -85,6 +88,7 @@ class VideoRecognizer:
         return parsed
 
     @torch.no_grad()
+    @in_float32()
     def step(self, segment: Video, state: State | None = None) -> tuple[ParsedVideo, State]:
         """One segment, after those that gave `state`: its part of what `predict` gives."""
         if segment.segments != 1:
@@ -100,6 +104,7 @@ class VideoRecognizer:
         save_run(folder, _FORMAT, description, self.model.state_dict())
 
     @classmethod
+    @in_float32()
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "VideoRecognizer":
         with opened_run(folder, _FORMAT) as (description, tensors):
             recognizer = cls(VideoSettings(**description["settings"]), device)
@@ -127,8 +132,7 @@ class VideoRecognizer:
         return PreparedVideo.of(video, self.names.object_types, self.names.frame_size)
 
     def _changed(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
-        moved = [video.moved_at_random(self.settings.camera_moves) for video in videos]
-        return VideoBatch(moved, self.device)
+        return VideoBatch(videos, self.device, self.settings.camera_moves)
 
     def _encoded(self, batch: VideoBatch) -> tuple[Tensor, Tensor]:
         return self.model.encode(batch.nodes, batch.edges, batch.kinds, batch.graph)
@@ -138,10 +142,9 @@ class VideoRecognizer:
 
     def _loss(self, batch: VideoBatch, weights: Sequence[Tensor]) -> Tensor:
         *logits, links = self._parse(batch)
-        linked = self.model.gpnn.gpnn.linked_rounds
-        total = adjacency_loss(
-            links, batch.targets[-1], self.settings.link_loss if linked else "none"
-        )
+        total, known = links.new_zeros(()), batch.targets[-1] >= 0
+        if self.model.gpnn.gpnn.linked_rounds:
+            total = adjacency_loss(links[known], batch.targets[-1][known], self.settings.link_loss)
         for place, (found, labels) in enumerate(zip(logits, batch.targets, strict=False)):
             # The mean by hand, as a batch may have no label of a kind.
             own = weights[place // 2]
