@@ -24,11 +24,11 @@ def weights(folder):
 
 
 def test_train_then_predict_and_cluster(run, archive, tmp_path):
-    options = "--train-subjects", "1", "--out", "run", "--pictures", "drawn", *QUICK, "--json"
+    options = "--train-subjects", "1", "--out", "run", "--pictures", "run/drawn", *QUICK, "--json"
     result = run("actions", "train", archive, *options)
     assert (result["train_clips"], result["test_clips"]) == (12, 12)
     assert result["accuracy"] > 80
-    assert [path.read_bytes()[1:4] for path in (tmp_path / "drawn").iterdir()] == [b"PNG"] * 3
+    assert [path.read_bytes()[1:4] for path in (tmp_path / "run/drawn").iterdir()] == [b"PNG"] * 3
     assert "already exists" in run("actions", "train", archive, "--out", "run")
 
     unlabelled = write_archive(tmp_path / "new.npz", labels=None, subjects=None)
@@ -118,6 +118,14 @@ def test_two_processes_train_one_run(archive, tmp_path):
     assert json.loads(done.stdout)["accuracy"] > 80
     moved = weights(tmp_path / "run")["blocks.1.map.parametrizations.weight.original"]
     assert torch.count_nonzero(moved) > 0
+
+    # Each process made a part of the neighbours and of the ridge's sums.
+    model = ActionRecognizer.load(tmp_path / "run").model
+    shared = model.landmarks.ridge.weight.clone()
+    with torch.no_grad():
+        assert torch.equal(model.graph.neighbours(), model.neighbours)
+        model.landmarks.fit(model.classes)
+    assert_close(model.landmarks.ridge.weight, shared, rtol=0, atol=1e-2)
 
 
 def test_msr_action3d(run, real_data, tmp_path):

@@ -19,6 +19,21 @@ app.add_typer(hoi.app, name="hoi")
 app.add_typer(video.app, name="video")
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hoikernels {hk.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def info(device: Device = "auto", as_json: Json = False) -> None:
     """Show what the kernels were built for and run on, and try one on the device."""
@@ -49,18 +64,23 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Train and score both networks on synthetic data, and draw what they found."""
-    from hoikernels.tasks.demo import action_demo, interaction_demo  # matplotlib is slow to load
+    from hoikernels.tasks import demo as demos  # matplotlib is slow to load
 
     chosen = chosen_device(device)
     out.mkdir(parents=True, exist_ok=True)
-    scenes, clips = interaction_demo(out, chosen, seed), action_demo(out, chosen, seed)
+    parts = demos.interaction_demo, demos.video_demo, demos.action_demo
+    scenes, videos, clips = (part(out, chosen, seed) for part in parts)
     report(
         as_json,
-        {"device": str(chosen), "hoi": scenes, "actions": clips},
+        {"device": str(chosen), "hoi": scenes, "video": videos, "actions": clips},
         f"GPNN, on {scenes['train_images']} synthetic scenes ({chosen})",
         f"  trained in {scenes['seconds']:.1f} s; pair mAP {scenes['map']:.1f} on new scenes",
         *(f"  {line}" for line in scenes["found"]),
         f"  picture: {scenes['picture']}",
+        f"GPNN for video, on {videos['train_videos']} synthetic videos ({chosen})",
+        f"  fitted and scored in {videos['seconds']:.1f} s; "
+        f"activity F1 {videos['activity_f1']:.1f} on new videos",
+        f"  picture: {videos['picture']}",
         f"Manifold network, on {clips['train_clips']} synthetic clips ({chosen})",
         f"  fitted and scored in {clips['seconds']:.1f} s; "
         f"accuracy {clips['accuracy']:.1f}% on {clips['test_clips']} clips of new subjects",

@@ -53,9 +53,3 @@ def splits(
         return {"": (clips, ClipSet(clips.skeleton))}
     names = list(clips.splits) if split == "all" and clips.splits else [split]
     return {name: clips.standard_split(name) for name in names}
-
-
-def make_folder(folder: Path | None) -> None:
-    """Early, so that a bad name costs no training."""
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)

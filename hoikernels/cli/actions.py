@@ -64,14 +64,13 @@ def train_actions(
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
     if pictures and split is None and train_subjects is None:
         raise ValueError("--pictures shows the scored clips; give --train-subjects or --split")
-    with training(device, out) as job:
-        options.make_folder(pictures)
+    with training(device, out, pictures) as job:
         clips, scores, drawn = read_clips(data), {}, []
         for name, (train, test) in options.splits(clips, train_subjects, split).items():
             recognizer = ActionRecognizer(settings, job.device).fit(train, True, job.checkpoint)
             job.store(recognizer)
             if test.clips:
-                found = recognizer.explain(test, progress=True)
+                found = recognizer.explain(test, progress=True, shared=True)
                 scores[name] = 100 * accuracy(test, [each.label for each in found])
                 if pictures and processes.rank() == 0:
                     from hoikernels.tasks.plots.clips import draw_results  # slow to load
@@ -175,7 +174,8 @@ def cluster_actions(
 ) -> None:
     """Group clips by their motion. No labels are needed, or read."""
     chosen = chosen_device(device)
-    options.make_folder(pictures)
+    if pictures:
+        pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
     recognizer = ActionRecognizer.load(run, chosen) if run else None
     clips, sets = _read_together(files, recognizer.training.skeleton if recognizer else None)
     found = cluster_clips(

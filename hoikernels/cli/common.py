@@ -22,7 +22,11 @@ Out = Annotated[Path | None, typer.Option(help="A new folder to store the run in
 
 def group(description: str) -> typer.Typer:
     return typer.Typer(
-        help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        help=description,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
 
 

@@ -58,9 +58,12 @@ class Training:
 
 
 @contextmanager
-def training(device: str, out: Path | None) -> Iterator[Training]:
-    """Joins the other processes under torchrun, and checks at once that the run can be stored."""
+def training(device: str, out: Path | None, pictures: Path | None = None) -> Iterator[Training]:
+    """Joins the other processes under torchrun, and checks at once that results can be stored."""
     with processes.launched(chosen_device(device)) as own_device:
         if out:
             processes.on_first(lambda: check_free(out))
+        # A folder inside the run's has to wait for the run.
+        if pictures and not (out and pictures.resolve().is_relative_to(out.resolve())):
+            pictures.mkdir(parents=True, exist_ok=True)
         yield Training(own_device, out)

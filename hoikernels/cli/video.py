@@ -58,7 +58,7 @@ def train_video(
 ) -> None:
     """Score by leaving each subject out in turn. With --out, also train on all and store that."""
     settings = changed(VideoSettings(epochs=epochs, seed=seed), changes)
-    with training(device, out) as job:
+    with training(device, out, pictures) as job:
         videos = read_videos(data)
         subjects, found = subjects_of(videos), []
         with blaming(data):
@@ -92,7 +92,6 @@ def train_video(
 def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[str]:
     from hoikernels.tasks.plots.videos import draw_confusions, draw_timeline
 
-    folder.mkdir(parents=True, exist_ok=True)
     paths = folder / "confusion.png", folder / "timeline.png"
     draw_confusions(videos, found, paths[0])
     shown = max(range(len(videos)), key=lambda index: len(set(videos[index].activities or ())))
@@ -152,7 +151,6 @@ def predict_video(
             if pictures:
                 from hoikernels.tasks.plots.videos import draw_timeline
 
-                pictures.mkdir(parents=True, exist_ok=True)
                 name = f"{len(results)}-{quote(video.name, safe=' ')[:100]}.png"
                 draw_timeline(video, labels, pictures / name)
                 results[-1]["picture"] = str(pictures / name)
