@@ -1,5 +1,7 @@
 """How much boxes overlap."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 SAME_THING = 0.5  # the least IoU at which two boxes show one thing
@@ -8,10 +10,11 @@ SAME_THING = 0.5  # the least IoU at which two boxes show one thing
 def iou(a: np.ndarray, b: np.ndarray, extra: float = 0) -> np.ndarray:
     """Of xyxy boxes, with broadcasting. `extra` is added to every width and height."""
 
-    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        sides = (high - low + extra).clip(0)
-        return sides[..., 0] * sides[..., 1]
+    def area(box: Sequence[np.ndarray]) -> np.ndarray:
+        return np.maximum(box[2] - box[0] + extra, 0) * np.maximum(box[3] - box[1] + extra, 0)
 
-    shared = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
-    union = area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - shared
+    # A coordinate at a time: NumPy is several times slower along a last dimension of 2.
+    one, other = ([boxes[..., side] for side in range(4)] for boxes in (a, b))
+    shared = area([*map(np.maximum, one[:2], other[:2]), *map(np.minimum, one[2:], other[2:])])
+    union = area(one) + area(other) - shared
     return shared / np.where(union > 0, union, 1)

@@ -61,9 +61,8 @@ def _components(labels: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 def name_clusters(clusters: Tensor, classes: Tensor) -> Tensor:
     """For each node, the commonest class in its cluster; its own wins a tie."""
-    _, kinds, counts = torch.stack([clusters, classes]).unique(
-        dim=1, return_inverse=True, return_counts=True
-    )
+    pairs = classes * len(clusters) + clusters
+    _, kinds, counts = pairs.unique(return_inverse=True, return_counts=True)
     support = counts[kinds]
     most = torch.zeros_like(support).scatter_reduce(0, clusters, support, "amax")[clusters]
     names = torch.zeros_like(classes).scatter_reduce(

@@ -35,8 +35,9 @@ def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
 
     # Boxes are measured from 0, which already adds HICO-DET's 1 to each width.
     def overlap(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        of_people = iou(found.person_box[mine], truth.person_box[theirs])
-        return np.minimum(of_people, iou(found.object_box[mine], truth.object_box[theirs]))
+        of_people = iou(found.person_box.take(mine, 0), truth.person_box.take(theirs, 0))
+        of_objects = iou(found.object_box.take(mine, 0), truth.object_box.take(theirs, 0))
+        return np.minimum(of_people, of_objects)
 
     keys = np.where(given < 0, -1, found.image * count + given)
     match, best = best_matches(keys, truth.image * count + wanted, overlap)
