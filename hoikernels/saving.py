@@ -1,7 +1,7 @@
 """Writes a file or a folder so that a kill or a full disk leaves things as they were.
 
-The work goes to a hidden draft beside it, which takes the name once it is whole and on disk. A
-killed writer cannot remove its draft, so the next writer of that name does.
+The work goes to `.NAME.draft`, which takes the name once it is whole and on disk. A killed writer
+cannot remove its draft, so the next writer of that name takes it over.
 """
 
 import fcntl
@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 @contextmanager
 def creating(path: Path, replace: bool = False) -> Iterator[BinaryIO]:
-    with _drafting(path, replace) as draft, _synced(draft) as file:
+    with _drafting(path, replace, is_folder=False) as draft, _synced(draft) as file:
         yield file
 
 
@@ -26,7 +26,8 @@ def write_file(path: Path, content: bytes) -> None:
 
 def write_folder(path: Path, files: dict[str, bytes]) -> None:
     with _drafting(path, replace=False, is_folder=True) as draft:
-        draft.mkdir()
+        for stale in draft.iterdir():
+            stale.unlink()
         for name, content in files.items():
             with _synced(draft / name) as file:
                 file.write(content)
@@ -50,49 +51,52 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _drafting(path: Path, replace: bool, is_folder: bool = False) -> Iterator[Path]:
-    draft, lock = (path.with_name(f".{path.name}.{end}") for end in ("draft", "lock"))
+def _drafting(path: Path, replace: bool, is_folder: bool) -> Iterator[Path]:
+    draft = path.with_name(f".{path.name}.draft")
     with writing(path):
+        if not replace:
+            check_absent(path, is_folder)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(lock):
-            _remove(draft)
-            if not replace:
-                check_absent(path, is_folder)
+        with _claimed(draft, is_folder) as descriptor:
             try:
                 yield draft
                 if not replace:
-                    check_absent(path, is_folder)  # another program may have come first
+                    check_absent(path, is_folder)  # another writer may have come first
                 draft.replace(path)
             finally:
-                _remove(draft)
+                if _is_at(descriptor, draft):
+                    (shutil.rmtree if is_folder else Path.unlink)(draft)
         _sync_names(path.parent)
 
 
 @contextmanager
-def _locked(lock: Path) -> Iterator[None]:
-    """Writers of one name take turns. The system frees a killed one's lock."""
+def _claimed(draft: Path, is_folder: bool) -> Iterator[int]:
+    """Makes the draft and locks it, so that writers take turns. A lock ends with its process."""
+    flags = os.O_NOFOLLOW | (os.O_RDONLY if is_folder else os.O_WRONLY | os.O_CREAT)
     while True:
-        with lock.open("ab") as file:
+        if is_folder:
+            draft.mkdir(exist_ok=True)
+        descriptor = os.open(draft, flags, 0o666)
+        try:
             with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if _is_at(file, lock):  # else the writer before has removed it
-                try:
-                    yield
-                finally:
-                    lock.unlink(missing_ok=True)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if _is_at(descriptor, draft):  # else the writer before has renamed or removed it
+                yield descriptor
                 return
+        finally:
+            os.close(descriptor)
 
 
-def _is_at(file: BinaryIO, path: Path) -> bool:
+def _is_at(descriptor: int, path: Path) -> bool:
     try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+        return os.path.samestat(os.fstat(descriptor), path.stat())
     except FileNotFoundError:
         return False
 
 
 @contextmanager
 def _synced(path: Path) -> Iterator[BinaryIO]:
-    with path.open("xb") as file:
+    with path.open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -106,9 +110,3 @@ def _sync_names(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def _remove(draft: Path) -> None:
-    if draft.is_dir():
-        shutil.rmtree(draft)
-    draft.unlink(missing_ok=True)

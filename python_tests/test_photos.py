@@ -1,13 +1,15 @@
 """From photos to parse graphs, with a tiny untrained DETR whose boxes mean nothing."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from hoikernels.data import read_triplets
+from hoikernels.data import read_triplets, read_vcoco
+from hoikernels.data.photo_files import open_photo, photos_in
 from hoikernels.tasks import InteractionDetector, photos
 
 CATEGORIES = ["person", "cell phone"]
@@ -48,7 +50,7 @@ def album(tmp_path, detr):
         Image.fromarray(np.random.default_rng(k).integers(256, size=(60, 80, 3), dtype="u1")).save(
             path
         )
-        scene = finder.scene(photos.open_photo(path), path.name)
+        scene = finder.scene(open_photo(path), path.name)
         first, *_, last = scene.boxes.unique(dim=0).tolist()
         columns = {"boxes_h": [first], "boxes_o": [last], "actions": [k % 2], "objects": [0]}
         entries.append({"file_name": path.name, **columns})
@@ -81,6 +83,16 @@ def test_features_are_extracted_once_and_detect_extracts_the_same(album, detr, r
     assert "has the same name as photos/1.png" in run(*words, "--detector", detr)
 
 
+def test_the_cache_of_one_photo_is_never_given_to_its_namesake(album, detr, tmp_path):
+    data, finder = read_vcoco(tmp_path / "truth.json"), photos.BoxDetector(CATEGORIES, str(detr))
+    photos.with_appearance(data, tmp_path / "photos", tmp_path / "cache", finder)
+    others = shutil.copytree(tmp_path / "photos", tmp_path / "test")
+    photos.with_appearance(data, others, tmp_path / "cache", finder)
+    Image.new("RGB", (80, 60)).save(others / "1.png")
+    with pytest.raises(FileExistsError, match=r"1\.npz: is for .*photos/1\.png, not .*test/1"):
+        photos.with_appearance(data, others, tmp_path / "cache", finder)
+
+
 def test_a_photo_with_no_boxes_and_one_that_is_no_photo(album, detr, run, tmp_path):
     run("hoi", "train", "truth.json", "--epochs=1", "--out=run")
     words = "hoi", "detect", "run", "--detector", detr
@@ -93,5 +105,29 @@ def test_a_photo_is_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("L", (8, 4)).save(tmp_path / "a.JPG", exif=exif)
-    photo = photos.open_photo(*photos.photos_in([tmp_path]))
+    photo = open_photo(*photos_in([tmp_path]))
     assert (photo.size, photo.mode) == ((4, 8), "RGB")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "colour", "shown"),
+    [
+        ("a.png", "I;16", 100 * 257, (100, 100, 100)),
+        ("a.tif", "I;16B", 100 * 257, (100, 100, 100)),
+        ("a.png", "RGBA", (9, 9, 9, 0), (255, 255, 255)),
+        ("a.png", "LA", (9, 255), (9, 9, 9)),
+        ("a.tif", "CMYK", (255, 0, 0, 0), (0, 255, 255)),
+    ],
+)
+def test_a_photo_has_the_colours_that_a_viewer_shows(name, mode, colour, shown, tmp_path):
+    Image.new(mode, (4, 4), colour).save(tmp_path / name)
+    assert open_photo(tmp_path / name).getpixel((0, 0)) == shown
+
+
+@pytest.mark.parametrize(
+    ("form", "mode", "complaint"), [("TIFF", "F", "no known range"), ("EPS", "L", "PostScript")]
+)
+def test_a_photo_that_could_be_misread_or_run_is_refused(form, mode, complaint, tmp_path):
+    Image.new(mode, (4, 4)).save(tmp_path / "a.jpg", form)
+    with pytest.raises(ValueError, match=f"a.jpg: .*{complaint}"):
+        open_photo(tmp_path / "a.jpg")

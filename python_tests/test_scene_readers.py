@@ -5,8 +5,16 @@ import pytest
 import torch
 from sample_scenes import write_vcoco
 
-from hoikernels.data import Scene, SceneSet, read_hico_det, read_vcoco, with_features
-from hoikernels.data.features import features_of
+from hoikernels.data import (
+    Scene,
+    SceneSet,
+    read_hico_det,
+    read_triplets,
+    read_vcoco,
+    with_features,
+    write_triplets,
+)
+from hoikernels.data.features import feature_files, features_of
 
 
 def test_equal_boxes_become_one_node(tmp_path):
@@ -62,13 +70,47 @@ def test_a_file_saved_on_windows_and_one_cut_short(tmp_path):
         read_vcoco(path)
 
 
+def test_a_syntax_error_inside_an_image_has_its_place_in_the_file(tmp_path):
+    content = json.loads(write_vcoco(path := tmp_path / "a.json", file_name="last").read_text())
+    content["annotations"][0]["file_name"] = 'a "}]{\\'
+    path.write_text(text := json.dumps(content, indent=1))
+    assert read_triplets(path).images[::2] == ['a "}]{\\', "last"]
+    path.write_text(text.replace('"last"', "'last'"))
+    line = text[: text.index('"last"')].count("\n") + 1
+    with pytest.raises(ValueError, match=f"not valid JSON: .* line {line} column 17"):
+        read_triplets(path)
+
+
+def test_many_images_are_written_and_read_back_in_order(tmp_path):
+    given = read_triplets(write_vcoco(tmp_path / "a.json", 150, unannotated=[[0, 0, 1, 1]]))
+    assert given.unannotated[0].tolist() == [149]
+    write_triplets(tmp_path / "b.json", given)
+    found = read_triplets(tmp_path / "b.json")
+    assert (found.images, found.image.tolist()) == (given.images, given.image.tolist())
+    assert np.array_equal(found.object_box, given.object_box.round(2))
+    assert np.bincount(found.image).all()
+
+
+def test_only_an_image_with_no_entries_may_lack_scores(tmp_path):
+    one = {"boxes_h": [[0, 0, 1, 1]], "boxes_o": [None], "actions": [0], "objects": [0]}
+    entries = [{key: [] for key in one}] * 100 + [one | {"scores": [0.5], "file_name": " a.jpg "}]
+    content = {"classes": ["run"], "objects": ["Person"], "annotations": entries}
+    (path := tmp_path / "a.json").write_text(json.dumps(content))
+    found = read_triplets(path)
+    assert (found.images[found.image[0]], found.score.tolist()) == ("a.jpg", [0.5])
+    entries[0] = one | {"file_name": None}
+    path.write_text(json.dumps(content))
+    with pytest.raises(ValueError, match="image number 0: expected a list 'scores'"):
+        read_triplets(path)
+
+
 def hico_file(path, **image):
     content = {
         "annotation": [image],
         "filenames": ["one.jpg"],
         "objects": ["horse", "person"],
         "verbs": ["feed", "ride"],
-        "correspondence": [[0, 0, 0], [1, 0, 1]],
+        "correspondence": [[0, 0, 0], [1.0, 0.0, 1.0]],
         "rare": [0],
     }
     path.write_text(json.dumps(content))
@@ -113,6 +155,22 @@ def test_annotations_pass_to_the_best_overlapping_box_of_their_category(tmp_path
     assert features_of(scene).nodes[3].tolist() == [6, 7]
 
 
+def test_an_image_with_no_boxes_may_have_empty_lists(tmp_path):
+    (scene,) = feature_folder(tmp_path, boxes=[], categories=[], nodes=[], edges=[]).scenes
+    assert (scene.boxes.shape, len(features_of(scene).edges), len(scene.missed)) == ((0, 4), 0, 2)
+
+
+def test_two_images_never_share_a_feature_file(tmp_path):
+    def scene(name, side=1):
+        return Scene(name, torch.tensor([[0.0, 0, side, side]]), torch.tensor([0]))
+
+    assert feature_files(tmp_path, [scene("c:\\x\\a.jpg")] * 2) == [tmp_path / "a.npz"] * 2
+    assert len(feature_files(tmp_path, [scene("a.jpg"), scene("a.jpg")])) == 2
+    for other in scene("a.png"), scene("test/a.jpg"), scene("a.jpg", side=2):
+        with pytest.raises(ValueError, match=r"would share .*a\.npz"):
+            feature_files(tmp_path, [scene("a.jpg"), other])
+
+
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
@@ -120,6 +178,9 @@ def test_annotations_pass_to_the_best_overlapping_box_of_their_category(tmp_path
         ({"nodes": np.zeros((3, 2))}, r"nodes: expected numbers of shape \[4, width\]"),
         ({"edges": np.full((4, 4, 1), np.nan)}, "edges: expected finite numbers"),
         ({"nodes": np.array([{}])}, "never unpickled"),
+        ({"scores": [2, -1, 0, 0]}, "scores: expected confidences, not logits"),
+        ({"nodes": np.full((4, 1), 1e300)}, "nodes: expected finite numbers"),
+        ({"boxes": np.zeros((1001, 4))}, "has 1001 boxes; the limit is 1000"),
         ({"version": 2}, "format version 2"),
     ],
 )

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -23,8 +25,9 @@ TEXT = msr_text(JOINTS)
         TEXT.replace(" ", ";").replace("\n", "\n;;;\n"),
         "\ufeff" + TEXT.replace("\n", "  \n\n"),
         "Take 1 of 3\nx y z confidence\n" + TEXT,
+        re.sub(r"\S+", r'"\g<0>"', TEXT).replace(" ", ","),
     ],
-    ids=["clean", "crlf", "cr", "tabs", "commas", "semicolons", "bom", "title"],
+    ids=["clean", "crlf", "cr", "tabs", "commas", "semicolons", "bom", "title", "quotes"],
 )
 def test_msr_files_as_people_save_them(text, tmp_path):
     (tmp_path / "A03_S10_E01_Skeleton3D.TXT").write_bytes(text.encode())
@@ -38,6 +41,7 @@ def test_msr_files_as_people_save_them(text, tmp_path):
     [
         (TEXT[: TEXT.rindex("\n", 0, -1)], "line 79: .* the last frame has 19"),
         (TEXT[:-12], "line 80: expected 4 numbers with decimal points, got 3"),
+        ("x y z c\n#N/A" + TEXT[8:], "line 2: value 1 is not a number"),
         (TEXT + "1 2 x 4\n", "line 81: value 3 is not a number"),
         (
             TEXT.replace(" ", ";").replace(".", ","),
@@ -47,7 +51,16 @@ def test_msr_files_as_people_save_them(text, tmp_path):
         (msr_text(0 * JOINTS), "no usable frame"),
         (msr_text(1e20 * JOINTS), "expected at most 1e"),
     ],
-    ids=["short frame", "short line", "word", "decimal commas", "empty", "zeros", "huge"],
+    ids=[
+        "short frame",
+        "short line",
+        "first cell",
+        "word",
+        "decimal commas",
+        "empty",
+        "zeros",
+        "huge",
+    ],
 )
 def test_a_bad_msr_file_is_named(text, complaint, tmp_path):
     (tmp_path / "clip.txt").write_text(text)
@@ -97,12 +110,26 @@ def test_an_archive_splits_by_subject(tmp_path):
         ({"joint_names": ["hip"] * 13}, "joint names: expected 13 different"),
         ({"clip_names": ["one"] * 24}, "24 clips are named 'one'"),
         ({"splits": [1, 2]}, "splits: expected numbers or text of shape"),
+        ({"partner": np.ones((5, 13, 3)), "has_partner": [0] * 24}, "partner: has 5 frames"),
         ({"version": 2}, "has format version 2"),
     ],
 )
 def test_a_bad_archive_is_named(changes, complaint, tmp_path):
     with pytest.raises(ValueError, match=f"clips.npz: {complaint}"):
         read_clips(write_archive(tmp_path / "clips.npz", **changes))
+
+
+def test_an_archive_as_other_tools_save_it(tmp_path):
+    clean = np.load(write_archive(tmp_path / "a.npz"))
+    changes = {key: clean[key].astype(float) for key in ("lengths", "bones", "hips")}
+    changes["joints"] = np.asfortranarray(clean["joints"].astype(">f8"))
+    changes["labels"] = [f"{label}é ".encode() for label in clean["labels"]]
+    changes["subjects"] = [np.nan, *clean["subjects"][1:]]
+    np.savez_compressed(tmp_path / "b.npz", **changes)
+    expected, found = (read_clips(tmp_path / name).clips for name in ("a.npz", "b.npz"))
+    assert_close([c.joints for c in found], [c.joints for c in expected], rtol=0, atol=0)
+    assert [c.label for c in found] == [f"{c.label}é" for c in expected]
+    assert [c.subject for c in found] == [None] + [c.subject for c in expected[1:]]
 
 
 def test_an_archive_cut_short_is_named(tmp_path):

@@ -30,6 +30,13 @@ def test_one_object_needs_no_dimension_and_labels_are_optional(tmp_path):
     assert (video.affordances, video.object_types) == ([["movable"], [""]], ["cup"])
 
 
+def test_an_object_that_enters_later_keeps_its_type_and_nan_is_no_label(tmp_path):
+    arrays = {"human_boxes": np.ones((2, 4)), "object_boxes": np.ones((2, 4)), "lengths": [1, 1]}
+    np.savez(tmp_path / "a.npz", **arrays, object_type=["", "cup"], activity=[np.nan, 1])
+    (video,) = read_videos(tmp_path / "a.npz")
+    assert (video.object_types, video.activities[0]) == (["cup"], "")
+
+
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
@@ -37,6 +44,7 @@ def test_one_object_needs_no_dimension_and_labels_are_optional(tmp_path):
         ({"activity": ["null"]}, "activity: expected numbers or text of shape"),
         ({"object_boxes": None}, "has no array 'object_boxes'"),
         ({"human_boxes": lambda boxes: boxes[:, ::-1]}, "video synthetic 0: frame 0: .* x1 <= x2"),
+        ({"human_boxes": lambda boxes: 1e20 * boxes}, "video synthetic 0: frame 0: .* at most 1e"),
         ({"subject": lambda given: np.arange(len(given))}, "video synthetic 0: expected one subj"),
     ],
 )
@@ -75,11 +83,32 @@ def test_cad120_files_as_people_save_them(tmp_path):
     expected = read_videos(write_cad120(tmp_path))
     for path in tmp_path.rglob("*.txt"):
         text = path.read_text().replace("/", "\\").replace(" ", " \t").replace("\n", " \n\n")
-        path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+        path.write_text("Exported features\n" + text, encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "subjects.txt").write_text("video,subject\n510175411,1\n510175431;2\n")
     for found, video in zip(read_videos(tmp_path), expected, strict=True):
         assert_close(found.content, video.content, equal_nan=True)
         assert found.subject == video.subject
+
+
+def test_cad120_subjects_are_whole_names_or_refused(tmp_path):
+    table = write_cad120(tmp_path, "ab") / "subjects.txt"
+    table.write_text('Who is in it\n"a","Subject 1",x\nb\tSubject 2\n')
+    assert [video.subject for video in read_videos(tmp_path)] == ["Subject 1", "Subject 2"]
+    for text, complaint in [
+        ("a Subject 1\nb Subject 2", "line 1: expected two words, or a comma"),
+        ("a 1\nb 2\na 2", "line 3: a second subject for a"),
+        ("", "has no line 'VIDEO SUBJECT' for the video a"),
+    ]:
+        table.write_text(text)
+        with pytest.raises(ValueError, match=f"subjects.txt: {complaint}"):
+            read_videos(tmp_path)
+
+
+def test_a_cad120_segment_listed_twice_is_refused(tmp_path):
+    index = write_cad120(tmp_path, "a") / "segments_svm_format/a.txt"
+    index.write_text(index.read_text().replace("a_3.txt", "a_2.txt"))
+    with pytest.raises(ValueError, match=r"a\.txt: line 4: segment 2 comes twice"):
+        read_videos(tmp_path)
 
 
 @pytest.mark.parametrize(

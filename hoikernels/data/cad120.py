@@ -1,4 +1,4 @@
-"""Gathers CAD-120's published features (Koppula, Gupta and Saxena 2013). See docs/video.md."""
+"""Gathers CAD-120's published features (Koppula, Gupta and Saxena 2013). See docs/video-data.md."""
 
 import re
 from pathlib import Path, PureWindowsPath
@@ -54,7 +54,8 @@ def read_cad120(folder: Path) -> list[Video]:
 
 def _subjects(tables: list[Path], listings: list[Path]) -> dict[str, str]:
     """By video. Lines that name no video, such as titles, are passed over."""
-    videos, subjects = {subject_name(path.stem): path.stem for path in listings}, {}
+    videos = {subject_name(path.stem): path.stem for path in listings}
+    subjects: dict[str, str] = {}
     for table in tables:
         with blaming(table):
             for number, line in enumerate(read_text(table).splitlines(), 1):

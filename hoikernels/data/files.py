@@ -16,7 +16,10 @@ def blaming(place: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error
+        complaint = str(error)
+        if len(complaint) > 1000:  # it quotes the input
+            complaint = f"{complaint[:600]} ... {complaint[-300:]}"
+        raise ValueError(f"{place}: {complaint}") from error
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:

@@ -57,7 +57,7 @@ class ImageLists:
             self._fail(key, converted, expected)
         return values
 
-    def _check(self, key: str, good: np.ndarray, expected: str) -> None:
+    def _check(self, key: str, good: np.ndarray | np.bool_, expected: str) -> None:
         if not good.all():
             self._fail(key, int(good.argmin()), expected)
 

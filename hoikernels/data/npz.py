@@ -73,7 +73,7 @@ class Arrays:
             if kinds not in _EXACT_TYPES:
                 return array
             with np.errstate(invalid="ignore"):
-                exact = array.astype(_EXACT_TYPES[kinds], copy=False)
+                exact: np.ndarray = array.astype(_EXACT_TYPES[kinds], copy=False)
             if len(wrong := array[exact != array]):
                 raise ValueError(f"expected {_KINDS[kinds]}, got {wrong[0]}")
             return exact
@@ -97,7 +97,7 @@ class Arrays:
     @contextmanager
     def _opened(self, name: str) -> Iterator[tuple[IO[bytes], _Header]]:
         if name not in self:
-            raise ValueError(f"has no array '{name}', only {sorted(self._members)!s:.400}")
+            raise ValueError(f"has no array '{name}', only {sorted(self._members)}")
         member = self._members[name]
         with blaming(name):
             # Other methods may unpack any amount from one read.
@@ -157,7 +157,7 @@ def _header(stream: IO[bytes], size: int) -> _Header:
         read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
         header = _Header(*read(stream))
     except _BROKEN_HEADER as error:
-        raise ValueError(f"not a NumPy array ({error!s:.100})") from error
+        raise ValueError("not a NumPy array, as its header is damaged") from error
     if header.dtype.hasobject:
         raise ValueError("holds Python objects, which are never unpickled; save it .astype(str)")
     held, claimed = size - stream.tell(), math.prod(header.shape) * header.dtype.itemsize

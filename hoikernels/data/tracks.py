@@ -1,4 +1,4 @@
-"""Box tracks of many videos in one `.npz` file. See docs/video.md."""
+"""Box tracks of many videos in one `.npz` file. See docs/video-data.md."""
 
 import re
 from collections import defaultdict
@@ -71,7 +71,7 @@ class _Table:
         shifts = self.starts[rows] - (lengths.cumsum() - lengths)
         frames = np.arange(lengths.sum()) + shifts.repeat(lengths)
         boxes = np.concatenate([self.person[frames, None], self.objects[frames]], 1)
-        seen = _checked_presence(boxes)[:, 1:].any(0).tolist()
+        seen = _checked_presence(boxes)[:, 1:].sum(0).tolist()
         kinds = [""] * slots if self.types is None else _object_types(self.types[rows])
         kept = [k for k, kind in enumerate(kinds) if seen[k] or kind or slots == 1]
         check_size(len(kept), len(rows))
@@ -132,5 +132,5 @@ def _checked_presence(boxes: np.ndarray) -> np.ndarray:
 def _one_subject(subjects: set[str]) -> str | None:
     names = sorted({subject_name(subject) for subject in subjects})
     if len(names) > 1:
-        raise ValueError(f"expected one subject, got {names!s:.200}")
+        raise ValueError(f"expected one subject, got {names}")
     return names[0] or None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from hoikernels.jobs.hashing import digest_of
 from hoikernels.saving import write_file
+from hoikernels.tasks.optimizer import AdamW
 from hoikernels.tasks.tensor_files import read_tensors, serialized
 
 _VERSION = "1"
@@ -27,14 +28,14 @@ class Checkpoint:
     path: Path
     identity: str  # the fingerprint of the data and settings
 
-    def save(self, model: nn.Module, optimizer: torch.optim.Optimizer, epochs: int) -> None:
+    def save(self, model: nn.Module, optimizer: AdamW, epochs: int) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
         write_file(self.path, serialized(tensors, facts))
 
-    def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
+    def restore(self, model: nn.Module, optimizer: AdamW) -> int:
         """Returns the epochs already done."""
         if not self.path.exists():
             return 0
@@ -45,10 +46,10 @@ class Checkpoint:
             states: dict[str, dict[str, Tensor]] = defaultdict(dict)
             for key, tensor in tensors.items():
                 owner, _, name = key.partition("/")
-                states[owner][name] = tensor.clone()  # not mapped, so that the file can go
+                states[owner][name] = tensor
             model.load_state_dict(states.pop("model"))
             kept = {int(index): state for index, state in states.items()}
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": kept})
+            optimizer.load_state_dict({"state": kept})
             return int(facts["epochs"])
         except torch.cuda.OutOfMemoryError:
             raise

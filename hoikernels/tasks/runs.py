@@ -16,6 +16,7 @@ from hoikernels.saving import check_absent, write_folder
 from hoikernels.tasks.tensor_files import read_tensors, serialized
 
 _DESCRIPTION, _TENSORS = "run.json", "tensors.safetensors"
+_DAMAGED = "the run is damaged"
 # These settings cost time or memory before any tensor is made.
 _REPEATS, _MAX_REPEATS = ("rounds", "link_layers"), 1000
 # What a description or a tensor of the wrong form causes while a model is built from it.
@@ -61,12 +62,12 @@ def opened_run(
             _check(description, form)
             with blaming(_TENSORS):
                 tensors, _ = read_tensors(folder / _TENSORS)
-            with _SizeGuard(sum(tensor.numel() for tensor in tensors.values())):
+            with blaming(_DAMAGED), _SizeGuard(sum(t.numel() for t in tensors.values())):
                 yield description, tensors
         except torch.cuda.OutOfMemoryError:
             raise
         except _SYMPTOMS as error:
-            raise ValueError(f"the run is damaged: {error!r:.400}") from error
+            raise ValueError(f"{_DAMAGED}: {error!r}") from error
 
 
 def _check(description: dict[str, Any], form: Format) -> None:
@@ -78,7 +79,7 @@ def _check(description: dict[str, Any], form: Format) -> None:
             f"version {form.version}; upgrade it"
         )
     for name in _REPEATS:
-        if (count := description["settings"].get(name, 1)) not in range(_MAX_REPEATS + 1):
+        if type(count := description["settings"].get(name, 1)) is not int or count > _MAX_REPEATS:
             raise ValueError(f"{name}: expected a whole number up to {_MAX_REPEATS}, got {count!r}")
 
 
