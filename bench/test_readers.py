@@ -1,15 +1,30 @@
-"""Reading a folder of NTU-format text, from the page cache to arrays."""
+"""Reading synthetic files from the page cache: NTU text beside plain Python, and every reader at
+its usual size and ten times that."""
 
 import functools
+import json
+import multiprocessing
+import re
+import shutil
 import tempfile
+import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure
+from PIL import Image
 
+from hoikernels import data
 from hoikernels.data import read_clips
+from hoikernels.data.features import features_of
+from hoikernels.data.photo_files import open_photo
+from hoikernels.data.skeleton import KINECT, NTU
+from hoikernels.tasks import ActionRecognizer, ActionSettings
+from hoikernels.tasks.actions.settings import UNLEARNED
 
 CLIPS, FRAMES = 100, 85  # an NTU clip has about that many frames
 
@@ -80,3 +95,187 @@ WORKLOADS = [
 @every_contender(WORKLOADS)
 def test_readers(benchmark, workload, contender):
     measure(benchmark, workload, contender)
+
+
+def copies(folder, names, text):
+    """Links to one file, which read as fast as copies and take no room."""
+    first, *others = (folder / name for name in names)
+    first.write_text(text)
+    for path in others:
+        path.hardlink_to(first)
+    return folder
+
+
+def rows_of(values):
+    return "".join(" ".join(f"{value:.6f}" for value in row) + "\n" for row in values)
+
+
+def msr_folder(folder, clips, random):
+    return copies(folder, (f"{k}.txt" for k in range(clips)), rows_of(random.random((40 * 20, 4))))
+
+
+def ntu_folder(folder, clips, random):
+    return copies(folder, (f"{k}.skeleton" for k in range(clips)), synthetic_text(1, random))
+
+
+def hdm05_clip(folder, frames, random):
+    bones = ["lhipjoint", "rhipjoint", *(f"bone{k}" for k in range(28))]
+    block = "begin\nname {}\ndirection 0 1 0\nlength 2\naxis 0 0 20 XYZ\ndof rx ry\nend\n"
+    (folder / "clip.asf").write_text(
+        f":root\norder tx ty tz\n:bonedata\n{''.join(map(block.format, bones))}"
+        f":hierarchy\nbegin\nroot {' '.join(bones)}\nend\n"
+    )
+    frame = "root 1 2 3\n" + "".join(f"{b} {rows_of(90 * random.random((1, 2)))}" for b in bones)
+    (folder / "clip.amc").write_text("".join(f"{k + 1}\n{frame}" for k in range(frames)))
+    return folder / "clip.amc"
+
+
+def g3d_clip(folder, frames, random):
+    joint = (
+        "<Joint><Position><X>{}</X><Y>{}</Y><Z>{}</Z></Position><JointType>{}</JointType></Joint>"
+    )
+    joints = "".join(joint.format(*random.random(3), name) for name in KINECT.names)
+    body = f"<TrackingState>Tracked</TrackingState><TrackingId/><Joints>{joints}</Joints>"
+    text = f"<ArrayOfSkeleton><Skeleton>{body}</Skeleton></ArrayOfSkeleton>"
+    return copies(folder, (f"{k}.xml" for k in range(frames)), text)
+
+
+def clip_set(clips, frames, random):
+    joints = torch.from_numpy(random.random((frames, NTU.joints, 3), np.float32))
+    return data.ClipSet(NTU, [data.Clip(str(k), joints, str(k % 20)) for k in range(clips)])
+
+
+def clip_archive(folder, clips, random):
+    data.write_archive(folder / "clips.npz", clip_set(clips, FRAMES, random))
+    return folder / "clips.npz"
+
+
+def stored_run(folder, clips, random):
+    settings = ActionSettings(**UNLEARNED, flattening="log")
+    ActionRecognizer(settings).fit(clip_set(clips, 40, random)).save(folder / "run")
+    return folder / "run"
+
+
+def hoi_json(folder, images, random, rows=3, scored=False):
+    people, things = (500 * random.random((2, rows, 2, 2))).cumsum(2).round(2).reshape(2, rows, 4)
+    entry = {"boxes_h": people.tolist(), "boxes_o": things.tolist(), "actions": [0] * rows}
+    entry |= {"objects": [1] * rows} | ({"scores": random.random(rows).tolist()} if scored else {})
+    lists = json.dumps(entry).removeprefix("{")
+    entries = ",".join(f'{{"file_name": "{k}.jpg", {lists}' for k in range(images))
+    text = f'{{"classes": ["hold"], "objects": ["person", "cup"], "annotations": [{entries}]}}'
+    (folder / "a.json").write_text(text)
+    return folder / "a.json"
+
+
+def feature_folder(folder, images, random):
+    scene = data.read_vcoco(hoi_json(folder, 1, random)).scenes[0]
+    edges = random.random((6, 6, 1024)).astype(np.float16)
+    np.savez(
+        folder / "0", boxes=scene.boxes, categories=scene.categories, nodes=edges[0], edges=edges
+    )
+    for k in range(1, images):
+        (folder / f"{k}.npz").hardlink_to(folder / "0.npz")
+    return hoi_json(folder, images, random)
+
+
+def read_features(path):
+    for scene in data.with_features(data.read_vcoco(path), path.parent).scenes:
+        features_of(scene)
+
+
+def track_file(folder, videos, random):
+    boxes = random.random((videos * 500, 4, 2, 2), np.float32).cumsum(2).reshape(-1, 4, 4)
+    segments = np.arange(videos * 10)
+    np.savez(
+        folder / "tracks.npz",
+        human_boxes=boxes[:, 0],
+        object_boxes=boxes[:, 1:],
+        lengths=np.full(len(segments), 50),
+        video=segments // 10,
+        activity=["reaching"] * len(segments),
+        affordance=[["stationary"] * 3] * len(segments),
+    )
+    return folder / "tracks.npz"
+
+
+def cad120_folder(folder, videos, random):
+    """Ten segments a video, of two objects."""
+
+    def line(ids, width):
+        return ids + "".join(f" {k + 1}:{random.integers(2)}" for k in range(width)) + "\n"
+
+    features, indices = folder / "features_binary_svm_format", folder / "segments_svm_format"
+    features.mkdir(), indices.mkdir()
+    own, changes = [f"v_{k}.txt" for k in range(10)], [f"v_{k}_{k + 1}.txt" for k in range(9)]
+    lines = [("1 1", 180), ("1 2", 180), ("1 1", 630), ("1 1 1 2", 200), ("1 1 2 1", 200)]
+    lines += [("1 1 1", 400), ("1 1 2", 400)]
+    copies(features, own, "2 2 2 12 10 1\n" + "".join(line(*each) for each in lines))
+    copies(
+        features, changes, f"2 1 1 2\n{line('1 1 1', 40)}{line('1 1 2', 40)}{line('1 1 1', 160)}"
+    )
+    copies(indices, (f"{k}.txt" for k in range(videos)), "\n".join(["10 9", *own, *changes]))
+    return folder
+
+
+def photo(folder, megapixels, random):
+    side = int(1000 * megapixels**0.5)
+    small = Image.fromarray(random.integers(256, size=(300, 300, 3), dtype=np.uint8))
+    small.resize((side, side), Image.Resampling.BILINEAR).save(folder / "a.jpg")
+    return folder / "a.jpg"
+
+
+# name: (what writes the input, its usual size and that size's unit, the reader)
+READERS = {
+    "MSR": (msr_folder, 567, "clips", read_clips),
+    "NTU": (ntu_folder, 1000, "clips", read_clips),
+    "HDM05": (hdm05_clip, 5000, "frames", read_clips),
+    "G3D": (g3d_clip, 500, "frames", read_clips),
+    "archive": (clip_archive, 2000, "clips", read_clips),
+    "annotations": (hoi_json, 10_000, "images", data.read_vcoco),
+    "detections": (
+        functools.partial(hoi_json, rows=100, scored=True),
+        5000,
+        "images",
+        data.read_triplets,
+    ),
+    "features": (feature_folder, 1000, "images", read_features),
+    "tracks": (track_file, 120, "videos", data.read_videos),
+    "CAD-120": (cad120_folder, 120, "videos", data.read_videos),
+    "photo": (photo, 12, "megapixels", open_photo),
+    "run": (stored_run, 557, "clips", ActionRecognizer.load),
+}
+
+
+def cost_of(read, path):
+    """Processor seconds, and how far the peak of resident memory rises, in MB."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    torch.set_num_threads(1)
+    before, start = peak(), time.process_time()
+    read(path)
+    return time.process_time() - start, peak() - before
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_ten_times_the_usual_size(name, tmp_path, capsys):
+    write, usual, unit, read = READERS[name]
+    # Each reading gets a new process, with no freed memory to use again.
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["hoikernels.tasks", "pytest"])
+    costs, lines = [], [""]
+    for size in usual, 10 * usual:
+        (folder := tmp_path / str(size)).mkdir()
+        path = write(folder, size, np.random.default_rng(0))
+        with ProcessPoolExecutor(1, processes) as pool:
+            costs.append(pool.submit(cost_of, read, path).result())
+        stored = sum(file.stat().st_size for file in folder.rglob("*")) / 2**20
+        seconds, megabytes = costs[-1]
+        lines.append(
+            f"{name}, {size} {unit} ({stored:.0f} MB): {seconds:.2f} s, {megabytes:.0f} MB"
+        )
+        shutil.rmtree(folder)
+    with capsys.disabled():
+        print("\n".join(lines))
+    assert costs[1][1] < 15 * max(costs[0][1], 10)
