@@ -76,3 +76,12 @@ def test_vcoco(run, real_data, tmp_path):
     scene = Scene("", torch.tensor(boxes).float(), torch.tensor(kinds))
     (parsed,) = detector.predict(SceneSet([scene], detector.categories, detector.actions))
     assert (parsed.adjacency[0] > 0.5).tolist() == [False, True, False, True]
+
+
+def test_a_test_image_never_gets_the_features_of_its_namesake_in_training(run, tmp_path):
+    write_vcoco(tmp_path / "train.json", file_name="a.jpg")
+    for count, name in (3, "test/a.jpg"), (2, "a.jpg"):
+        write_vcoco(tmp_path / "test.json", count, file_name=name)
+        assert "would share" in run(
+            "hoi", "train", "train.json", "--test=test.json", "--features=."
+        )

@@ -24,7 +24,9 @@ from hoikernels.cli.common import (
 from hoikernels.cli.training_run import training
 from hoikernels.data import SceneSet, read_triplets, with_features, write_triplets
 from hoikernels.data.annotations import scenes_of
+from hoikernels.data.features import feature_files
 from hoikernels.data.files import blaming
+from hoikernels.data.photo_files import open_photo, photos_in
 from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate, photos
 from hoikernels.tasks.ablations import IMAGE_ABLATIONS
 from hoikernels.tasks.detections import described, triplets_of
@@ -61,6 +63,8 @@ def _read(
             sets.append(scenes_of(triplets))
     with blaming(paths[-1]):
         sets[-1].check_names(sets[0].categories, sets[0].actions)
+    if features:  # refuses a test image that would get a training image's file
+        feature_files(features, [scene for data in sets for scene in data.scenes])
     if images and features:
         name = detector or photos.DEFAULT_DETECTOR
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
@@ -176,7 +180,7 @@ def detect(
     appearance = any(task.feature_widths)
     if appearance and not task.box_detector:
         raise ValueError(f"{run}: was trained on your own features, which photos do not give")
-    paths = photos.photos_in(files)
+    paths = photos_in(files)
     drawings = {out / f"{path.name}.parse.png": path for path in paths}
     if len(drawings) < len(paths):
         raise ValueError("two photos have the same name; give them in separate calls")
@@ -185,7 +189,7 @@ def detect(
     out.mkdir(parents=True, exist_ok=True)
     data, parsed, results = SceneSet([], task.categories, task.actions), [], []
     for drawing, path in tqdm(drawings.items(), "photos", disable=len(paths) == 1):
-        photo = photos.open_photo(path)
+        photo = open_photo(path)
         scene = finder.scene(photo, path.name, appearance)
         parsed += task.predict(replace(data, scenes=[scene]))
         data.scenes.append(replace(scene, features=None))

@@ -1,12 +1,12 @@
 """Scores detected triplets by the rules of HICO-DET and of V-COCO."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
 
+from hoikernels.data.files import check_distinct
 from hoikernels.data.triplets import Triplets, plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
 from hoikernels.metrics.matching import best_matches, class_precisions
@@ -98,9 +98,7 @@ def _renumbered(found: Triplets, truth: Triplets) -> Triplets:
     def moved(
         kind: str, used: np.ndarray, mine: Sequence[str], theirs: Sequence[str], needed: bool = True
     ) -> np.ndarray:
-        for name, count in Counter(theirs).most_common(1):
-            if count > 1:
-                raise ValueError(f"the annotations have the {kind} '{name}' {count} times")
+        check_distinct(theirs, f"{kind}s of the annotations")
         index = {name: place for place, name in enumerate(theirs)}
         places = np.array([index.get(name, -1) for name in mine], int)[used]
         if needed and (places < 0).any():

@@ -16,11 +16,9 @@ from tqdm import tqdm
 import hoikernels as hk
 from hoikernels.data import Features, Scene, SceneSet, with_features
 from hoikernels.data.features import feature_files, notes_in, write_features
-from hoikernels.data.photo_files import open_photo, photos_in
+from hoikernels.data.photo_files import open_photo
 from hoikernels.data.triplets import plain_name
 from hoikernels.jobs import processes
-
-__all__ = ["BoxDetector", "open_photo", "photos_in", "with_appearance"]
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 DEFAULT_THRESHOLD = 0.7

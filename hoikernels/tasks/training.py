@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -91,7 +91,7 @@ def train(
     """
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     device = parameters[0].device
-    optimizer: Any = AdamW(parameters, schedule.weight_decay)
+    optimizer = AdamW(parameters, schedule.weight_decay)
     identity = fingerprint([schedule, *data]) if checkpoint or processes.count() > 1 else ""
     processes.check_same(identity, "data and settings")
     saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None

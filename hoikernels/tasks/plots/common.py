@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hoikernels.saving import creating
+
 # Names from the data are drawn as they are, never parsed as mathematics.
 plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
 
@@ -15,8 +17,8 @@ _MOST_ANNOTATED = 24  # classes, beyond which counts no longer fit in their cell
 
 
 def save(figure: Figure, path: Path | str) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110, bbox_inches="tight")
+    with creating(Path(path), replace=True) as file:
+        figure.savefig(file, format=Path(path).suffix[1:] or None, dpi=110, bbox_inches="tight")
 
 
 def show_confusion(axes: Axes, truth: Sequence[str], predicted: Sequence[str], title: str) -> None:
