@@ -9,8 +9,8 @@ from video_adjacency import share_found
 from hoikernels.data import Tracks, Video, synthetic_videos
 from hoikernels.nn.tracks import summarize_tracks
 from hoikernels.tasks import VideoRecognizer, VideoSettings
-from hoikernels.tasks.video_batches import targets_of
 from hoikernels.tasks.video_scores import f1_scores, labels_of, left_out_labels
+from hoikernels.tasks.videos.batches import targets_of
 
 QUICK = VideoSettings(
     epochs=12, width=32, link_width=16, rounds=2, learning_rate=1e-2, dropout=0.05
@@ -94,6 +94,17 @@ def test_targets_look_one_segment_ahead_and_link_what_is_not_idle():
         [1, 0, 2],
         [1, 2, 0],
     ]
+
+
+def test_an_unknown_label_teaches_no_link_to_be_absent():
+    tracks = Tracks(torch.ones(1, 3, 4), torch.tensor([1]))
+    video = Video("", tracks, ["cup", "book"], None, [""], [["x", "stationary"]])
+    links = targets_of(video, ["a"], ["stationary", "x"]).links
+    assert links.view(3, 3).tolist() == [[0, -100, 0], [-100, 0, 0], [0, 0, 0]]
+
+    videos = [video, replace(video, activities=["a"])]
+    settings = replace(QUICK, epochs=80, rounds=1, learning_rate=2e-2, camera_moves=0)
+    assert VideoRecognizer(settings).fit(videos).predict(videos)[0].adjacency[0, 0, 1] > 0.8
 
 
 def test_a_subjects_own_labels_never_reach_its_predictions():

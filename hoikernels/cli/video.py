@@ -7,20 +7,19 @@ from urllib.parse import quote
 
 import typer
 
+from hoikernels.cli.changes import Changes, changed
 from hoikernels.cli.common import (
-    Changes,
     Device,
     Epochs,
     Json,
     Out,
     Seed,
-    changed,
     chosen_device,
     group,
     report,
     report_table,
-    training,
 )
+from hoikernels.cli.training_run import training
 from hoikernels.data import Video, read_videos
 from hoikernels.data.files import blaming
 from hoikernels.jobs import processes
@@ -59,7 +58,7 @@ def train_video(
 ) -> None:
     """Score by leaving each subject out in turn. With --out, also train on all and store that."""
     settings = changed(VideoSettings(epochs=epochs, seed=seed), changes)
-    with training(device, out) as job:
+    with training(device, out, pictures) as job:
         videos = read_videos(data)
         subjects, found = subjects_of(videos), []
         with blaming(data):
@@ -93,7 +92,6 @@ def train_video(
 def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[str]:
     from hoikernels.tasks.plots.videos import draw_confusions, draw_timeline
 
-    folder.mkdir(parents=True, exist_ok=True)
     paths = folder / "confusion.png", folder / "timeline.png"
     draw_confusions(videos, found, paths[0])
     shown = max(range(len(videos)), key=lambda index: len(set(videos[index].activities or ())))
@@ -153,7 +151,6 @@ def predict_video(
             if pictures:
                 from hoikernels.tasks.plots.videos import draw_timeline
 
-                pictures.mkdir(parents=True, exist_ok=True)
                 name = f"{len(results)}-{quote(video.name, safe=' ')[:100]}.png"
                 draw_timeline(video, labels, pictures / name)
                 results[-1]["picture"] = str(pictures / name)
