@@ -5,7 +5,8 @@ option(HOIKERNELS_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(HOIKERNELS_CUDA_SHIM "For tests: build only the CUDA sources, to run on the host" OFF)
 
 set(OP_SOURCES
-    csrc/common/device.cpp csrc/common/runtime_ops.cpp csrc/common/tensor.cpp csrc/graph/shapes.cpp
+    csrc/common/device.cpp csrc/common/runtime_ops.cpp csrc/common/tensor.cpp
+    csrc/graph/shapes.cpp csrc/graph/sort_op.cpp
     csrc/aggregate/ops.cpp csrc/dtw/ops.cpp csrc/edge/box_ops.cpp csrc/edge/ops.cpp csrc/map/call.cpp
     csrc/lie/curve_ops.cpp csrc/lie/layout.cpp csrc/lie/mean_ops.cpp csrc/lie/ops.cpp
     csrc/lstm/ops.cpp csrc/mlp/ops.cpp csrc/roi/ops.cpp)

@@ -1,5 +1,6 @@
 """Soft-DTW with its gradient, the price of each option, and a large neighbour search."""
 
+import numpy
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure, torch_contender
 
@@ -25,11 +26,20 @@ def pysdtw(x, y):
     return pysdtw.SoftDTW(gamma=1.0, use_cuda=x.is_cuda)(x, y)
 
 
+def sdtw_cuda_torch(x, y):
+    numpy.row_stack = numpy.vstack  # which its Numba kernels need, and NumPy 2.5 removed
+    from dtw_loss_functions.soft_dtw_implementations.soft_dtw_cuda_ron import SoftDTW
+
+    return SoftDTW(gamma=1.0)(x, y)
+
+
 def soft_workload(device, count, time, channels):
     options = {"gamma": 1.0, "memory_limit": 2**32}  # room for the whole batch, as the peer takes
     contenders = [torch_contender(OURS, lambda x, y: hk.dtw(x, y, **options), backward=True)]
     if device == "cpu" or time <= 1024:  # its CUDA kernel takes no more
         contenders.append(torch_contender("pysdtw", pysdtw, backward=True, package="pysdtw"))
+    only = {"package": "dtw_loss_functions", "devices": ("cuda",)}
+    contenders.append(torch_contender("sdtw-cuda-torch", sdtw_cuda_torch, backward=True, **only))
     return Workload(
         f"soft-DTW with backward, B={count}, T={time}, D={channels}",
         device,

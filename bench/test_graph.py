@@ -1,39 +1,16 @@
 import itertools
+from functools import partial
 
+import plain
 import torch
-from harness import OURS, Workload, every_contender, measure, torch_contender
+from harness import OURS, Contender, Workload, every_contender, measure, torch_contender
+from torch.testing import assert_close
 
 import hoikernels as hk
+from hoikernels.ops.graph import indices, sorted_by_torch
 
 # (graphs, nodes, channels)
 LARGE, SMALL = (32, 100, 256), (32, 16, 64)
-
-
-def concat(p, q, e):
-    return torch.cat([p[:, :, None].expand_as(e), q[:, None].expand_as(e), e], -1)
-
-
-def relu_sum(p, q, e):
-    return (p[:, :, None] + q[:, None] + e).relu()
-
-
-def box_pairs(boxes, image_size):
-    height, width = image_size[:, None, None].unbind(-1)
-    a, b = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
-    (x1, y1), (x2, y2) = (((box[..., :2] + box[..., 2:]) / 2).unbind(-1) for box in (a, b))
-    (w1, h1), (w2, h2) = ((box[..., 2:] - box[..., :2]).unbind(-1) for box in (a, b))
-    overlap = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).relu()
-    shared, a1, a2 = overlap[..., 0] * overlap[..., 1], w1 * h1, w2 * h2
-    dx, dy = (x2 - x1) / (w1 + 1e-10), (y2 - y1) / (h1 + 1e-10)
-    f = [
-        *(x1 / width, y1 / height, x2 / width, y2 / height),
-        *(w1 / width, h1 / height, w2 / width, h2 / height),
-        *(a1 / (width * height), a2 / (width * height), a2 / (a1 + 1e-10)),
-        *(w1 / (h1 + 1e-10), w2 / (h2 + 1e-10), shared / (a1 + a2 - shared)),
-        *(dx.relu(), (-dx).relu(), dy.relu(), (-dy).relu()),
-    ]
-    f = torch.stack(f, -1)
-    return torch.cat([f, (f + 1e-10).log()], -1)
 
 
 def pyg_aggregate(weights, messages, graph, receivers):
@@ -102,14 +79,14 @@ def workloads(device, size, backward):
     yield workload(
         "edge_concat",
         three_parts,
-        eager_and_compiled(hk.edge_concat, concat, backward),
+        eager_and_compiled(hk.edge_concat, plain.edge_concat, backward),
         4 + 2 * backward,
     )
     yield workload(
         "edge_sum (ReLU)",
         three_parts,
         eager_and_compiled(
-            lambda *parts: hk.edge_sum(*parts, activation="relu"), relu_sum, backward
+            *(partial(module.edge_sum, activation="relu") for module in (hk, plain)), backward
         ),
         2 + 3 * backward,
     )
@@ -121,7 +98,7 @@ def box_workload(device, b, n):
         boxes = torch.cat([corners, corners + 10 + 150 * torch.rand(b, n, 2)], -1)
         return boxes, torch.tensor([[480.0, 640.0]]).repeat(b, 1)
 
-    contenders = eager_and_compiled(hk.box_pair_features, box_pairs, False)
+    contenders = eager_and_compiled(hk.box_pair_features, plain.box_pair_features, False)
     moved = 4 * 36 * b * n * n * (n == 100)
     return Workload(f"box_pair_features, B={b}, N={n}", device, make, contenders, moved)
 
@@ -155,8 +132,24 @@ def attention_workload(device, hub_share, backward, nodes=20_000, edges=400_000)
     return Workload(name, device, make, contenders, threads=2)
 
 
+def building_workload(device, nodes=20_000, edges=400_000):
+    def ours(index):
+        return lambda: indices(hk.Graph.from_edge_index(index, nodes))
+
+    def by_sorting(index):
+        return lambda: sorted_by_torch(index[1], index[0], nodes, nodes)
+
+    return Workload(
+        f"Graph.from_edge_index, {edges:,} edges",
+        device,
+        lambda: [torch.randint(nodes, (2, edges))],
+        [Contender(OURS, ours), Contender("torch.argsort", by_sorting, agree=assert_close)],
+    )
+
+
 def all_workloads():
     for device in ("cpu", "cuda"):
+        yield building_workload(device)
         for size, backward in itertools.product((LARGE, SMALL), (False, True)):
             yield from workloads(device, size, backward)
         yield from (box_workload(device, *size) for size in ((128, 100), (32, 16)))

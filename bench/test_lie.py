@@ -2,7 +2,15 @@ import itertools
 
 import torch
 import torch_lie
-from harness import OURS, Workload, assert_agree, every_contender, measure, torch_contender
+from harness import (
+    OURS,
+    Contender,
+    Workload,
+    assert_agree,
+    every_contender,
+    measure,
+    torch_contender,
+)
 
 import hoikernels as hk
 
@@ -36,6 +44,12 @@ def workload(device, count, op, backward):
     options = {"backward": backward}
     if backward and not exp:
         options["agree"] = agree_along_the_group
+    # On a GPU a small call is all overhead, so the cheapest built-in op is its measure.
+    floor = [
+        Contender(
+            "torch.sin", lambda x: lambda: [x.sin()], devices=("cuda",), agree=lambda *_: None
+        )
+    ]
     values = 22 + backward * (22 + (6 if exp else 16))
     return Workload(
         f"{op}{' with backward' * backward}, {count:,} poses",
@@ -47,6 +61,7 @@ def workload(device, count, op, backward):
             torch_contender(
                 "kornia", kornia_exp if exp else kornia_log, package="kornia", **options
             ),
+            *floor * (count == 1000 and not backward),
         ],
         moved_bytes=4 * values * count * (count > 1000),
     )

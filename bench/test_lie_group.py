@@ -2,6 +2,7 @@
 
 import itertools
 
+import plain
 import torch
 from harness import OURS, Workload, every_contender, measure, torch_contender
 
@@ -71,7 +72,7 @@ OPS = {
     "se3_act on clouds": (
         lambda n: [poses(4, 1), torch.randn(4, n // 4, 3)],
         {},
-        [eager(lambda g, p: torch.baddbmm(g[..., :3, 3], p, g[:, 0, :3, :3].mT))],
+        [eager(plain.se3_act)],
     ),
     "se3_convert to tq": (lambda n: [poses(n)], {"to": "tq"}, []),
     "se3_interpolate": (lambda n: [poses(n), poses(n), torch.rand(n)], {}, []),
@@ -107,12 +108,12 @@ def workload(device, count, name, backward):
     make, options, peers = OPS[name]
     op = name.split()[0]
 
-    def plain(*inputs):
+    def referred(*inputs):
         return getattr(reference, op)(*inputs, **options)
 
     contenders = [
         torch_contender(OURS, lambda *inputs: getattr(hk, op)(*inputs, **options), backward),
-        torch_contender("compiled torch", plain, backward, compiled=True),
+        torch_contender("compiled torch", referred, backward, compiled=True),
     ]
     # Off the group each library extends its functions in its own way, so gradients differ.
     contenders += [

@@ -38,7 +38,8 @@ def peer_flattened(geometry, network, clips, *_):
         [block.pool.balance.sigmoid() for block in network.blocks],
         network.unrolling.rolled[0],
     )
-    return flat * flat.new_tensor([network.settings.translation_weight] * 3 + [1] * 3)
+    weights = flat.new_tensor([network.settings.translation_weight] * 3 + [1] * 3)
+    return flat * weights.repeat(flat.shape[2], 1)
 
 
 def torchdtw_costs(series):

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.ops.graph import indices, sorted_by_torch
 
 
 def test_edges_are_ordered_by_graph_then_receiver_then_sender():
@@ -220,3 +221,22 @@ def test_dense_graphs_of_any_size(device, nodes, heads, head_width, dtype):
         ours, plain = (partial(getattr(module, op), **options) for module in (hk, reference))
         expected = results(plain, [tensor.double() for tensor in inputs])
         assert_match(results(ours, inputs, sliced), expected, TOLERANCE[dtype])
+
+
+@given(st.integers(0, 300), st.integers(1, 40))
+@example(20_000, 500)
+def test_counting_sorts_edges_as_torch_does(edges, nodes):
+    index = torch.randint(nodes, (edges, 2), dtype=torch.int32).T
+    expected = sorted_by_torch(index[1], index[0], nodes, nodes)
+    assert_close(indices(hk.Graph.from_edge_index(index, nodes)), expected)
+
+
+def test_a_graph_can_be_built_inside_a_compiled_function():
+    def degrees(index, nodes):
+        graph = hk.Graph.from_edge_index(index, len(nodes))
+        return hk.propagate(nodes.new_ones(graph.num_edges), nodes, graph)
+
+    compiled = torch.compile(degrees, backend="aot_eager")
+    for count in (3, 4):
+        found = compiled(torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.ones(count, 1))
+        assert found.flatten().tolist() == [1, 2, 0, 0][:count]

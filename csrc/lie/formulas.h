@@ -79,8 +79,13 @@ template <class G, class Two = TwoPoses<G>>
 struct Distance : Two {
   static constexpr int kOut = 1;
   HK_FORWARD {
-    const Twist<V> twist = G::log(G::relative(G::read(in), Two::second(in)));
-    out[0] = square_root(G::inner(twist, twist));
+    const auto step = G::relative(G::read(in), Two::second(in));
+    if constexpr (G::kRigid) {
+      const Twist<V> twist = G::log(step);
+      out[0] = square_root(G::inner(twist, twist));
+    } else {
+      out[0] = 2 * Logarithm<V>(G::quaternion(step)).half_angle;
+    }
   }
   HK_BACKWARD {
     const auto a = G::read(in), b = Two::second(in), step = G::relative(a, b);

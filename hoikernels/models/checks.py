@@ -2,6 +2,8 @@
 
 import math
 
+MAX_REPEATS = 1000  # of rounds and of layers, which cost time before any tensor is made
+
 
 def check_range(settings: object, *names: str, least: float, most: float = math.inf) -> None:
     for name in names:

@@ -95,7 +95,10 @@ class ManifoldNetwork(nn.Module):
             flat = hk.so3_log(rotations, layout="q")
         else:
             flat = hk.so3_convert(rotations, "3x3", layout="q").flatten(-2)
-        return torch.cat([self.settings.translation_weight * translations, flat], -1)
+        # With a row for each pair, torch multiplies in long runs and not in threes.
+        weights = flat.new_ones(flat.shape[2], 3 + flat.shape[3])
+        weights[:, :3] = self.settings.translation_weight
+        return torch.cat([translations, flat], -1).mul_(weights)
 
     def forward(self, clips: PackedClips, classes: Tensor | None = None) -> Tensor:
         """Series [clips, frames, channels]. Only training clips may bring their `classes`."""

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hoikernels.ops.binding import with_fake
+
 Counts = Sequence[int] | Tensor
 Device = torch.device | str | None
 
@@ -56,42 +58,25 @@ class Graph:
             raise ValueError(f"edge_index: expected shape [2, edges], got {list(index.shape)}")
         _check_size("num_nodes", num_nodes)
         _check_size("edge_index", index.shape[1])
-        outside = index[(index < 0) | (index >= num_nodes)]
-        if len(outside):
-            raise ValueError(
-                f"edge_index: expected nodes from 0 to {num_nodes - 1}, got {int(outside[0])}"
-            )
-        return cls._sorting(index[1], index[0], num_nodes, num_nodes, None)
+        for node in map(int, index.aminmax() if index.numel() else ()):
+            if not 0 <= node < num_nodes:
+                raise ValueError(
+                    f"edge_index: expected nodes from 0 to {num_nodes - 1}, got {node}"
+                )
+        return cls(*_sorted(index[1], index[0], num_nodes, num_nodes))
 
     @classmethod
     def _joining(cls, rows: Tensor, columns: Tensor) -> "Graph":
-        for size in (rows.double(), columns.double(), rows.double() * columns):
-            _check_size("counts", int(size.sum()))
-        degrees = columns.repeat_interleave(rows)
-        first_senders = (columns.cumsum(0) - columns).repeat_interleave(rows)
-        receivers = torch.repeat_interleave(degrees)
-        shift = first_senders - (degrees.cumsum(0) - degrees)
-        senders = torch.arange(len(receivers), device=rows.device) + shift[receivers]
-        return cls._sorting(receivers, senders, len(degrees), int(columns.sum()), rows)
-
-    @classmethod
-    def _sorting(
-        cls,
-        receivers: Tensor,
-        senders: Tensor,
-        num_receivers: int,
-        num_senders: int,
-        counts: Tensor | None,
-    ) -> "Graph":
-        table, offsets = [receivers, senders], []
-        for own, other, size in (
-            (receivers, senders, num_receivers),
-            (senders, receivers, num_senders),
-        ):
-            order = own.argsort(stable=True)
-            table += [order, other[order]]
-            offsets.append(torch.bincount(own + 1, minlength=size + 1).cumsum(0).int())
-        return cls(torch.stack(table).int(), offsets[0], offsets[1], counts)
+        sizes = torch.stack([rows, columns]).double()  # which cannot overflow
+        totals = [*map(int, sizes.sum(1).tolist()), int(sizes.prod(0).sum())]
+        _check_size("counts", max(totals))
+        num_receivers, num_senders, num_edges = totals
+        graphs = torch.repeat_interleave(rows, output_size=num_receivers)
+        degrees = columns[graphs]
+        receivers = torch.repeat_interleave(degrees, output_size=num_edges)
+        shift = columns.cumsum(0)[graphs] - degrees.cumsum(0)
+        senders = shift.index_select(0, receivers).add_(torch.arange(num_edges, device=rows.device))
+        return cls(*_sorted(receivers, senders, num_receivers, num_senders), rows)
 
     @property
     def receivers(self) -> Tensor:
@@ -154,11 +139,37 @@ def taking_indices(function: Callable[..., Tensor], place: int) -> Callable[...,
     return adapted
 
 
+_sorted_by_counting = with_fake(
+    "sort_edges",
+    lambda receivers, _, *sizes: [
+        receivers.new_empty(shape, dtype=torch.int32)
+        for shape in ((6, receivers.shape[0]), (sizes[0] + 1,), (sizes[1] + 1,))
+    ],
+)
+
+
+def _sorted(receivers: Tensor, senders: Tensor, *sizes: int) -> tuple[Tensor, Tensor, Tensor]:
+    """A graph's table and offsets, given the numbers of receivers and of senders."""
+    sort = _sorted_by_counting if receivers.is_cpu else sorted_by_torch
+    return sort(receivers, senders, *sizes)
+
+
+def sorted_by_torch(
+    receivers: Tensor, senders: Tensor, *sizes: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    table, offsets = [receivers, senders], []
+    for own, other, size in zip((receivers, senders), (senders, receivers), sizes, strict=True):
+        order = own.argsort(stable=True)
+        table += [order, other[order]]
+        offsets.append(torch.bincount(own + 1, minlength=size + 1).cumsum(0).int())
+    return torch.stack(table).int(), offsets[0], offsets[1]
+
+
 def _as_integers(values: Counts, name: str, device: Device) -> Tensor:
     tensor = torch.as_tensor(values, device=device)
     if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
         raise ValueError(f"{name}: expected integers, got {tensor.dtype}")
-    return tensor.to(torch.long, copy=True)
+    return tensor.long()
 
 
 def _as_counts(values: Counts, name: str, device: Device) -> Tensor:
@@ -167,7 +178,7 @@ def _as_counts(values: Counts, name: str, device: Device) -> Tensor:
         raise ValueError(f"{name}: expected shape [graphs], got {list(counts.shape)}")
     if (counts < 0).any():
         raise ValueError(f"{name}: expected counts of at least 0, got {int(counts.min())}")
-    return counts
+    return counts.clone()  # a graph keeps them
 
 
 def _check_size(name: str, size: int) -> None:

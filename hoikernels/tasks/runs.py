@@ -17,8 +17,6 @@ from hoikernels.tasks.tensor_files import read_tensors, serialized
 
 _DESCRIPTION, _TENSORS = "run.json", "tensors.safetensors"
 _DAMAGED = "the run is damaged"
-# These settings cost time or memory before any tensor is made.
-_REPEATS, _MAX_REPEATS = ("rounds", "link_layers"), 1000
 # What a description or a tensor of the wrong form causes while a model is built from it.
 _SYMPTOMS = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError
 
@@ -78,9 +76,6 @@ def _check(description: dict[str, Any], form: Format) -> None:
             f"has format version {description['version']}, but this hoikernels reads up to "
             f"version {form.version}; upgrade it"
         )
-    for name in _REPEATS:
-        if type(count := description["settings"].get(name, 1)) is not int or count > _MAX_REPEATS:
-            raise ValueError(f"{name}: expected a whole number up to {_MAX_REPEATS}, got {count!r}")
 
 
 class _SizeGuard(TorchFunctionMode):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hoikernels.models.checks import check_range
+from hoikernels.models.checks import MAX_REPEATS, check_range
 from hoikernels.models.gpnn import STRUCTURES
 from hoikernels.nn.graph_losses import LINK_LOSSES
 from hoikernels.reference.common import check_choice
@@ -29,7 +29,8 @@ class VideoSettings:
 
     def __post_init__(self) -> None:
         check_schedule(self)
-        check_range(self, "width", "link_width", "link_layers", "rounds", "batch_size", least=1)
+        check_range(self, "width", "link_width", "batch_size", least=1)
+        check_range(self, "link_layers", "rounds", least=1, most=MAX_REPEATS)
         check_range(self, "camera_moves", "balance", least=0)
         check_range(self, "dropout", least=0, most=1)
         check_choice("structure", self.structure, STRUCTURES)
