@@ -256,12 +256,18 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
   const int64_t each = chunk.slot_bytes + x_bytes + y_bytes;
   check_fits(device, each, "Aligning one pair",
              "A `radius` cuts the memory to the cells in the band.");
-  const int64_t slots =
-      greater<int64_t>(1, lesser(args.memory_limit, runner.bytes_wanted(each)) / each);
-  const int64_t square = std::sqrt(slots);
-  const int64_t x_count =
-      even_block(args.x.count, args.all_pairs ? greater(square, slots / args.y.count) : slots);
-  const int64_t y_count = args.all_pairs ? even_block(args.y.count, slots / x_count) : x_count;
+  const int64_t budget = lesser(args.memory_limit, runner.bytes_wanted(each));
+  // Among all pairs, a series' planes serve a whole row or column of the chunk.
+  const auto fitting = [&](int64_t others, int64_t other_bytes, int64_t own_bytes) {
+    return (budget - others * other_bytes) / (others * chunk.slot_bytes + own_bytes);
+  };
+  const int64_t side = lesser<int64_t>(std::sqrt(budget / 2 / chunk.slot_bytes),
+                                       budget / 2 / (x_bytes + y_bytes + 1));
+  const int64_t x_count = even_block(
+      args.x.count,
+      args.all_pairs ? greater(side, fitting(args.y.count, y_bytes, x_bytes)) : budget / each);
+  const int64_t y_count =
+      args.all_pairs ? even_block(args.y.count, fitting(x_count, x_bytes, y_bytes)) : x_count;
   const Allocation x_planes(device, x_count * x_bytes), y_planes(device, y_count * y_bytes);
   const Allocation scratch(device, x_count * (args.all_pairs ? y_count : 1) * chunk.slot_bytes);
   chunk.x.values = x_planes.as<S>();

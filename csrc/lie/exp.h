@@ -79,11 +79,11 @@ struct ExpCoefficients {
 template <class V>
 struct Exponential {
   Vec3<V> w;
-  Angle<V> angle;
-  ExpCoefficients<V> k;
+  ExpCoefficients<V> k, half;  // of the angle, and of its half
 
-  HK_FN explicit Exponential(const Vec3<V>& rotvec)
-      : w(rotvec), angle(Angle<V>::of(w)), k(ExpCoefficients<V>::of(angle)) {}
+  HK_FN explicit Exponential(const Vec3<V>& rotvec) : Exponential(rotvec, Angle<V>::of(rotvec)) {}
+  HK_FN Exponential(const Vec3<V>& rotvec, const Angle<V>& angle)
+      : w(rotvec), k(ExpCoefficients<V>::of(angle)), half(ExpCoefficients<V>::of(angle.half())) {}
 
   HK_FN Mat3<V> matrix() const { return Mat3<V>::outer(w * k.b, w).plus(k.cos, w * k.a); }
 
@@ -94,13 +94,9 @@ struct Exponential {
     return skew * k.a + symmetric * k.b + w * radial;
   }
 
-  HK_FN Quaternion<V> quaternion() const {
-    const auto half = ExpCoefficients<V>::of(angle.half());
-    return {w * (half.a * Scalar<V>(0.5)), half.cos};
-  }
+  HK_FN Quaternion<V> quaternion() const { return {w * (half.a * Scalar<V>(0.5)), half.cos}; }
 
   HK_FN Vec3<V> rotation_grad(const Quaternion<V>& g) const {
-    const auto half = ExpCoefficients<V>::of(angle.half());
     const V radial = (half.da * dot(w, g.u) - 2 * half.a * g.s) * Scalar<V>(0.125);
     return g.u * (half.a * Scalar<V>(0.5)) + w * radial;
   }

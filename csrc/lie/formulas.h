@@ -22,7 +22,10 @@ struct Exp {
   using In = Sizes<G::kTangent>;
   static constexpr int kOut = G::kSize;
   HK_FORWARD { G::write(G::exp(G::read_twist(in)), out); }
-  HK_BACKWARD { G::write(G::exp_grad(G::read_twist(in), G::read_raw(grad)), out); }
+  HK_BACKWARD {
+    const Twist<V> twist = G::read_twist(in);
+    G::write(G::exp_grad(twist, Exponential<V>(twist.w), G::read_raw(grad)), out);
+  }
 };
 
 // The logarithm ignores a quaternion's length, so it needs no scaling.
@@ -107,9 +110,11 @@ struct Interpolate : Two {
   HK_BACKWARD {
     const auto a = G::read(in), b = Two::second(in), step = G::relative(a, b);
     const V t = in[2 * G::kSize];
-    const Twist<V> twist = G::log(step);
-    const auto outer = G::compose_grad(a, G::exp(twist.scaled(t)), G::read_raw(grad));
-    const Twist<V> by_part = G::exp_grad(twist.scaled(t), outer.second);
+    const Logarithm<V> log(G::quaternion(step));
+    const Twist<V> twist{log.velocity(step.t), log.w}, part = twist.scaled(t);
+    const Exponential<V> e(part.w, Angle<V>::exactly(2 * t * log.half_angle));
+    const auto outer = G::compose_grad(a, G::exp(part, e), G::read_raw(grad));
+    const Twist<V> by_part = G::exp_grad(part, e, outer.second);
     auto by = G::relative_grad(a, b, G::log_grad(step, by_part.scaled(t)));
     by.first = {by.first.r + outer.first.r, by.first.t + outer.first.t};
     Two::write_grads(in, by, out);

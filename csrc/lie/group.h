@@ -115,13 +115,15 @@ struct Group {
 
   template <class V>
   static HK_FN Pose<V> exp(const Twist<V>& twist) {
-    const Exponential<V> e(twist.w);
+    return exp(twist, Exponential<V>(twist.w));
+  }
+  template <class V>
+  static HK_FN Pose<V> exp(const Twist<V>& twist, const Exponential<V>& e) {
     if constexpr (Matrix) return {e.matrix(), e.translation(twist.v)};
     if constexpr (!Matrix) return {e.quaternion(), e.translation(twist.v)};
   }
   template <class V>
-  static HK_FN Twist<V> exp_grad(const Twist<V>& twist, const Pose<V>& g) {
-    const Exponential<V> e(twist.w);
+  static HK_FN Twist<V> exp_grad(const Twist<V>& twist, const Exponential<V>& e, const Pose<V>& g) {
     const Vec3<V> by_w = e.rotation_grad(g.r);
     return {e.translation_grad_by_v(g.t),
             Rigid ? by_w + e.translation_grad_by_w(twist.v, g.t) : by_w};

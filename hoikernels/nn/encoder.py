@@ -38,7 +38,8 @@ class FrameEncoder(nn.Module):
     def forward(self, curves: Tensor) -> tuple[Tensor, Tensor]:
         curves = curves - self.centre
         if self.training:
-            curves = curves * (torch.rand_like(curves[:, :1, :, :1]) > _PAIR_DROPOUT)
+            kept = torch.rand_like(curves[:, :1, :, :1]) > _PAIR_DROPOUT
+            curves *= kept.to(curves).repeat(1, 1, 1, curves.shape[3])  # in long runs, for speed
         states = self.narrow(curves.flatten(2)).mT
         steps = signed_root(states.diff(prepend=states[..., :1]))
         hidden = self.mix(torch.cat([states, steps, states - states.mean(2, keepdim=True)], 1)).mT
