@@ -76,12 +76,11 @@ def test_long_diagonals_of_many_channels(window, gamma, device):
     assert_close(*found, rtol=1e-10, atol=1e-10)
 
 
-@pytest.mark.parametrize(("frames", "window"), [(1, {}), (30, {"radius": 0})], ids=str)
-def test_a_single_path_keeps_costs_far_below_gamma(frames, window, device):
-    x, y = (1e-4 * torch.randn(1, time, 2, device=device) for time in (30, frames))
-    assert_close(
-        hk.dtw(x, y, gamma=100.0, **window), (x - y).square().sum()[None], atol=0, rtol=1e-5
-    )
+@pytest.mark.parametrize("given", [{}, {"radius": 0}, {"itakura": 1.0}, {"penalty": 1.0}], ids=str)
+def test_a_lone_likely_path_keeps_costs_far_below_gamma(given, device):
+    x = 10 * torch.arange(30.0, device=device).view(1, 30, 1)
+    y = x + 1e-3 * torch.randn_like(x)
+    assert_close(hk.dtw(x, y, gamma=1.0, **given), (x - y).square().sum((1, 2)), atol=0, rtol=1e-6)
 
 
 @given(

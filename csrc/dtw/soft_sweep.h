@@ -1,93 +1,18 @@
-// Soft-DTW along anti-diagonals. A cell holds exp(-D / gamma), the summed odds of all paths to it,
-// as a mantissa and a whole number of halvings in float64. So a cell takes one exponential and no
-// logarithm, and its step probabilities are as accurate as its mantissas however large D is. They
-// are stored, never rebuilt.
+// Soft-DTW along anti-diagonals. A cell holds the summed odds of all paths to it (see odds.h). So
+// it takes one exponential and no logarithm, and its step probabilities stay accurate however large
+// D is. They are stored, never rebuilt.
 #pragma once
 
 #include "dtw/diagonals.h"
-#include "simd/series.h"
+#include "dtw/odds.h"
 
 namespace hk::HK_TARGET {
-
-// mantissa / 2^halvings, for a pack of cells.
-template <class S>
-struct Odds {
-  using V = Lanes<S, S>;
-  using Doubles = Lanes<double, double>;
-  static constexpr int kHalves = kLanes<V> / kLanes<Doubles>;
-
-  V mantissa;
-  Doubles halvings[kHalves];
-
-  static HK_FN Odds at(const S* mantissas, const double* halvings, int i) {
-    Odds odds{load<V>(mantissas + i)};
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h)
-      odds.halvings[h] = load<Doubles>(halvings + i + h * kLanes<Doubles>);
-    return odds;
-  }
-
-  HK_FN void put(S* mantissas, double* all_halvings, int i) const {
-    store(mantissas + i, mantissa);
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h) store(all_halvings + i + h * kLanes<Doubles>, halvings[h]);
-  }
-
-  // The first step to 2^-power(h), where power(h) is the h-th half of the lanes: the mantissa is
-  // left as its logarithm.
-  template <class Power>
-  static HK_FN Odds split(const Power& power) {
-    Odds odds;
-    Doubles rests[kHalves];
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h) {
-      const Doubles exact = power(h);
-      odds.halvings[h] = round_to_bits<0>(exact);
-      rests[h] = odds.halvings[h] - exact;
-    }
-    // Past 2^51 the rest means nothing, and for an infinite power it is NaN.
-    const V rest = narrowed<V>(rests);
-    odds.mantissa = rest * rest < S(0.3) ? rest * S(M_LN2) : V{};
-    return odds;
-  }
-
-  HK_FN Odds raised() const {
-    Odds odds = *this;
-    odds.mantissa = exponential_series<kIsFloat<V> ? 7 : 13>(mantissa);
-    return odds;
-  }
-
-  // With the mantissa brought between 1 and 2.
-  HK_FN Odds normalized() const {
-    Odds odds{fraction_of(mantissa)};
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h)
-      odds.halvings[h] = halvings[h] - widened(exponent_of(mantissa), h);
-    return odds;
-  }
-
-  HK_FN Odds operator*(const Odds& other) const {
-    Odds product{mantissa * other.mantissa};
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h) product.halvings[h] = halvings[h] + other.halvings[h];
-    return product;
-  }
-
-  // The mantissa that goes with fewer halvings; 0 where it is negligible or the cell is forbidden.
-  HK_FN V mantissa_at(const Doubles (&fewer)[kHalves]) const {
-    Doubles gaps[kHalves];
-    HK_UNROLL
-    for (int h = 0; h < kHalves; ++h) gaps[h] = fewer[h] - halvings[h];
-    const V gap = narrowed<V>(gaps);
-    return mantissa * (gap > S(kIsFloat<V> ? -70 : -256) ? power_of_two(gap) : V{});
-  }
-};
 
 // The record's tables are the probabilities of the diagonal step and of the step from above, and
 // with a direction, their derivatives along it.
 template <class S>
 class SoftSweep : public Diagonals<S, double, 3> {
-  using Base = Diagonals<S, double, 3>;  // three lines of mantissas
+  using Base = Diagonals<S, double, 3>;  // three lines of excesses
   using V = Lanes<S, S>;
   using Doubles = typename Odds<S>::Doubles;
   using Base::args_, Base::line_, Base::pair_, Base::state_, Base::sums;
@@ -102,9 +27,9 @@ class SoftSweep : public Diagonals<S, double, 3> {
 
   template <class Team>
   HK_FN void run(const Team& team) const {
-    const double scale = halvings_per_cost();
+    const double scale = M_LOG2E / args_.gamma;  // halvings for a cost of 1
     const bool even = args_.diagonal_weight == 1 && !args_.penalty && !args_.open_end;
-    this->fill_lines(team, this->extra(), 3, S(1));
+    this->fill_lines(team, this->extra(), 3, S(0));
     const bool finite = this->forward(
         team,
         [&](int k, int first, int last, const S* costs) {
@@ -112,7 +37,7 @@ class SoftSweep : public Diagonals<S, double, 3> {
                       : advance<false>(team, k, first, last, costs, scale);
         },
         [&](double halvings, int k, int i) {
-          return (halvings - std::log2(double{mantissas(k)[i]})) / scale;
+          return (halvings - std::log1p(double{excesses(k)[i]}) * M_LOG2E) / scale;
         });
     if (!finite || !args_.traces()) return;
     if (!args_.direction) return spread_back<false>(team);
@@ -121,25 +46,16 @@ class SoftSweep : public Diagonals<S, double, 3> {
   }
 
  private:
-  HK_FN S* mantissas(int k) const { return this->extra() + (k + 2) % 3 * line_ + kMargin; }
+  HK_FN S* excesses(int k) const { return this->extra() + (k + 2) % 3 * line_ + kMargin; }
   HK_FN S* recorded(int table, int k) const { return pair_.template recorded<S>(table, k); }
-
-  // With only one path gamma does not matter, and a large one would round small costs away.
-  HK_FN double halvings_per_cost() const {
-    const bool diagonal =
-        pair_.band.low == pair_.band.high || (args_.itakura == 1 && pair_.rows == pair_.columns);
-    const bool straight = pair_.rows == 1 || pair_.columns == 1;
-    const bool one_path = args_.open() ? pair_.columns == 1 : diagonal || straight;
-    return one_path ? 0x1p200 : M_LOG2E / args_.gamma;
-  }
 
   // With even steps all three ways pay the same, so the cost can follow their sum.
   template <bool Even, class Team>
   HK_FN bool advance(const Team& team, int k, int first, int last, const S* costs,
                      double scale) const {
-    const S *const older = mantissas(k - 2), *const old = mantissas(k - 1);
+    const S *const older = excesses(k - 2), *const old = excesses(k - 1);
     const double *const older_sums = sums(k - 2), *const old_sums = sums(k - 1);
-    S *const now = mantissas(k), *const by_diagonal = args_.traces() ? recorded(0, k) : nullptr,
+    S *const now = excesses(k), *const by_diagonal = args_.traces() ? recorded(0, k) : nullptr,
              *const by_up = recorded(1, k);
     double* const now_sums = sums(k);
     const double weight = args_.diagonal_weight * scale, penalty = args_.penalty;
@@ -157,7 +73,7 @@ class SoftSweep : public Diagonals<S, double, 3> {
         Odds<S>::split([&](int h) { return widened(cost, h) * scale; }).put(now, now_sums, i);
     });
     if constexpr (Even)
-      pass([&](int i) { store(now + i, Odds<S>{load<V>(now + i)}.raised().mantissa); });
+      pass([&](int i) { store(now + i, Odds<S>{load<V>(now + i)}.raised().excess); });
     pass([&](int i) {
       auto diagonal = Odds<S>::at(older, older_sums, i - 1), up = Odds<S>::at(old, old_sums, i - 1),
            left = Odds<S>::at(old, old_sums, i);
@@ -178,18 +94,23 @@ class SoftSweep : public Diagonals<S, double, 3> {
       HK_UNROLL
       for (int h = 0; h < all.kHalves; ++h)
         all.halvings[h] = lesser(diagonal.halvings[h], lesser(up.halvings[h], left.halvings[h]));
-      const V from_diagonal = diagonal.mantissa_at(all.halvings),
-              from_up = up.mantissa_at(all.halvings), from_left = left.mantissa_at(all.halvings);
-      // The last term is lost in rounding, except in a cell that cannot be reached.
-      all.mantissa = (from_diagonal + from_up) + (from_left + S(kIsFloat<V> ? 0x1p-40 : 0x1p-80));
+      const V scales[] = {diagonal.scale_to(all.halvings), up.scale_to(all.halvings),
+                          left.scale_to(all.halvings)};
+      all.excess = (scales[0] + scales[1] + scales[2] - 1) +
+                   (scales[0] * diagonal.excess + scales[1] * up.excess + scales[2] * left.excess);
       if (by_diagonal) {
-        const V share = from_diagonal / all.mantissa;
+        const V from_diagonal = scales[0] + scales[0] * diagonal.excess,
+                from_up = scales[1] + scales[1] * up.excess,
+                from_left = scales[2] + scales[2] * left.excess;
+        // The last term is lost in rounding, except in a cell that cannot be reached.
+        const V sum = (from_diagonal + from_up) + (from_left + S(kIsFloat<V> ? 0x1p-40 : 0x1p-80));
+        const V share = from_diagonal / sum;
         store(by_diagonal + i, share);
-        store(by_up + i, from_left == 0 ? 1 - share : from_up / all.mantissa);  // keeps 0 exact
+        store(by_up + i, from_left == 0 ? 1 - share : from_up / sum);  // keeps 0 exact
       }
       (Even ? all * Odds<S>::at(now, now_sums, i) : all).put(now, now_sums, i);
     });
-    // A step changes a mantissa by a factor of 0.7 to 4.3, and every path meets one of any two
+    // A step changes 1 + excess by a factor of 0.7 to 4.3, and every path meets one of any two
     // diagonals.
     if (k % 8 >= 6)
       pass([&](int i) { Odds<S>::at(now, now_sums, i).normalized().put(now, now_sums, i); });

@@ -157,19 +157,13 @@ HK_FN V power_of_two(V power) {
   return same_bits<V>(same_bits<Bits<V>>(power + kShifter) << kFractionBits<V>);
 }
 
-// A positive normal number is fraction 2^exponent, with the fraction from 1 to 2.
+// The floor of log2. Precondition: the value is a positive normal number.
 template <class V>
 HK_FN V exponent_of(V value) {
   constexpr Scalar<V> kShifter = 1LL << kFractionBits<V>;
   const Bits<V> biased = same_bits<Bits<V>>(value) >> kFractionBits<V>;
   return same_bits<V>(biased | same_bits<Bits<V>>(splat<V>(kShifter))) -
          (kShifter + kExponentBias<V>);
-}
-
-template <class V>
-HK_FN V fraction_of(V value) {
-  constexpr auto kFraction = (Scalar<Bits<V>>(1) << kFractionBits<V>)-1;
-  return same_bits<V>((same_bits<Bits<V>>(value) & kFraction) | same_bits<Bits<V>>(splat<V>(1)));
 }
 
 // first, first + 1, ...

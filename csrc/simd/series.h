@@ -23,7 +23,7 @@ HK_FN V factorial_series(V y) {
   }
 }
 
-// Two terms a step, which halves the chain of dependent operations.
+// Sum over n from N to Degree of r^(n - N) / n!. Two terms a step halve the chain of operations.
 template <int Degree, class V, int N = 0>
 HK_FN V exponential_series(V r) {
   constexpr auto kFirst = static_cast<Scalar<V>>(1 / factorial(N)),
