@@ -143,7 +143,10 @@ def building_workload(device, nodes=20_000, edges=400_000):
         f"Graph.from_edge_index, {edges:,} edges",
         device,
         lambda: [torch.randint(nodes, (2, edges))],
-        [Contender(OURS, ours), Contender("torch.argsort", by_sorting, agree=assert_close)],
+        [
+            Contender(name, run, agree=assert_close)
+            for name, run in ((OURS, ours), ("torch.argsort", by_sorting))
+        ],
     )
 
 

@@ -33,8 +33,8 @@ def seconds(run, device):
             torch.cuda.synchronize()
         return (timeit.default_timer() - timer) / calls
 
-    first = batch(1)
-    return first if first > 0.03 else min(batch(int(0.002 / first) + 1) for _ in range(5))
+    first = batch(1)  # may pay for memory that the process has never touched
+    return min(batch(int(0.002 / first) + 1) for _ in range(5 if first < 0.1 else 1))
 
 
 @pytest.fixture(scope="module", autouse=True)

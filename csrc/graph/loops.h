@@ -9,6 +9,8 @@ namespace hk::HK_TARGET {
 
 constexpr int64_t kValuesPerThread = 1 << 15;
 constexpr int64_t kLineBytes = 64, kPrefetchBytes = 1024;
+// A core reads this many runs of memory at once half as fast again as one.
+constexpr int64_t kStreams = 4;
 
 inline Hubs hubs_of(const Edges& edges, Side side) {
   return Hubs::of(edges, side, greater<int64_t>(1024, edges.count / 128));
@@ -58,6 +60,8 @@ template <int Count, class V, class Term, class T>
 __attribute__((noinline)) void sum_block(const Star& star, const Term& shared_term, int64_t first,
                                          T* out) {
   const Term term = shared_term;  // a local copy cannot alias the stores
+  const bool streams = !Term::kSameRowForAllNodes && sizeof(V) == kPackBytes && star.degree >= 32;
+  const int64_t run = streams ? star.degree / kStreams : 0;
   int64_t channels[Count];
   HK_UNROLL
   for (int p = 0; p < Count; ++p) {
@@ -66,11 +70,16 @@ __attribute__((noinline)) void sum_block(const Star& star, const Term& shared_te
   }
   for (int part = 0; part < term.parts; ++part, out += term.width) {
     V sums[Count] = {};
-    for (int64_t k = 0; k < star.degree; ++k) {
+    const auto add = [&](int64_t k) __attribute__((always_inline)) {
       const auto row = term.row(star[k], part);
       HK_UNROLL
       for (int p = 0; p < Count; ++p) sums[p] += row.template value<V>(channels[p]);
+    };
+    for (int64_t k = 0; k < run; ++k) {
+      HK_ROLLED
+      for (int64_t at = k; at < kStreams * run; at += run) add(at);
     }
+    for (int64_t k = kStreams * run; k < star.degree; ++k) add(k);
     HK_UNROLL
     for (int p = 0; p < Count; ++p) store(out + channels[p], sums[p]);
   }
@@ -118,12 +127,11 @@ HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int
 }
 
 // Per-edge rows too wide for the registers: several passes over parts of rows would read memory
-// slowly, so the sums stay in L1 instead. A core reads four runs of memory at once half as fast
-// again as one.
+// slowly, so the sums stay in L1 instead.
 template <class Term, class T>
 __attribute__((flatten)) void sum_streaming(const Star star, const Term term, int part, T* out) {
   using V = Pack<Compute<T>>;
-  constexpr int64_t kPacks = 8192 / sizeof(V), kStreams = 4;
+  constexpr int64_t kPacks = 8192 / sizeof(V);
   const int64_t ahead = ceil_div(kPrefetchBytes, term.width * sizeof(*term.row({}, 0).data));
   const int64_t run = star.degree / kStreams;
   T* target = out + part * term.width;
