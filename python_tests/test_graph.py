@@ -207,6 +207,7 @@ def test_hubs_are_summed_in_float32_and_keep_nan_to_themselves(device):
 )
 @example((13, 9), 1, 3, torch.float32)
 @example((5, 11), 1, 141, torch.float32)
+@example((190, 200), 2, 5, torch.float32)
 @example((7, 6), 21, 5, torch.float32)
 def test_dense_graphs_of_any_size(device, nodes, heads, head_width, dtype):
     (rows, columns), width = nodes, heads * head_width

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregate/args.h"
+#include "graph/loops.h"
 #include "simd/product.h"
 
 namespace hk::HK_TARGET {
@@ -34,6 +35,18 @@ struct ProductSize {
   int64_t rows, depth, width;
 };
 
+template <class S>
+Matrix<const S> by_columns(Matrix<const S> matrix, int64_t rows, int64_t columns, S* copy) {
+  for (int64_t column = 0; column < columns; ++column) {
+    const S *source = matrix.at(0, column), *coming = matrix.at(0, lesser(column + 8, columns - 1));
+    for (int64_t row = 0; row < rows; row += 64 / sizeof(S))
+      __builtin_prefetch(coming + row * matrix.row_stride);
+    for (int64_t row = 0; row < rows; ++row)
+      copy[column * rows + row] = source[row * matrix.row_stride];
+  }
+  return {copy, 1, rows};
+}
+
 template <class L, class R, class T>
 void multiply_each(const Device& device, const Weighted& args, ProductSize size,
                    Matrices<const L> left, Matrices<const R> right, Matrices<T> out) {
@@ -44,13 +57,17 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
   const int64_t graphs = args.edges.receivers / args.edges.rows;
   const double work = 1.0 * graphs * args.heads * rows * depth * (width + 8);
   const int64_t threads = clamp<double>(work / kWorkPerThread, 1, thread_count());
-  const int64_t in_cache = greater<int64_t>(8 * kRows, kCacheBytes / sizeof(S) / (depth + 1));
+  const int64_t in_cache =
+      clamp(kCacheBytes / int64_t{sizeof(S)} / (depth + 1), 8 * kRows, 32 * kRows);
   const int64_t shared_out = threads > 1 ? ceil_div(rows, ceil_div(4 * threads, graphs)) : rows;
   const int64_t block = round_up(even_block(rows, lesser(in_cache, shared_out)), kRows);
   const int64_t blocks = ceil_div(rows, block), tasks = graphs * blocks;
 
+  // Columns of a wide matrix would each lie on a page of their own.
+  const bool gathers = left.first.column_stride * depth * sizeof(S) > kCacheBytes / 2 &&
+                       left.first.column_stride > left.first.row_stride;
   const int64_t panel_values = depth * Panel<S>::kColumns;
-  const int64_t own_values = round_up(panel_values + kWidens * block * depth, 16);
+  const int64_t own_values = round_up(panel_values + (kWidens || gathers) * block * depth, 16);
   const Allocation scratch(device, threads * own_values * sizeof(S));
   parallel_for(threads, 1, [&](int64_t first_turn, int64_t last_turn) {
     S* const memory = scratch.as<S>() + first_turn * own_values;
@@ -59,12 +76,12 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
       const int64_t count = lesser(block, rows - row);
       for (int head = 0; head < args.heads; ++head) {
         const Matrix<const L> given = left.at(graph, head).from(row, 0);
-        Matrix<const S> factor{memory + panel_values, depth, 1};
+        S* const copy = memory + panel_values;
+        Matrix<const S> factor{copy, depth, 1};
         if constexpr (kWidens) {
-          for (int64_t r = 0; r < count; ++r)
-            convert(given.at(r, 0), memory + panel_values + r * depth, depth);
+          for (int64_t r = 0; r < count; ++r) convert(given.at(r, 0), copy + r * depth, depth);
         } else {
-          factor = given;
+          factor = gathers ? by_columns(given, count, depth, copy) : given;
         }
         for (int64_t first = 0; first < width; first += Panel<S>::kColumns) {
           const Panel<S> panel(first, width, depth, reinterpret_cast<Pack<S>*>(memory));
@@ -76,10 +93,12 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
   });
 }
 
-// With few nodes, copying a panel costs more than it saves.
+// With few nodes, copying a panel costs more than it saves, and hubs must be split.
 inline bool suits_products(const Weighted& args) {
-  return !args.edges.packed && !args.values_per_edge && args.edges.count > 0 &&
-         lesser(args.edges.rows, args.edges.columns) >= (args.head_width < 4 ? 8 : 4);
+  const Edges& edges = args.edges;
+  return !edges.packed && !args.values_per_edge && edges.count > 0 &&
+         lesser(edges.rows, edges.columns) >= (args.head_width < 4 ? 8 : 4) &&
+         !hubs_of(edges, Side::receiver).pieces && !hubs_of(edges, Side::sender).pieces;
 }
 
 template <class T>
