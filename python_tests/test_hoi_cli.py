@@ -24,7 +24,7 @@ def test_hoi_train_stores_a_run_that_evaluate_scores(run, tmp_path):
     [
         ("depth=2", "--set: expected one of width, rounds"),
         ("rounds=many", "--set rounds=many: expected a whole number"),
-        ("rounds=0", "rounds: expected at least 1, got 0"),
+        ("rounds=0", "rounds: expected 1 to 1000, got 0"),
         ("structure=tree", "structure: expected one of"),
     ],
 )
