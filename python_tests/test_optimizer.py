@@ -18,4 +18,4 @@ def test_the_optimizer_equals_torchs(torch_device):
         peer.step()
         peer.zero_grad()
     assert_close(mine, theirs, rtol=0, atol=0)
-    assert_close(optimizer.state_dict()["state"], peer.state_dict()["state"], rtol=0, atol=0)
+    assert_close(optimizer.state, peer.state_dict()["state"], rtol=0, atol=0)

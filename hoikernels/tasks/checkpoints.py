@@ -30,7 +30,7 @@ class Checkpoint:
 
     def save(self, model: nn.Module, optimizer: AdamW, epochs: int) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-        for index, state in optimizer.state_dict()["state"].items():
+        for index, state in optimizer.state.items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
         write_file(self.path, serialized(tensors, facts))
@@ -48,8 +48,9 @@ class Checkpoint:
                 owner, _, name = key.partition("/")
                 states[owner][name] = tensor
             model.load_state_dict(states.pop("model"))
-            kept = {int(index): state for index, state in states.items()}
-            optimizer.load_state_dict({"state": kept})
+            for index, state in states.items():
+                for name, tensor in state.items():
+                    optimizer.state[int(index)][name].copy_(tensor)
             return int(facts["epochs"])
         except torch.cuda.OutOfMemoryError:
             raise

@@ -1,9 +1,7 @@
 """AdamW on torch's fused kernel. `torch.optim`'s classes take a second to import the compiler."""
 
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.optim.adamw import adamw
 
 
@@ -48,11 +46,3 @@ class AdamW:
         )
         for parameter in parameters:
             parameter.grad = None
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"state": self.state}
-
-    def load_state_dict(self, stored: dict[str, dict[int, dict[str, Tensor]]]) -> None:
-        for index, tensors in stored["state"].items():
-            for name, tensor in tensors.items():
-                self.state[index][name].copy_(tensor)
