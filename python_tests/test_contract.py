@@ -1,70 +1,25 @@
-"""What every op promises, on each device and instruction set present."""
+"""What every op promises, on each device and instruction set present. See also test_check.py."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from op_cases import CASES, EMPTY, ODD, TINY, WIDE
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from hoikernels import checks
+from hoikernels.checks.case import ODD, TINY, WIDE
+from hoikernels.checks.layouts import misaligned, sliced, strided
+from hoikernels.checks.trial import ALIGNED, assert_match, results, upstream
+
+CASES = [case for case in checks.CASES if not case.sizes]
 pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
-
-
-def upstream(output):
-    """A fixed gradient that every dtype holds exactly."""
-    steps = torch.arange(output.numel(), device=output.device) * 7 % 17 - 8
-    return (steps / 8).to(output.dtype).view(output.shape)
-
-
-def results(function, inputs, arrange=lambda grad: grad):
-    """The output, then the gradient of each input."""
-    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
-    output = function(*inputs)
-    return [output.detach(), *torch.autograd.grad(output, inputs, arrange(upstream(output)))]
-
-
-def assert_match(actual, expected, tolerance=1e-12):
-    """Errors are measured against the largest value of each tensor."""
-    for got, wanted in zip(actual, expected, strict=True):
-        scale = wanted.abs().max().item() if wanted.numel() else 0
-        assert_close(got.to(wanted.dtype), wanted, rtol=0, atol=tolerance * scale)
-
-
-def strided(tensor):
-    return torch.stack([tensor, torch.full_like(tensor, torch.nan)], -1)[..., 0]
-
-
-def sliced(tensor):
-    """Rows that are part of longer ones."""
-    return torch.cat([tensor, torch.full_like(tensor[..., :1], torch.nan)], -1)[..., :-1]
-
-
-def misaligned(tensor):
-    return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
 
 
 def expanded(tensor):
     return tensor[:1].expand(tensor.shape)
-
-
-@pytest.mark.parametrize("size", [EMPTY, TINY, ODD, WIDE], ids=str)
-def test_values_and_gradients_match_the_reference(case, size, device):
-    op, reference, inputs = case.build(size, device)
-    assert_match(results(op, inputs), results(reference, inputs))
-
-
-@pytest.mark.parametrize("size", [ODD, WIDE], ids=str)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-def test_narrow_dtypes_are_kept_and_lose_only_their_rounding(case, dtype, size, device):
-    op, reference, inputs = case.build(size, device, dtype)
-    actual = results(op, inputs)
-    assert {tensor.dtype for tensor in actual} == {dtype}
-    assert_match(actual, results(reference, [t.double() for t in inputs]), TOLERANCE[dtype])
 
 
 def test_autocast_and_tf32_do_not_lower_float32(case, torch_device):
@@ -80,10 +35,10 @@ def test_autocast_and_tf32_do_not_lower_float32(case, torch_device):
 
 @pytest.mark.parametrize("arrange", [strided, sliced, misaligned, expanded])
 def test_memory_layout_of_inputs_and_gradients_does_not_matter(case, arrange, device):
-    op, _, inputs = case.build((3, 48), device, torch.float32)
+    op, _, inputs = case.build(ALIGNED, device, torch.float32)
     arranged = [arrange(tensor) for tensor in inputs]
     plain = results(op, [t.clone() for t in arranged], lambda grad: arrange(grad).clone())
-    assert_match(results(op, arranged, arrange), plain, TOLERANCE[torch.float32])
+    assert_match(results(op, arranged, arrange), plain, case.float32_tolerance)
 
 
 def test_each_gradient_can_be_asked_for_alone(case, device):

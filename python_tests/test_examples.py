@@ -1,10 +1,10 @@
 import pytest
 import torch
-from op_cases import random_boxes
 from pairwise_attention import FusedPairwiseAttention, PairwiseAttention
 from torch.testing import assert_close
 
 import hoikernels as hk
+from hoikernels.checks.boxes import random_boxes
 
 
 def assert_equal_layers(plain, fused, x, plain_input, fused_input):

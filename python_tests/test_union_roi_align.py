@@ -1,11 +1,11 @@
 import pytest
 import torch
-from op_cases import random_boxes
 from test_contract import assert_match, results
 from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.checks.boxes import random_boxes
 
 OPTIONS = [
     {},

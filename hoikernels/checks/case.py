@@ -1,0 +1,65 @@
+"""A case is one form of an op, with a recipe for its inputs at any size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import hoikernels as hk
+from hoikernels import reference
+
+# (batch, width), which each case turns into shapes of its own.
+Size = tuple[int, int]
+# The float64 tensors, on the CPU; and the other arguments by name, on the device.
+Arguments = tuple[list[Tensor], dict[str, Any]]
+Function = Callable[..., Tensor]
+
+# None; the smallest; one that fits no tile; several whole tiles and a remainder.
+EMPTY, TINY, ODD, WIDE = (0, 4), (2, 2), (3, 22), (5, 176)
+DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One form of an op.
+
+    `op` is a name in both `hoikernels` and `hoikernels.reference`, or else the two functions.
+    `make(batch, width, device)` gives their arguments. It draws random numbers on the CPU, so that
+    every device sees the same ones.
+
+    A case with no `sizes` runs at the usual ones, in every memory layout, and the tests hold it to
+    all that an op promises. One with `sizes` only serves to reach a kernel, and runs at those.
+    """
+
+    name: str
+    op: str | tuple[Function, Function]
+    make: Callable[[int, int, torch.device], Arguments]
+    quaternions: bool = False
+    sizes: tuple[Size, ...] = ()
+    dtypes: tuple[torch.dtype, ...] = DTYPES
+    gradients: bool = True
+    float32_tolerance: float = 2e-6  # as a share of the largest value
+    large: bool = False  # too much work for a GPU that is simulated on the host
+
+    def build(
+        self, size: Size, device: torch.device, dtype: torch.dtype = torch.float64
+    ) -> tuple[Function, Function, list[Tensor]]:
+        """The op and its reference, as functions of floating tensors alone, and those tensors."""
+        tensors, options = self.make(*size, device)
+        named = self.op
+        op, plain = (
+            (getattr(hk, named), getattr(reference, named)) if isinstance(named, str) else named
+        )
+        layout = {"layout": "q"} if self.quaternions else {}
+        return (
+            partial(op, **{**options, **layout}),
+            partial(plain, **options),
+            [tensor.to(dtype).to(device) for tensor in tensors],
+        )
+
+
+def randn(*shape: int) -> Tensor:
+    return torch.randn(shape, dtype=torch.float64)

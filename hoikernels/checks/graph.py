@@ -1,0 +1,88 @@
+"""Cases of the graph ops."""
+
+from typing import Any
+
+import torch
+
+import hoikernels as hk
+from hoikernels.checks.case import Arguments, Case, randn
+
+Shape = tuple[int, ...]
+
+
+def graph_shapes(
+    kind: str, batch: int, width: int, device: torch.device
+) -> tuple[hk.Graph | None, Shape, Shape, Shape]:
+    """The graph, and the leading dimensions of receivers, senders and edges."""
+    rows, columns = (2, 3) if width <= 4 else (7, 19)
+    if kind == "dense":
+        return None, (batch, rows), (batch, columns), (batch, rows, columns)
+    if kind == "bipartite":
+        graph = hk.Graph.bipartite(
+            [rows, 1, 0, 2, 3][:batch], [columns, 1, 2, 0, 4][:batch], device
+        )
+    elif kind == "complete":
+        graph = hk.Graph.complete([columns, 1, 0, 2, 3][:batch], device)
+    else:
+        # Unsorted, with repeats, and with no edge at the last node.
+        index = torch.randint(rows, (2, batch * columns)).to(device)
+        graph = hk.Graph.from_edge_index(index, rows + 1)
+    return graph, (graph.num_receivers,), (graph.num_senders,), (graph.num_edges,)
+
+
+def sum_case(op: str, kind: str, normalize: str | None = None, heads: Shape = ()) -> Case:
+    def make(batch: int, width: int, device: torch.device) -> Arguments:
+        graph, _, senders, edges = graph_shapes(kind, batch, width, device)
+        values = randn(*(edges if op == "aggregate" else senders), width)
+        return [randn(*edges, *heads), values], {"graph": graph, "normalize": normalize}
+
+    return Case(f"{op}-{kind}-{normalize}-{len(heads)}", op, make)
+
+
+def edge_case(op: str, kind: str, with_edges: bool, **options: Any) -> Case:
+    def make(batch: int, width: int, device: torch.device) -> Arguments:
+        graph, *shapes = graph_shapes(kind, batch, width, device)
+        widths = (width, width // 2, 8) if op == "edge_concat" else (width,) * 3
+        tensors = [randn(*shape, size) for shape, size in zip(shapes, widths, strict=True)]
+        return tensors[: 2 + with_edges], {"graph": graph, **options}
+
+    return Case(
+        "-".join([op, kind, "edges" if with_edges else "nodes", *options.values()]), op, make
+    )
+
+
+def mlp_case(kind: str, gated: int) -> Case:
+    def make(batch: int, width: int, device: torch.device) -> Arguments:
+        graph, receivers, senders, edges = graph_shapes(kind, batch, width, device)
+        units = width * 3 // 4 + 1
+        nodes = [randn(*shape, width) for shape in (receivers, senders)]
+        layers = randn(units, width) / width**0.5, randn(units), randn(1, units), randn(1)
+        gate = [randn(*edges), *map(torch.randn_like, nodes)][:gated]
+        return [*nodes, randn(*edges, width), *layers, *gate], {"graph": graph}
+
+    return Case(f"edge_mlp-{kind}-{gated}", "edge_mlp", make)
+
+
+CASES = [
+    *(
+        case
+        for op in ("aggregate", "propagate")
+        for case in (
+            sum_case(op, "dense"),
+            sum_case(op, "dense", "softmax", (2,)),
+            sum_case(op, "bipartite", "mean"),
+            sum_case(op, "indexed", "softmax"),
+            sum_case(op, "indexed", None, (2,)),
+        )
+    ),
+    edge_case("edge_concat", "dense", True),
+    edge_case("edge_concat", "bipartite", False),
+    edge_case("edge_concat", "indexed", True),
+    edge_case("edge_sum", "dense", True, activation="relu"),
+    edge_case("edge_sum", "dense", False),
+    edge_case("edge_sum", "bipartite", True),
+    edge_case("edge_sum", "indexed", False, activation="relu"),
+    mlp_case("dense", 0),
+    mlp_case("bipartite", 3),
+    mlp_case("indexed", 1),
+]
