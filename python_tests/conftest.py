@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 import torch
 import torch._functorch.config
+from cuda_shim import controls
 
 from hoikernels import cli
 from hoikernels.ops.library import kernels
@@ -29,28 +30,22 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-if ON_SHIM:
-    # The tensor-core product, which torch has only for CUDA.
-    _aten = torch.library.Library("aten", "IMPL")
-    _aten.impl(
-        "mm.dtype_out",
-        lambda a, b, dtype, *, out: out.copy_(a.to(dtype) @ b.to(dtype)),
-        "CPU",
-    )
+
+def runs_here(item):
+    if item.get_closest_marker("shim"):
+        return ON_SHIM
+    return not ON_SHIM or ("device" in item.fixturenames and not item.get_closest_marker("slow"))
 
 
 def pytest_collection_modifyitems(items):
-    if ON_SHIM:
-        items[:] = [
-            item
-            for item in items
-            if "device" in item.fixturenames and not item.get_closest_marker("slow")
-        ]
+    items[:] = filter(runs_here, items)
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    if ON_SHIM:
+        controls.library().shim_seed(0)
 
 
 @pytest.fixture(params=TARGETS)

@@ -27,15 +27,6 @@ std::string explain(cudaError_t status) {
   return message("CUDA error in hoikernels: ", cudaGetErrorString(status));
 }
 
-// Looked up at first use, so that one binary loads under CPU and CUDA builds of torch alike.
-using StreamGetter = int32_t (*)(int32_t, void**);
-StreamGetter find_stream_getter() {
-  void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-  void* symbol = library ? dlsym(library, "aoti_torch_get_current_cuda_stream") : nullptr;
-  if (!symbol) throw std::runtime_error("hoikernels needs a CUDA build of torch for CUDA tensors");
-  return reinterpret_cast<StreamGetter>(symbol);
-}
-
 }  // namespace
 
 std::string cuda_problem() {
@@ -56,8 +47,16 @@ void check_cuda(int status) {
   throw std::runtime_error(explain(static_cast<cudaError_t>(status)));
 }
 
+void* torch_cuda_function(const std::string& name) {
+  void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* symbol = library ? dlsym(library, name.c_str()) : nullptr;
+  if (!symbol) throw std::runtime_error("hoikernels needs a CUDA build of torch that has " + name);
+  return symbol;
+}
+
 void* current_cuda_stream(int32_t device_index) {
-  static const StreamGetter getter = find_stream_getter();
+  static const auto getter = reinterpret_cast<int32_t (*)(int32_t, void**)>(
+      torch_cuda_function("aoti_torch_get_current_cuda_stream"));
   // Our runtime is linked statically, and torch may defer its own switch of device.
   check_cuda(cudaSetDevice(device_index));
   void* stream;

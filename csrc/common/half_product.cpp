@@ -1,32 +1,42 @@
+// Calls the cuBLAS that torch has loaded, with torch's handle. torch.mm will not do: it refuses
+// this product when the user allows float16 accumulation for their own.
 #include "common/half_product.h"
 
+#include <climits>
+
+#include "common/cuda_status.h"
 #include "common/tensor.h"
 
 namespace hk {
 namespace {
 
-Tensor matrix(const Allocation& memory, const Shape& shape, const Shape& strides, int64_t offset) {
-  AtenTensorHandle view;
-  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(memory.tensor(), 2, shape.data(),
-                                                        strides.data(), offset, &view));
-  return Tensor(view);
-}
+// cuBLAS's values, so that building needs no more of the toolkit than the compiler.
+constexpr int kAsItIs = 0, kTransposed = 1;
+constexpr int kFloat32 = 0, kFloat16 = 2, kFloat32Sums = 68, kAnyAlgorithm = -1;
+
+using HandleGetter = int32_t (*)(void**);
+using Gemm = int (*)(void* handle, int a_operation, int b_operation, int m, int n, int k,
+                     const void* alpha, const void* a, int a_type, int a_pitch, const void* b,
+                     int b_type, int b_pitch, const void* beta, void* c, int c_type, int c_pitch,
+                     int compute_type, int algorithm);
 
 }  // namespace
 
-void half_product(const Allocation& a, int64_t first_row, int64_t rows, const Allocation& b,
-                  int64_t columns, int64_t depth, const Allocation& out) {
-  using torch::stable::detail::from;
-  StableIValue stack[] = {from(matrix(a, {rows, depth}, {depth, 1}, first_row * depth)),
-                          from(matrix(b, {depth, columns}, {1, depth}, 0)), from(ScalarType::Float),
-                          from(matrix(out, {rows, columns}, {columns, 1}, 0))};
-  if (torch_call_dispatcher("aten::mm", "dtype_out", stack, TORCH_ABI_VERSION) !=
-      AOTI_TORCH_SUCCESS) {
-    throw std::runtime_error(
-        "torch.mm with float16 inputs and float32 sums failed. It needs free GPU memory for "
-        "cuBLAS, and torch.backends.cuda.matmul.allow_fp16_accumulation set to False.");
-  }
-  torch::stable::detail::to<Tensor>(stack[0]);  // releases the returned reference
+void half_product(const Half* a, int64_t rows, const Half* b, int64_t columns, int64_t depth,
+                  float* out) {
+  static const auto get_handle =
+      reinterpret_cast<HandleGetter>(torch_cuda_function("torch_get_current_cuda_blas_handle"));
+  static const auto gemm = reinterpret_cast<Gemm>(torch_cuda_function("cublasGemmEx"));
+  if (greater(rows, greater(columns, depth)) > INT_MAX)
+    throw std::runtime_error("input too large for one cuBLAS product");
+  void* handle;
+  TORCH_ERROR_CODE_CHECK(get_handle(&handle));
+  const float one = 1, zero = 0;
+  // cuBLAS is column-major, so it sees out^T = b a^T.
+  const int status =
+      gemm(handle, kTransposed, kAsItIs, columns, rows, depth, &one, b, kFloat16, depth, a,
+           kFloat16, depth, &zero, out, kFloat32, columns, kFloat32Sums, kAnyAlgorithm);
+  if (status != 0) throw std::runtime_error(message("cuBLAS failed with status ", status));
 }
 
 }  // namespace hk

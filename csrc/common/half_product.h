@@ -1,12 +1,12 @@
 #pragma once
 
-#include "common/device.h"
+#include "common/dtype.h"
 
 namespace hk {
 
-// out[rows, columns] = a[first_row + rows, depth] * b[columns, depth]^T on the tensor cores,
-// through torch's cuBLAS. a and b are float16; the sums and `out` are float32.
-void half_product(const Allocation& a, int64_t first_row, int64_t rows, const Allocation& b,
-                  int64_t columns, int64_t depth, const Allocation& out);
+// out[rows, columns] = a[rows, depth] * b[columns, depth]^T on the tensor cores, with float32 sums,
+// on torch's current stream.
+void half_product(const Half* a, int64_t rows, const Half* b, int64_t columns, int64_t depth,
+                  float* out);
 
 }  // namespace hk

@@ -21,11 +21,35 @@ constexpr Grid grid_covering(int64_t total_threads, int threads = 256) {
   return {ceil_div(total_threads, threads), threads};
 }
 
+inline int attribute_of(const Device& device, cudaDeviceAttr attribute) {
+  int value;
+  check_cuda(cudaDeviceGetAttribute(&value, attribute, device.index));
+  return value;
+}
+
+inline int multiprocessors(const Device& device) {
+  return attribute_of(device, cudaDevAttrMultiProcessorCount);
+}
+
+// What one block may ask for: 64 KB or more.
+inline int most_shared_bytes(const Device& device) {
+  return attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// Always raises the limit to the most, so that no thread lowers it under another's launch.
+template <class Kernel>
+void allow_shared_memory(const Device& device, Kernel kernel, int bytes) {
+  if (bytes <= 48 * 1024) return;
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  most_shared_bytes(device)));
+}
+
 template <class... Parameters, class... Arguments>
 void launch(const Device& device, void (*kernel)(Parameters...), Grid grid,
             const Arguments&... arguments) {
   if (grid.blocks == 0) return;
   if (grid.blocks > INT_MAX) throw std::runtime_error("input too large for one CUDA launch");
+  allow_shared_memory(device, kernel, grid.shared_bytes);
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
   config.blockDim = dim3(grid.threads);
@@ -36,18 +60,20 @@ void launch(const Device& device, void (*kernel)(Parameters...), Grid grid,
 
 // How many blocks of this kernel the whole device holds at once.
 template <class Kernel>
-int resident_blocks(const Device& device, Kernel kernel, int threads) {
-  int multiprocessors, each;
-  check_cuda(
-      cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device.index));
-  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, threads, 0));
-  return multiprocessors * each;
+int resident_blocks(const Device& device, Kernel kernel, int threads, int shared_bytes = 0) {
+  allow_shared_memory(device, kernel, shared_bytes);
+  int each;
+  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, threads, shared_bytes));
+  return multiprocessors(device) * each;
+}
+
+inline void fill_with_zeros(const Device& device, void* data, int64_t bytes) {
+  check_cuda(cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(device.stream)));
 }
 
 // Readies a counter from which resident blocks draw their tasks.
 inline unsigned long long* zeroed_counter(const Device& device, const Allocation& counter) {
-  check_cuda(cudaMemsetAsync(counter.as<void>(), 0, sizeof(unsigned long long),
-                             static_cast<cudaStream_t>(device.stream)));
+  fill_with_zeros(device, counter.as<void>(), sizeof(unsigned long long));
   return counter.as<unsigned long long>();
 }
 

@@ -21,6 +21,13 @@ __device__ __forceinline__ T from_previous_lane(T value) {
 }
 
 template <class T>
+__device__ __forceinline__ T from_next_lane(T value) {
+  return __shfl_down_sync(kWholeWarp, value, 1);
+}
+
+__device__ __forceinline__ bool in_every_lane(bool holds) { return __all_sync(kWholeWarp, holds); }
+
+template <class T>
 __device__ __forceinline__ T from_first_lane(T value) {
   return __shfl_sync(kWholeWarp, value, 0);
 }

@@ -185,8 +185,8 @@ class BlockRunner {
     const Products products{scales(true), scales(false) + skipped_y_frames};
     for (; block.x.first_frame < job_.args.x.time; block.x.first_frame += size_.rows) {
       split(block.x, true);
-      half_product(y_halves_, skipped_y_frames, block.y.size(), x_halves_, block.x.size(),
-                   size_.depth, costs_);
+      half_product(y_halves_.as<Half>() + skipped_y_frames * size_.depth, block.y.size(),
+                   x_halves_.as<Half>(), block.x.size(), size_.depth, costs_.as<float>());
       align<true>(block, products);
     }
   }

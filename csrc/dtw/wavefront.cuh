@@ -83,6 +83,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
   S last_row[2] = {inf, inf};
   for (int step = -rank; step < warp_steps - rank; ++step) {
     S up[2] = {from_previous_lane(last_row[0]), from_previous_lane(last_row[1])};
+    if (Seams) sync_warp();  // the last lane overwrites seam cells that the first read earlier
     if (static_cast<unsigned>(step) >= static_cast<unsigned>(steps)) continue;
     if (leads) up[0] = next_up[0], up[1] = next_up[1];
 

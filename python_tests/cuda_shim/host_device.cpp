@@ -3,6 +3,7 @@
 
 #include "common/cuda_status.h"
 #include "common/device.h"
+#include "shim.h"
 #include "simd/isa.h"
 
 namespace hk {
@@ -13,7 +14,7 @@ std::string supported_instruction_sets() { return instruction_set(); }
 void use_instruction_set(std::string) {}
 
 std::string cuda_problem() { return "the CUDA shim runs on CPU tensors only"; }
-double cuda_capacity(int) { return 1e10; }
+double cuda_capacity(int) { return shim::gpu.memory_bytes; }
 void* current_cuda_stream(int32_t) { throw std::runtime_error(cuda_problem()); }
 
 void check_cuda(int status) {

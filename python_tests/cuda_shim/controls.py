@@ -1,0 +1,109 @@
+"""Switches of the CUDA shim, for tests that run on it (those marked `shim`)."""
+
+import ctypes
+import functools
+import os
+import subprocess
+from contextlib import contextmanager
+from typing import NamedTuple
+
+KB, MB = 2**10, 2**20
+CUBLAS = "cuBLAS"
+
+
+class Limits(ctypes.Structure):
+    """The Gpu of shim.h."""
+
+    _fields_ = (
+        ("multiprocessors", ctypes.c_int),
+        ("threads", ctypes.c_int),
+        ("blocks", ctypes.c_int),
+        ("shared_bytes", ctypes.c_int),
+        ("block_shared_bytes", ctypes.c_int),
+        ("cache_bytes", ctypes.c_int),
+        ("memory_bytes", ctypes.c_double),
+    )
+
+
+GPUS = {
+    "T4": Limits(40, 1024, 16, 64 * KB, 64 * KB, 4 * MB, 16e9),
+    "RTX 4090": Limits(128, 1536, 24, 100 * KB, 99 * KB, 72 * MB, 24e9),
+    "H100": Limits(132, 2048, 32, 228 * KB, 227 * KB, 50 * MB, 80e9),
+}
+# The products that are added at once, and the bits kept below float32's last place.
+TENSOR_CORES = {"A100": (8, 1), "H100": (16, 2)}
+
+
+class Launch(NamedTuple):
+    kernel: str
+    blocks: int
+    threads: int
+    shared_bytes: int
+
+
+@functools.cache
+def library():
+    return ctypes.CDLL(os.environ["HOIKERNELS_LIBRARY"])
+
+
+@functools.cache
+def _kernels_by_address():
+    table = subprocess.check_output(["nm", "-C", "--defined-only", library()._name], text=True)
+    offsets = {line[19:]: int(line[:16], 16) for line in table.splitlines()}
+    base = ctypes.cast(library().shim_record, ctypes.c_void_p).value - offsets["shim_record"]
+    tag = "[abi:kernel]"
+    return {
+        base + offset: name.replace(tag, "")
+        for name, offset in offsets.items()
+        # What is local to a kernel has the kernel's name inside its own.
+        if tag in name.replace("(anonymous namespace)", "").split("<")[0] and ")::{" not in name
+        if ")::" not in name.replace("(anonymous namespace)", "")
+    }
+
+
+def kernels():
+    """The names of the library's kernels."""
+    return {name for name in _kernels_by_address().values() if "::planted::" not in name}
+
+
+@contextmanager
+def recording(gpu=None, dry=False):
+    """Gives the list of launches made within the limits of one of `GPUS`, or of a tiny GPU."""
+    launches, names = [], {None: CUBLAS, **_kernels_by_address()}
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_size_t)
+    def note(kernel, *grid):
+        launches.append(Launch(names[kernel], *grid))
+
+    library().shim_use_gpu(ctypes.byref(GPUS[gpu]) if gpu else None)
+    library().shim_record(note, dry)
+    try:
+        yield launches
+    finally:
+        library().shim_record(None, False)
+        library().shim_use_gpu(None)
+
+
+def dry_run(gpu):
+    """Like `recording`, but no kernel runs: results are garbage, and input may be of any size."""
+    return recording(gpu, dry=True)
+
+
+@contextmanager
+def tensor_cores(name):
+    """Rounds as one of `TENSOR_CORES` does. The default is the A100, which cuts more."""
+    library().shim_use_tensor_cores(*TENSOR_CORES[name])
+    try:
+        yield
+    finally:
+        library().shim_use_tensor_cores(*TENSOR_CORES["A100"])
+
+
+@contextmanager
+def races_unchecked():
+    """Several times as fast, for long runs of kernels that other tests check for races."""
+    library().shim_find_races(False)
+    try:
+        yield
+    finally:
+        library().shim_find_races(True)
