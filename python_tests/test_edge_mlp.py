@@ -1,9 +1,9 @@
 import pytest
 import torch
-from test_contract import assert_match, results
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.checks.trial import assert_match, results
 
 
 def operands(device, nodes=(2, 5), width=24, units=40):

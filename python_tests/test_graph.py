@@ -6,11 +6,13 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
-from test_contract import TOLERANCE, assert_match, results, sliced
 from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.checks.case import TOLERANCE
+from hoikernels.checks.layouts import sliced
+from hoikernels.checks.trial import assert_match, results
 from hoikernels.ops.graph import indices, sorted_by_torch
 
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from test_contract import assert_match, results
 from torch.nn.utils.rnn import pack_sequence
 from torch.testing import assert_close
 
+from hoikernels.checks.trial import assert_match, results
 from hoikernels.ops.lstm import lstm_scan
 from hoikernels.reference import lstm as reference
 

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from test_contract import assert_match, results
 from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
 from hoikernels.checks.boxes import random_boxes
+from hoikernels.checks.trial import assert_match, results
 
 OPTIONS = [
     {},

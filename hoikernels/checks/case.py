@@ -19,7 +19,9 @@ Function = Callable[..., Tensor]
 
 # None; the smallest; one that fits no tile; several whole tiles and a remainder.
 EMPTY, TINY, ODD, WIDE = (0, 4), (2, 2), (3, 22), (5, 176)
-DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+# As a share of a tensor's largest value.
+TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+DTYPES = tuple(TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ class Case:
     sizes: tuple[Size, ...] = ()
     dtypes: tuple[torch.dtype, ...] = DTYPES
     gradients: bool = True
-    float32_tolerance: float = 2e-6  # as a share of the largest value
+    float32_tolerance: float = TOLERANCE[torch.float32]
     large: bool = False  # too much work for a GPU that is simulated on the host
+
+    def tolerance(self, dtype: torch.dtype) -> float:
+        return self.float32_tolerance if dtype == torch.float32 else TOLERANCE[dtype]
 
     def build(
         self, size: Size, device: torch.device, dtype: torch.dtype = torch.float64

@@ -14,7 +14,6 @@ Layout = Callable[[Tensor], Tensor]
 
 # A width at which kernels load whole vectors, unless the memory layout forbids it.
 ALIGNED = (3, 48)
-_TOLERANCE = {torch.float64: 1e-12, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
 
 def upstream(output: Tensor) -> Tensor:
@@ -75,7 +74,7 @@ class Trial:
             if tensor.is_floating_point() and tensor.dtype != self.dtype:
                 raise AssertionError(f"a result has dtype {tensor.dtype}")
         expected = self._results(reference, [tensor.double() for tensor in inputs])
-        assert_match(actual, expected, _TOLERANCE.get(self.dtype, self.case.float32_tolerance))
+        assert_match(actual, expected, self.case.tolerance(self.dtype))
 
     def _build(self, device: torch.device) -> tuple[Function, Function, list[Tensor]]:
         torch.manual_seed(0)
