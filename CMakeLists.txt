@@ -15,6 +15,7 @@ set(CPU_KERNELS
     csrc/lie/cpu.cpp csrc/lie/curves_cpu.cpp csrc/lstm/cpu.cpp csrc/mlp/cpu.cpp
     csrc/roi/cpu.cpp)
 set(CUDA_KERNELS
+    csrc/common/upload.cu
     csrc/aggregate/cuda.cu csrc/dtw/cuda.cu csrc/dtw/few_channels.cu csrc/dtw/fused.cu
     csrc/dtw/many_channels.cu csrc/dtw/pairs.cu
     csrc/edge/cuda.cu csrc/lie/cuda.cu csrc/lie/curves.cu

@@ -24,6 +24,9 @@ std::string explain(cudaError_t status) {
     return "hoikernels was not built for this GPU. Reinstall it on this machine, or with the GPU's "
            "compute capability in TORCH_CUDA_ARCH_LIST.";
   }
+  if (status == cudaErrorMemoryAllocation) {
+    return message(kGpuOutOfMemory, "There is no room to load or launch a kernel.");
+  }
   return message("CUDA error in hoikernels: ", cudaGetErrorString(status));
 }
 

@@ -50,8 +50,8 @@ void check_fits(const Device& device, double bytes, const char* what, const char
   const double capacity =
       device.target == Target::cuda ? cuda_capacity(device.index) : host_capacity();
   if (bytes <= capacity) return;
-  throw TooLarge(message(std::fixed, std::setprecision(1), what, " needs ", bytes / 1e9,
-                         " GB, but there are only ", capacity / 1e9, " GB. ", advice));
+  throw TooLarge(message(out_of_memory(device), std::fixed, std::setprecision(1), what, " needs ",
+                         bytes / 1e9, " GB, but there are only ", capacity / 1e9, " GB. ", advice));
 }
 
 int thread_count() { return static_cast<int>(torch::stable::get_num_threads()); }

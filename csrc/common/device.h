@@ -44,6 +44,13 @@ class Allocation {
   void* data_;
 };
 
+// How the message of a failed allocation starts. The stable ABI cannot throw torch's own error for
+// a GPU, so hoikernels/ops/library.py raises that when it reads these words.
+constexpr char kGpuOutOfMemory[] = "CUDA out of memory. ";
+inline const char* out_of_memory(const Device& device) {
+  return device.target == Target::cuda ? kGpuOutOfMemory : "Out of memory. ";
+}
+
 // Throws at once, as MemoryError, if this much is more than the machine can give. Linux would
 // grant it, and kill the process later.
 void check_fits(const Device& device, double bytes, const char* what, const char* advice);

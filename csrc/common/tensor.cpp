@@ -2,6 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
+#include "common/upload.h"
+
 namespace hk {
 namespace {
 
@@ -120,7 +124,7 @@ Tensor empty(const Device& device, const Shape& shape, ScalarType type) {
   AtenTensorHandle handle;
   if (aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(), code, device.type,
                                device.index, &handle) != AOTI_TORCH_SUCCESS) {
-    throw std::runtime_error(message("out of memory: could not allocate ", bytes >> 20,
+    throw std::runtime_error(message(out_of_memory(device), "Could not allocate ", bytes >> 20,
                                      " MB for a ", describe(type), " tensor of shape ",
                                      describe(shape)));
   }
@@ -136,9 +140,24 @@ Tensor contiguous(const Device& device, const Tensor& tensor, ScalarType type) {
       location(tensor) == std::pair(device.type, device.index)) {
     return tensor;
   }
+  if (tensor.is_cpu() && device.type != aoti_torch_device_type_cpu()) {
+    return uploaded(device, tensor, type);
+  }
   const Tensor copy = empty(device, shape_of(tensor), type);
-  const bool non_blocking = device.target == Target::cuda;
-  TORCH_ERROR_CODE_CHECK(aoti_torch_copy_(copy.get(), tensor.get(), non_blocking));
+  TORCH_ERROR_CODE_CHECK(aoti_torch_copy_(copy.get(), tensor.get(), /*non_blocking=*/false));
+  return copy;
+}
+
+Tensor uploaded(const Device& device, const Tensor& tensor, ScalarType type) {
+  const Tensor source = contiguous(DeviceScope(tensor), tensor, type);
+  const Tensor copy = empty(device, shape_of(tensor), type);
+  const int64_t bytes = source.numel() * source.element_size();
+  if (device.target == Target::cuda) {
+    cuda::run(device, Upload{source.data_ptr(), copy.data_ptr(), bytes});
+  } else {
+    std::copy_n(static_cast<const char*>(source.data_ptr()), bytes,
+                static_cast<char*>(copy.data_ptr()));
+  }
   return copy;
 }
 

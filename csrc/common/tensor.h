@@ -65,5 +65,18 @@ Tensor empty(const Device& device, const Shape& shape, ScalarType type);
 // The tensor itself if it is already contiguous, on `device` and of `type`; otherwise a copy.
 Tensor contiguous(const Device& device, const Tensor& tensor, ScalarType type);
 Tensor contiguous(const Device& device, const Tensor& tensor);
+// A contiguous copy on `device` of a small tensor on the host, which a CUDA graph can capture.
+Tensor uploaded(const Device& device, const Tensor& tensor, ScalarType type);
+
+// Runs one of torch's ops that allocates its result. The stable ABI does not say why a call failed,
+// but with checked arguments the cause is memory.
+template <class Call>
+Tensor allocating(const Device& device, Call call) {
+  try {
+    return call();
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(message(out_of_memory(device), error.what()));
+  }
+}
 
 }  // namespace hk

@@ -90,11 +90,13 @@ class Operands {
              describe(features),
              args.edges.packed && !ends ? "; give the boxes of each image as counts" : "");
     if (!args.edges.packed || !ends) return;
-    check_same_device(*ends, "counts", features, "features");
-    const Tensor& kept = kept_.emplace_back(contiguous(device, *ends, ScalarType::Long));
-    args.image_ends = static_cast<const int64_t*>(kept.data_ptr());
-    for (int64_t image = 0; image < images && kept.is_cpu(); ++image) {
-      const int64_t end = args.image_ends[image], begin = image ? args.image_ends[image - 1] : 0;
+    if (!ends->is_cpu()) check_same_device(*ends, "counts", features, "features");
+    const Tensor given = contiguous(DeviceScope(*ends), *ends, ScalarType::Long);
+    args.image_ends =
+        static_cast<const int64_t*>(kept_.emplace_back(contiguous(device, given)).data_ptr());
+    const auto* on_host = given.is_cpu() ? static_cast<const int64_t*>(given.data_ptr()) : nullptr;
+    for (int64_t image = 0; on_host && image < images; ++image) {
+      const int64_t end = on_host[image], begin = image ? on_host[image - 1] : 0;
       HK_CHECK(end >= begin, "counts: expected counts of at least 0, got ", end - begin);
       HK_CHECK(image + 1 < images || end == args.edges.receivers, "counts: expected a sum of ",
                args.edges.receivers, ", got ", end);
@@ -123,7 +125,8 @@ Tensor backward(const Tensor& grad, HK_ROI_PARAMETERS) {
   check_alike(grad, "grad", features, "features");
   check_shape(grad, "grad", in.output_shape);
   const Shape by_edge{in.args.edges.count, in.args.channels, in.args.bin_count()};
-  const Tensor pooled = contiguous(in.device, transpose(reshape(grad, by_edge), 1, 2));
+  const Tensor flat = allocating(in.device, [&] { return reshape(grad, by_edge); });
+  const Tensor pooled = contiguous(in.device, transpose(flat, 1, 2));
   const Shape& first = in.channels_first;
   const bool last = in.args.channels_last = !in.reads_little();
   const Tensor pixels = empty(

@@ -93,5 +93,5 @@ def demo(
 def main() -> None:
     try:
         app(prog_name="hoikernels")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, torch.OutOfMemoryError) as error:
         sys.exit(f"error: {error}")

@@ -16,7 +16,7 @@ from hoikernels.jobs.hashing import digest_of
 from hoikernels.jobs.matrix_file import MatrixFile
 from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series
 from hoikernels.ops.dtw_search import Batch, Comparison, Neighbours, Search
-from hoikernels.ops.library import kernels
+from hoikernels.ops.library import kernel
 from hoikernels.reference.common import usable_lengths
 from hoikernels.reference.warping import unpadded
 
@@ -109,7 +109,7 @@ def dtw_matrix(
         return [(block.rows, block.columns, costs), *mirrored]
 
     if out is None:
-        kernels.check_dtw_matrix_fits(job.x.values, *shape)
+        kernel("check_dtw_matrix_fits")(job.x.values, *shape)
         matrix = job.x.values.new_zeros(shape)
         for task in _my_tasks([block.work for block in blocks], progress):
             for rows, columns, costs in pieces(blocks[task]):

@@ -22,13 +22,24 @@ def launched(device: torch.device) -> Iterator[torch.device]:
         yield device
         return
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        device = _own_gpu()
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield device
     finally:
         dist.destroy_process_group()
+
+
+def _own_gpu() -> torch.device:
+    own, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+    started = int(os.environ.get("LOCAL_WORLD_SIZE", own + 1))
+    if started > gpus:  # in every process, so that none waits for the others
+        raise ValueError(
+            f"{started} processes need a GPU each, but this machine shows {gpus}; "
+            f"use --nproc-per-node {gpus}, or --device cpu"
+        )
+    return torch.device("cuda", own)
 
 
 def rank() -> int:

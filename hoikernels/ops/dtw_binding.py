@@ -19,6 +19,7 @@ from hoikernels.ops.binding import (
     with_fake,
 )
 from hoikernels.ops.library import kernel
+from hoikernels.ops.transfer import beside
 from hoikernels.reference.warping import cosine_frames
 
 # Padded, [count, time, channels]; or one [time, channels] or [time] array for each series.
@@ -110,7 +111,7 @@ def _on_sphere(series: Tensor, lengths: Tensor | None) -> Tensor:
     bad_lengths = lengths is not None and lengths.shape != series.shape[:1]
     if series.dim() != 3 or not series.is_floating_point() or bad_lengths:
         return series  # the op says what is wrong
-    return cosine_frames(widened_half(series), lengths)
+    return cosine_frames(widened_half(series), None if lengths is None else beside(lengths, series))
 
 
 def _keywords(x_lengths: Tensor, y_lengths: Tensor, pairing: str, *options: Any) -> dict[str, Any]:

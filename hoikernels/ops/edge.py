@@ -9,6 +9,7 @@ from torch import Tensor
 from hoikernels import reference
 from hoikernels.ops.binding import Gradients, bind, contiguous_like, promoted, with_fake
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
+from hoikernels.ops.transfer import beside
 
 BOX_PAIR_FEATURES = 36
 _WORTH_FREEING = 2**14  # values
@@ -120,5 +121,5 @@ def box_pair_features(
     `image_size` is (height, width): [B, 2] with a row per graph, or [2] for all. A graph from
     `from_edge_index` has no batch, and takes a row per node instead. It gets no gradient.
     """
-    sizes = reference.edge.node_image_sizes(torch.as_tensor(image_size), graph)
+    sizes = reference.edge.node_image_sizes(beside(torch.as_tensor(image_size), boxes), graph)
     return _box_pair_features(boxes, sizes, *indices(graph))

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from hoikernels.ops.binding import with_fake
+from hoikernels.ops.transfer import Device, beside, sent
 
 Counts = Sequence[int] | Tensor
-Device = torch.device | str | None
 
 MAX_SIZE = 2**31 - 1  # of nodes and of edges: indices are 32-bit
 
@@ -33,27 +33,27 @@ class Graph:
 
         Edges are ordered by graph, then receiver, then sender.
         """
-        sizes = _as_counts(counts, "counts", device)
-        return cls._joining(sizes, sizes)
+        sizes = _as_counts(counts, "counts")
+        return cls._joining(sizes, sizes, device)
 
     @classmethod
     def bipartite(
         cls, receiver_counts: Counts, sender_counts: Counts, device: Device = None
     ) -> "Graph":
         """Joins each graph's receivers to all its senders, which are numbered separately."""
-        rows = _as_counts(receiver_counts, "receiver_counts", device)
-        columns = _as_counts(sender_counts, "sender_counts", rows.device)
+        rows = _as_counts(receiver_counts, "receiver_counts")
+        columns = _as_counts(sender_counts, "sender_counts").to(rows.device)
         if len(rows) != len(columns):
             raise ValueError(
                 f"sender_counts: expected {len(rows)} counts like receiver_counts, "
                 f"got {len(columns)}"
             )
-        return cls._joining(rows, columns)
+        return cls._joining(rows, columns, device)
 
     @classmethod
     def from_edge_index(cls, edge_index: Tensor, num_nodes: int) -> "Graph":
         """From [2, E] indices: row 0 sends and row 1 receives. The edges keep their order."""
-        index = _as_integers(edge_index, "edge_index", None)
+        index = _as_integers(edge_index, "edge_index")
         if index.dim() != 2 or len(index) != 2:
             raise ValueError(f"edge_index: expected shape [2, edges], got {list(index.shape)}")
         _check_size("num_nodes", num_nodes)
@@ -66,11 +66,14 @@ class Graph:
         return cls(*_sorted(index[1], index[0], num_nodes, num_nodes))
 
     @classmethod
-    def _joining(cls, rows: Tensor, columns: Tensor) -> "Graph":
+    def _joining(cls, rows: Tensor, columns: Tensor, device: Device) -> "Graph":
         sizes = torch.stack([rows, columns]).double()  # which cannot overflow
         totals = [*map(int, sizes.sum(1).tolist()), int(sizes.prod(0).sum())]
         _check_size("counts", max(totals))
         num_receivers, num_senders, num_edges = totals
+        if device is not None:
+            there = torch.empty(0, device=device)
+            rows, columns = (beside(counts, there).to(device) for counts in (rows, columns))
         graphs = torch.repeat_interleave(rows, output_size=num_receivers)
         degrees = columns[graphs]
         receivers = torch.repeat_interleave(degrees, output_size=num_edges)
@@ -100,9 +103,11 @@ class Graph:
     def num_senders(self) -> int:
         return self.sender_offsets.shape[0] - 1
 
-    def to(self, device: Device) -> "Graph":
-        counts = None if self.counts is None else self.counts.to(device)
-        table, receiver_offsets, sender_offsets = (part.to(device) for part in indices(self))
+    def to(self, device: Device, non_blocking: bool = False) -> "Graph":
+        """The graph on `device`. With `non_blocking`, it reaches a GPU through pinned memory."""
+        move = sent if non_blocking else Tensor.to
+        counts = None if self.counts is None else move(self.counts, device)
+        table, receiver_offsets, sender_offsets = (move(part, device) for part in indices(self))
         return Graph(table, receiver_offsets, sender_offsets, counts)
 
     def __repr__(self) -> str:
@@ -159,21 +164,21 @@ def sorted_by_torch(
 ) -> tuple[Tensor, Tensor, Tensor]:
     table, offsets = [receivers, senders], []
     for own, other, size in zip((receivers, senders), (senders, receivers), sizes, strict=True):
-        order = own.argsort(stable=True)
+        ordered, order = own.sort(stable=True)
         table += [order, other[order]]
-        offsets.append(torch.bincount(own + 1, minlength=size + 1).cumsum(0).int())
+        offsets.append(torch.searchsorted(ordered, torch.arange(size + 1, device=own.device)).int())
     return torch.stack(table).int(), offsets[0], offsets[1]
 
 
-def _as_integers(values: Counts, name: str, device: Device) -> Tensor:
-    tensor = torch.as_tensor(values, device=device)
+def _as_integers(values: Counts, name: str) -> Tensor:
+    tensor = torch.as_tensor(values)
     if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
         raise ValueError(f"{name}: expected integers, got {tensor.dtype}")
     return tensor.long()
 
 
-def _as_counts(values: Counts, name: str, device: Device) -> Tensor:
-    counts = _as_integers(values, name, device)
+def _as_counts(values: Counts, name: str) -> Tensor:
+    counts = _as_integers(values, name)
     if counts.dim() != 1:
         raise ValueError(f"{name}: expected shape [graphs], got {list(counts.shape)}")
     if (counts < 0).any():

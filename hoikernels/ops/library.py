@@ -24,6 +24,10 @@ if _instruction_set := os.environ.get("HOIKERNELS_ISA"):
     kernels.use_instruction_set(_instruction_set.lower())
 
 
+class GpuMemoryError(torch.OutOfMemoryError, MemoryError):
+    """A GPU has too little memory for an op. Code that catches either base class catches it."""
+
+
 def kernel(name: str) -> Callable[..., Any]:
     """An op for calls that record no gradient. Eager ones go straight to the dispatcher, as
     `torch.ops` and the autograd kernel would cost more than a small op itself."""
@@ -33,7 +37,14 @@ def kernel(name: str) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         if is_compiling():
             return op(*args)
-        with _AutoDispatchBelowAutograd():
-            return op(*args) if _has_torch_function(args) else _dispatch_call_boxed(handle, *args)
+        try:
+            with _AutoDispatchBelowAutograd():
+                if _has_torch_function(args):
+                    return op(*args)
+                return _dispatch_call_boxed(handle, *args)
+        except (MemoryError, RuntimeError) as error:
+            if str(error).startswith("CUDA out of memory. "):  # see csrc/common/device.h
+                raise GpuMemoryError(str(error)) from None
+            raise
 
     return call

@@ -80,7 +80,7 @@ def node_image_sizes(image_size: Tensor, graph: Edges | None) -> Tensor:
         raise ValueError(
             f"image_size: expected shape [{counts.shape[0]}, 2], got {list(image_size.shape)}"
         )
-    sizes = image_size.to(counts.device, non_blocking=counts.is_cuda)
+    sizes = image_size.to(counts.device)
     return sizes.repeat_interleave(counts, 0, output_size=graph.num_receivers)
 
 

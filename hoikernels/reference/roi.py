@@ -49,7 +49,7 @@ def union_pools(
     elif image_ends is None:
         image = torch.zeros_like(graph.receivers)
     else:
-        image = torch.searchsorted(image_ends, graph.receivers, right=True)
+        image = torch.searchsorted(image_ends.to(a.device), graph.receivers, right=True)
 
     # The number of samples jumps with a box's size, so that is rounded as the kernels round it.
     aligned = aligned or position_sensitive
@@ -86,7 +86,8 @@ def pooling_arguments(
     given = getattr(graph, "counts", None) if counts is None else torch.as_tensor(counts)
     if graph is None or given is None:
         return None, rows, columns
-    return given.to(device).cumsum(0), rows, columns
+    # Counts on the host stay there, where the op can check them.
+    return (given if given.is_cpu else given.to(device)).cumsum(0), rows, columns
 
 
 def union_roi_align(
