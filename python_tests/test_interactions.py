@@ -44,7 +44,7 @@ def test_the_order_of_boxes_carries_no_information(detector):
 
 def test_every_scene_of_a_batch_contributes_to_the_loss(detector):
     scenes = synthetic_scenes(4, seed=4).scenes
-    batch = SceneBatch.of(scenes, torch.device("cpu"))
+    batch = SceneBatch.of(scenes).to(torch.device("cpu"))
     batch.boxes.requires_grad_()
     (grad,) = torch.autograd.grad(detector.loss(batch), batch.boxes)
     assert all(part.abs().sum() > 0 for part in grad.split([len(s.boxes) for s in scenes]))
@@ -82,14 +82,15 @@ def test_other_class_names_are_refused(detector):
 
 
 def test_distractors_come_from_other_scenes_and_leave_the_interactions_alone():
-    batch = SceneBatch.of(synthetic_scenes(30).scenes, torch.device("cpu"))
+    batch = SceneBatch.of(synthetic_scenes(30).scenes)
     crowded = with_distractors(batch, 1.0, 5)
     assert len(crowded.boxes) == crowded.counts.sum() > len(batch.boxes) + 60
     ends = batch.interactions[:, :2], crowded.interactions[:, :2]
     assert torch.equal(batch.boxes[ends[0]], crowded.boxes[ends[1]])
     assert torch.equal(batch.categories[ends[0]], crowded.categories[ends[1]])
-    assert crowded.link_targets().sum() == batch.link_targets().sum()
-    alone = SceneBatch.of(synthetic_scenes(1).scenes, torch.device("cpu"))
+    links = [one.to(torch.device("cpu")).link_targets().sum() for one in (crowded, batch)]
+    assert links[0] == links[1]
+    alone = SceneBatch.of(synthetic_scenes(1).scenes)
     assert torch.equal(with_distractors(alone, 1.0, 5).boxes, alone.boxes)
 
 

@@ -64,15 +64,17 @@ def test_networks_follow_float64_in_every_precision(case, torch_device):
 @contextmanager
 def other_precisions():
     torch.set_default_dtype(torch.float64)
+    torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu"):
             yield
             assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+        torch.set_float32_matmul_precision("highest")
 
 
-def test_tasks_ignore_autocast_and_the_default_dtype():
+def test_tasks_ignore_autocast_rounded_products_and_the_default_dtype():
     scenes, videos, clips = synthetic_scenes(4), synthetic_videos(2), synthetic_clips(2, 1)
 
     def results():

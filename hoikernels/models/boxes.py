@@ -70,8 +70,13 @@ class BoxEncoder(nn.Module):
         edge_features: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         assert graph.counts is not None, "the graph must come from Graph.complete"
-        low = torch.segment_reduce(boxes[:, :2], "min", lengths=graph.counts)
-        high = torch.segment_reduce(boxes[:, 2:], "max", lengths=graph.counts)
+        if boxes.shape != (graph.num_receivers, 4):
+            raise ValueError(
+                f"boxes: expected shape [{graph.num_receivers}, 4], got {list(boxes.shape)}"
+            )
+        # torch's own check of the lengths would wait for a GPU.
+        low = torch.segment_reduce(boxes[:, :2], "min", lengths=graph.counts, unsafe=True)
+        high = torch.segment_reduce(boxes[:, 2:], "max", lengths=graph.counts, unsafe=True)
         moved = boxes - low.repeat(1, 2).repeat_interleave(graph.counts, 0, output_size=len(boxes))
         spatial = hk.box_pair_features(moved, (high - low).flip(1).clamp(min=1e-6), graph)
         pairs = self.pair(spatial.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))

@@ -11,6 +11,7 @@ import hoikernels as hk
 from hoikernels.models.gpnn import GPNN
 from hoikernels.nn import Messages
 from hoikernels.nn.recurrent import Past, Recurrence, RecurrentLink
+from hoikernels.ops.transfer import sent
 
 State = tuple[Tensor, ...]
 
@@ -49,7 +50,7 @@ class VideoGraph:
         time = torch.arange(len(video)) - (lengths.cumsum(0) - lengths)[video]
         rank = lengths.argsort(descending=True, stable=True).argsort()
         order = (time * len(lengths) + rank[video]).argsort()
-        self.graph = hk.Graph.complete(counts[order]).to(device)
+        self.graph = hk.Graph.complete(counts[order]).to(device, non_blocking=True)
         self.node_sizes, self.edge_sizes = (
             torch.zeros(max(segments), dtype=torch.long).index_add(0, time, size).tolist()
             for size in (counts, counts**2)
@@ -59,9 +60,10 @@ class VideoGraph:
         is_person = torch.zeros(len(node_order), dtype=torch.bool)
         is_person[counts.cumsum(0) - counts] = True
         places = node_order.argsort()
-        self.node_order, self.edge_order = node_order.to(device), edge_order.to(device)
-        self.people, self.objects = places[is_person].to(device), places[~is_person].to(device)
-        self.edges = edge_order.argsort().to(device)
+        self.node_order, self.edge_order = sent(node_order, device), sent(edge_order, device)
+        self.people = sent(places[is_person], device)
+        self.objects = sent(places[~is_person], device)
+        self.edges = sent(edge_order.argsort(), device)
 
 
 @lru_cache(maxsize=16)

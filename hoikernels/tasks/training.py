@@ -16,6 +16,7 @@ from hoikernels.jobs import processes
 from hoikernels.models.checks import check_range
 from hoikernels.tasks.checkpoints import Checkpoint, fingerprint
 from hoikernels.tasks.optimizer import AdamW
+from hoikernels.tasks.precision import reproducible
 
 Example = TypeVar("Example")
 
@@ -99,7 +100,7 @@ def train(
 
     model.train().zero_grad()
     shown = progress and processes.rank() == 0
-    with _progress_bar(first, schedule.epochs, shown) as bar:
+    with _progress_bar(first, schedule.epochs, shown) as bar, reproducible(device):
         for epoch in range(first, schedule.epochs):
             with seeded(device, schedule.seed, epoch):
                 drawn = list(batches())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch import Tensor
 import hoikernels as hk
 from hoikernels.data import Scene
 from hoikernels.data.features import features_of
+from hoikernels.ops.transfer import sent
 from hoikernels.tasks.training import batches_within
 
 _MAX_EDGES = 2**16  # in a batch, unless one scene alone has more
@@ -28,6 +28,8 @@ def feature_widths(scene: Scene) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class SceneBatch:
+    """Scenes end to end, on the host, where their sizes can change with no wait for a GPU."""
+
     counts: Tensor  # of boxes in each scene
     boxes: Tensor
     categories: Tensor
@@ -36,9 +38,7 @@ class SceneBatch:
     edge_features: Tensor | None = None
 
     @classmethod
-    def of(
-        cls, scenes: Sequence[Scene], device: torch.device, widths: tuple[int, int] = (0, 0)
-    ) -> "SceneBatch":
+    def of(cls, scenes: Sequence[Scene], widths: tuple[int, int] = (0, 0)) -> "SceneBatch":
         """`widths` are those of the node and edge features wanted, or 0 for none."""
         counts = torch.tensor([scene.boxes.shape[0] for scene in scenes])
         repeats = torch.tensor([scene.interactions.shape[0] for scene in scenes])
@@ -46,16 +46,38 @@ class SceneBatch:
         interactions[:, :2] += (counts.cumsum(0) - counts).repeat_interleave(repeats)[:, None]
         features = zip(*(_feature_rows(s, widths) for s in scenes if any(widths)), strict=True)
         return cls(
-            counts.to(device),
-            torch.cat([scene.boxes for scene in scenes]).to(device, torch.float32),
-            torch.cat([scene.categories for scene in scenes]).to(device),
-            interactions.to(device),
-            *(torch.cat(rows).to(device, torch.float32) for rows in features),
+            counts,
+            torch.cat([scene.boxes for scene in scenes]).float(),
+            torch.cat([scene.categories for scene in scenes]),
+            interactions,
+            *(torch.cat(rows).float() for rows in features),
         )
 
-    @cached_property
-    def graph(self) -> hk.Graph:
-        return hk.Graph.complete(self.counts)
+    def to(self, device: torch.device) -> "SceneGraph":
+        nodes, edges = (
+            None if rows is None else sent(rows, device)
+            for rows in (self.node_features, self.edge_features)
+        )
+        return SceneGraph(
+            hk.Graph.complete(self.counts).to(device, non_blocking=True),
+            sent(self.boxes, device),
+            sent(self.categories, device),
+            sent(self.interactions, device),
+            nodes,
+            edges,
+        )
+
+
+@dataclass(frozen=True)
+class SceneGraph:
+    """A `SceneBatch` with its graph, on the model's device."""
+
+    graph: hk.Graph
+    boxes: Tensor
+    categories: Tensor
+    interactions: Tensor
+    node_features: Tensor | None
+    edge_features: Tensor | None
 
     @property
     def inputs(self) -> tuple[Tensor, Tensor, hk.Graph, Tensor | None, Tensor | None]:
@@ -65,22 +87,26 @@ class SceneBatch:
         """[V, 2, actions]: what each node does, and what is done to it."""
         actor, target, action = self.interactions.T
         targets = self.boxes.new_zeros(len(self.boxes), 2, actions)
-        targets[actor, 0, action] = targets[target, 1, action] = 1
+        targets[actor, 0, action] = targets[target, 1, action] = self._one()
         return targets
 
     def link_targets(self) -> Tensor:
         """[E]: interacting nodes are linked both ways, so that each hears from the other."""
         actor, target, _ = self.interactions.T
         targets = self.boxes.new_zeros(self.graph.num_edges)
-        targets[self._edge(actor, target)] = targets[self._edge(target, actor)] = 1
+        targets[self._edge(actor, target)] = targets[self._edge(target, actor)] = self._one()
         return targets
 
     def pair_targets(self, actions: int) -> Tensor:
         """[E, actions]: what each edge's receiver does to its sender."""
         actor, target, action = self.interactions.T
         targets = self.boxes.new_zeros(self.graph.num_edges, actions)
-        targets[self._edge(actor, target), action] = 1
+        targets[self._edge(actor, target), action] = self._one()
         return targets
+
+    def _one(self) -> Tensor:
+        """A plain 1 would be copied to a GPU, with a wait."""
+        return self.boxes.new_ones(())
 
     def _edge(self, receiver: Tensor, sender: Tensor) -> Tensor:
         first = self.graph.receiver_offsets[receiver].long()

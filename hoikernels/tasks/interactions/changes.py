@@ -29,9 +29,7 @@ def with_distractors(batch: SceneBatch, share: float, kinds: int) -> SceneBatch:
     counts, boxes = batch.counts, batch.boxes
     scene = torch.repeat_interleave(counts)
     crowds = torch.empty_like(counts).geometric_(1 / _CROWD)
-    hosts = torch.repeat_interleave(
-        crowds * (torch.rand(len(counts), device=counts.device) < share)
-    )
+    hosts = torch.repeat_interleave(crowds * (torch.rand(len(counts)) < share))
     donors = torch.randint_like(hosts, len(boxes))
     hosts, donors = (part[scene[donors] != hosts] for part in (hosts, donors))
     frames = torch.segment_reduce(boxes[:, 2:].abs(), "max", lengths=counts).clamp(min=1e-6)

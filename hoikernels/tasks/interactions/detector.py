@@ -15,7 +15,7 @@ from hoikernels.metrics import mean_average_precision
 from hoikernels.models import BoxGPNN, PairMLP
 from hoikernels.models.boxes import LAYOUT_FEATURES
 from hoikernels.nn import adjacency_loss, multilabel_loss
-from hoikernels.tasks.interactions.batches import SceneBatch, batches_of, feature_widths
+from hoikernels.tasks.interactions.batches import SceneBatch, SceneGraph, batches_of, feature_widths
 from hoikernels.tasks.interactions.changes import mirrored_and_jittered, with_distractors
 from hoikernels.tasks.interactions.settings import InteractionSettings
 from hoikernels.tasks.precision import in_float32
@@ -69,14 +69,14 @@ class InteractionDetector:
             self.model,
             given,
             lambda: self._batches(shuffled(scenes), given.batch_size),
-            lambda chosen: self.loss(self._changed(self._batch(chosen))),
+            lambda chosen: self.loss(self._changed(chosen)),
             _contents(data),
             checkpoint,
             progress,
         )
         return self
 
-    def loss(self, batch: SceneBatch) -> Tensor:
+    def loss(self, batch: SceneGraph) -> Tensor:
         """On each node's actions and on the adjacency. Only the hinge loss is class-weighted."""
         given, actions = self.settings, len(self.actions)
         weights = self._class_weights if given.label_loss == "hinge" else None
@@ -161,16 +161,17 @@ class InteractionDetector:
     def _batches(self, scenes: Sequence[Scene], size: int) -> Iterator[list[Scene]]:
         return batches_of(scenes, size, self.feature_widths[1])
 
-    def _batch(self, scenes: Sequence[Scene]) -> SceneBatch:
-        return SceneBatch.of(scenes, self.device, self.feature_widths)
+    def _batch(self, scenes: Sequence[Scene]) -> SceneGraph:
+        return SceneBatch.of(scenes, self.feature_widths).to(self.device)
 
-    def _changed(self, batch: SceneBatch) -> SceneBatch:
+    def _changed(self, scenes: Sequence[Scene]) -> SceneGraph:
+        batch = SceneBatch.of(scenes, self.feature_widths)
         # A box from another image has no edge features with this one's.
         if self.settings.distractors and not any(self.feature_widths):
             batch = with_distractors(batch, self.settings.distractors, len(self.categories))
-        return mirrored_and_jittered(batch, self.settings.jitter)
+        return mirrored_and_jittered(batch, self.settings.jitter).to(self.device)
 
-    def _edge_scores(self, batch: SceneBatch) -> tuple[Tensor, Tensor]:
+    def _edge_scores(self, batch: SceneGraph) -> tuple[Tensor, Tensor]:
         """The adjacency [E], and that each receiver does each action to its sender [E, actions]."""
         if isinstance(self.model, PairMLP):
             scores = self.model(*batch.inputs).sigmoid()

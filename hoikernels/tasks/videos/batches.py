@@ -11,6 +11,7 @@ import hoikernels as hk
 from hoikernels.data.videos import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
 from hoikernels.models.video import VideoGraph, one_segment
 from hoikernels.nn.tracks import TrackSummary, summarize_tracks, track_features
+from hoikernels.ops.transfer import sent
 from hoikernels.tasks.training import batches_within
 
 UNLABELLED = -100  # what cross_entropy ignores
@@ -85,7 +86,7 @@ class VideoBatch:
         self, videos: Sequence[PreparedVideo], device: torch.device, camera_moves: float = 0
     ) -> None:
         def joined(parts: Sequence[Sequence[Tensor]]) -> list[Tensor]:
-            return [torch.cat(column).to(device) for column in zip(*parts, strict=True)]
+            return [torch.cat(column) for column in zip(*parts, strict=True)]
 
         nodes, segments = [v.nodes for v in videos], [v.segments for v in videos]
         if segments == [1]:
@@ -95,15 +96,20 @@ class VideoBatch:
         self.graph = self.layout.graph  # the order of segments matters only if their sizes differ
         if len(set(nodes)) > 1:
             counts = torch.tensor(nodes).repeat_interleave(torch.tensor(segments))
-            self.graph = hk.Graph.complete(counts).to(device)
-        self.kinds, *rows = joined([(video.kinds, *video.rows) for video in videos])
-        if isinstance(videos[0].rows, TrackSummary):
-            tracks = TrackSummary(*rows)
-            if camera_moves:
-                tracks = _moved(tracks, [len(video.kinds) for video in videos], camera_moves)
-            rows = [*track_features(tracks, self.graph)]
+            self.graph = hk.Graph.complete(counts).to(device, non_blocking=True)
+        kinds, *rows = joined([(video.kinds, *video.rows) for video in videos])
+        are_tracks = isinstance(videos[0].rows, TrackSummary)
+        if are_tracks and camera_moves:
+            sizes = [len(video.kinds) for video in videos]
+            rows = [*_moved(TrackSummary(*rows), sizes, camera_moves)]
+        self.kinds, *rows = (sent(part, device) for part in (kinds, *rows))
+        if are_tracks:
+            rows = [*track_features(TrackSummary(*rows), self.graph)]
         self.nodes, self.edges = rows
-        self.targets = joined([video.targets for video in videos if video.targets])
+        targets = joined([video.targets for video in videos if video.targets])
+        self.targets = [sent(part, device) for part in targets]
+        if targets:  # found here, as a mask on a GPU would have to be counted, with a wait
+            self.labelled_edges = sent((targets[-1] >= 0).nonzero()[:, 0], device)
 
 
 def _moved(tracks: TrackSummary, rows: list[int], amount: float) -> TrackSummary:

@@ -142,7 +142,7 @@ class VideoRecognizer:
 
     def _loss(self, batch: VideoBatch, weights: Sequence[Tensor]) -> Tensor:
         *logits, links = self._parse(batch)
-        total, known = links.new_zeros(()), batch.targets[-1] >= 0
+        total, known = links.new_zeros(()), batch.labelled_edges
         if self.model.gpnn.gpnn.linked_rounds:
             total = adjacency_loss(links[known], batch.targets[-1][known], self.settings.link_loss)
         for place, (found, labels) in enumerate(zip(logits, batch.targets, strict=False)):

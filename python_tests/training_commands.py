@@ -1,0 +1,39 @@
+"""The three training commands, on the files under HOIKERNELS_DATA, or else on synthetic ones."""
+
+import os
+from pathlib import Path
+
+from sample_clips import write_archive
+from sample_scenes import write_vcoco
+from sample_videos import write_tracks
+
+from hoikernels.data import synthetic_videos
+
+TASKS = ("hoi", "video", "actions")
+
+
+def real_data_folder():
+    folder = os.environ.get("HOIKERNELS_DATA")
+    return Path(folder).resolve() if folder else None
+
+
+def training_command(task, scratch):
+    """The words after `hoikernels`. Synthetic files are written to the folder `scratch`."""
+    data = real_data_folder()
+    if task == "hoi":
+        train, test = (
+            data / f"hoi/vcoco/instances_vcoco_{part}.json"
+            if data
+            else write_vcoco(scratch / f"{part}.json", 200)
+            for part in ("trainval", "test")
+        )
+        files = [train, "--test", test]
+    elif task == "video" and data:
+        files = [data / "hoi/cad120_tracks.npz"]
+    elif task == "video":
+        files = [write_tracks(scratch / "tracks.npz", synthetic_videos(48, subjects=2))]
+    elif data:
+        files = [data / "skeletons/utkinect.npz", "--split=1"]
+    else:
+        files = [write_archive(scratch / "clips.npz"), "--train-subjects=1"]
+    return [task, "train", *map(str, files)]
