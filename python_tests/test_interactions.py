@@ -147,6 +147,12 @@ def test_a_feature_too_rare_for_the_sample_is_not_lost():
     assert layer(torch.tensor([[1, 5], [0, torch.nan]])).tolist() == [[1, 1], [0, 0]]
 
 
+def test_rounding_errors_in_a_constant_feature_are_not_magnified():
+    layer, rows = Standardize(1), 1 + 1e-6 * torch.randn(100, 1)
+    layer.fit(rows)
+    assert layer(rows).abs().max() < 1e-5
+
+
 def test_missed_interactions_and_box_scores_count(detector):
     data = synthetic_scenes(20, seed=6)
     halved = [replace(scene, missed=scene.interactions[:, 2]) for scene in data.scenes]

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+# Sums in float32 make a constant vary by this share of itself, and differently on each device.
+_ROUNDING = 1e-5
+
 
 class Standardize(nn.Module):
     """Subtracts each channel's mean in training and divides by its spread. Call `fit` first.
@@ -23,7 +26,7 @@ class Standardize(nn.Module):
         mean = rows.double().nanmean(0)
         spread = (rows - mean).square().nanmean(0).sqrt()
         self.mean.copy_(mean.nan_to_num())
-        self.scale.copy_(torch.where(spread > 1e-7 * mean.abs(), 1 / spread, 1))
+        self.scale.copy_(torch.where(spread > _ROUNDING * mean.abs(), 1 / spread, 1))
 
     def forward(self, values: Tensor) -> Tensor:
         # A rare value in a nearly constant channel must not swamp the others.
