@@ -1,11 +1,23 @@
 """Starts what runs on the pretend GPU, which needs a process of its own."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pretend_gpu
+import pytest
+from training_commands import TASKS, training_command
+
 HERE = Path(__file__).parent
+STEPS = 3
+# The shim runs a thread at a time, so the batches are smaller. The networks are the default ones.
+SMALLER = {
+    "hoi": ["--set=batch_size=16"],
+    "video": ["--set=batch_size=4"],
+    "actions": ["--batch-size=8", "--frames=8"],
+}
 
 
 def python(*words, **environment):
@@ -22,3 +34,32 @@ def python(*words, **environment):
 
 def test_the_python_layer_keeps_cudas_rules():
     assert " passed" in python("-m", "pytest", "-q", "--tb=short", "pretend_gpu/on_device.py")
+
+
+@pytest.mark.shim
+@pytest.mark.parametrize("task", TASKS)
+def test_training_on_the_cuda_sources_gives_the_cpus_losses(task, tmp_path):
+    def first_steps(device, **environment):
+        words = ["-m", "pretend_gpu.trainings", device, STEPS, *training_command(task, tmp_path)]
+        return json.loads(python(*words, *SMALLER[task], **environment))
+
+    found = first_steps(pretend_gpu.DEVICE_TYPE)
+    on_cpu = first_steps("cpu", HOIKERNELS_LIBRARY="", LD_PRELOAD="")
+    print(found, on_cpu)
+    assert (found["kernels"], len(found["losses"])) == ("shim", STEPS)
+    assert on_cpu["kernels"] != "shim"
+    assert found["losses"] == pytest.approx(on_cpu["losses"], rel=1e-5)
+    assert found["waits"] == []
+
+
+@pytest.mark.shim
+def test_a_failed_allocation_under_the_cuda_sources_raises_torchs_error():
+    code = """
+import pytest, torch, hoikernels as hk
+nodes = torch.zeros(1, 2**24, 1)
+with pytest.raises(torch.OutOfMemoryError) as caught:
+    hk.edge_sum(nodes, nodes)
+print(caught.value)
+"""
+    options = os.environ["ASAN_OPTIONS"] + ":allocator_may_return_null=1"
+    assert "CUDA out of memory. Could not allocate" in python("-c", code, ASAN_OPTIONS=options)

@@ -9,7 +9,13 @@ from sample_videos import write_tracks
 
 from hoikernels.data import synthetic_videos
 
-TASKS = ("hoi", "video", "actions")
+# What a whole training must reach on the real files.
+LEAST_SCORES = {
+    "hoi": {"map": 88},
+    "video": {"activity_f1": 70, "affordance_f1": 75, "next_activity_f1": 50},
+    "actions": {"accuracy": 97},
+}
+TASKS = tuple(LEAST_SCORES)
 
 
 def real_data_folder():

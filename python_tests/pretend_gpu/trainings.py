@@ -14,6 +14,7 @@ import torch
 import pretend_gpu
 from hoikernels import cli
 from hoikernels.cli import training_run
+from hoikernels.ops.library import kernels
 from hoikernels.tasks import training
 
 
@@ -46,4 +47,5 @@ def first_steps(device, count, words):
 if __name__ == "__main__":
     name, count, *words = sys.argv[1:]
     device = pretend_gpu.install() if name == pretend_gpu.DEVICE_TYPE else torch.device(name)
-    print(json.dumps(first_steps(device, int(count), words)))
+    found = first_steps(device, int(count), words)
+    print(json.dumps({**found, "kernels": kernels.instruction_set()}))
