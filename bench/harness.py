@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 OURS = "hoikernels"
+BATCH_SECONDS = 0.02  # of calls on a GPU that one wait covers
 
 
 def assert_agree(theirs, ours):
@@ -40,7 +42,7 @@ class Workload:
     tensor_cores: bool = False
     cells: float = 0
     threads: int | None = None
-    calls: int = 10  # timed together on a GPU
+    calls: int = 500  # at most, timed together on a GPU
 
 
 @dataclass
@@ -79,8 +81,9 @@ def torch_contender(name, function, backward=False, compiled=False, **options):
             return lambda: [run(*inputs)]
         inputs = [x.detach().requires_grad_() if is_float(x) else x for x in inputs]
         wanted = [x for x in inputs if is_float(x)]
-        grad = torch.randn(run(*inputs).shape, generator=torch.Generator().manual_seed(1))
-        grad = grad.to(wanted[0])
+        device = wanted[0].device
+        generator = torch.Generator(device).manual_seed(1)
+        grad = torch.randn(run(*inputs).shape, generator=generator, device=device).to(wanted[0])
         return lambda: torch.autograd.grad(run(*inputs), wanted, grad)
 
     return Contender(name, prepare, **options)
@@ -91,12 +94,12 @@ def is_float(value):
 
 
 def every_contender(workloads):
-    """Parametrises a test over each workload and contender on the devices present."""
+    """Parametrises a test over each workload and contender. conftest.py drops absent devices."""
     cases = [
         pytest.param(load, one, id=f"{load.device}-{load.name}-{one.name}".replace(" ", "_"))
         for load in workloads
         for one in load.contenders
-        if load.device in one.devices and (load.device == "cpu" or torch.cuda.is_available())
+        if load.device in one.devices
     ]
     return pytest.mark.parametrize(("workload", "contender"), cases)
 
@@ -115,6 +118,21 @@ def peak_bytes(run, device):
     return max(itertools.accumulate(changes, initial=0))
 
 
+def queued(run, most):
+    """A batch of calls on a GPU, and their number. They queue up as they do in a model."""
+
+    def batch(calls):
+        start = time.perf_counter()
+        for _ in range(calls):
+            run()
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    torch.cuda.synchronize()
+    calls = min(most, 1 + int(BATCH_SECONDS / batch(1)))
+    return lambda: batch(calls), calls
+
+
 def measure(benchmark, workload, contender):
     if contender.package and not importlib.util.find_spec(contender.package):
         pytest.skip(f"{contender.package} is not installed")
@@ -126,17 +144,13 @@ def measure(benchmark, workload, contender):
     run = contender.prepare(*inputs)
     contender.agree(run(), ours)
     del ours
+    if benchmark.disabled:
+        return
 
-    # Launches queue up as they do in a model, and one wait covers them all.
-    calls = workload.calls if workload.device == "cuda" else 1
-
-    def batch():
-        for _ in range(calls):
-            run()
-        torch.cuda.synchronize()
-
+    timed, calls = queued(run, workload.calls) if workload.device == "cuda" else (run, 1)
     benchmark.group = f"{workload.device} {workload.name}"
-    benchmark(batch if workload.device == "cuda" else run)
+    benchmark(timed)
+    peak = peak_bytes(run, workload.device)
     result = RESULTS.setdefault(benchmark.group, Result(workload))
     result.seconds[contender.name] = benchmark.stats.stats.median / calls
-    result.peak_bytes[contender.name] = peak_bytes(run, workload.device)
+    result.peak_bytes[contender.name] = peak

@@ -93,7 +93,8 @@ def step(name, forward, compiled=False, graphed=False, autocast=False):
 def step_workload(device, name, counts, width, literal=True, **options):
     def make():
         sizes = sum(counts), sum(n * n for n in counts)
-        return GPNN(width, width, CLASSES), *(torch.randn(n, width) for n in sizes), counts
+        rows = [torch.randn(size, width, device=device) for size in sizes]
+        return GPNN(width, width, CLASSES), *rows, counts
 
     forms = {"factored": factored, **({"literal": reference.gpnn} if literal else {})}
     contenders = [step(OURS, GPNN.__call__, **options)]

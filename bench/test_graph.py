@@ -29,7 +29,7 @@ def eager_and_compiled(ours, eager, backward, for_compiler=None):
 
 def workloads(device, size, backward):
     b, n, d = size
-    edges = (b, n, n)
+    edges, randn = (b, n, n), partial(torch.randn, device=device)
 
     def workload(name, make, contenders, passes=0):
         """`passes` counts the per-edge tensors of d channels that must be read or written."""
@@ -45,15 +45,18 @@ def workloads(device, size, backward):
         )
 
     def packed():
-        graph = hk.Graph.complete([n] * b)
-        return torch.randn(b * n * n), torch.randn(b * n * n, d), graph, graph.receivers
+        graph = hk.Graph.complete([n] * b, device)
+        return randn(b * n * n), randn(b * n * n, d), graph, graph.receivers
 
     def three_parts():
-        return torch.randn(b, n, d), torch.randn(b, n, d), torch.randn(*edges, d)
+        return randn(b, n, d), randn(b, n, d), randn(*edges, d)
+
+    def packed_parts():
+        return *(part.flatten(0, -2) for part in three_parts()), hk.Graph.complete([n] * b, device)
 
     yield workload(
         "aggregate",
-        lambda: [torch.randn(edges), torch.randn(*edges, d)],
+        lambda: [randn(edges), randn(*edges, d)],
         eager_and_compiled(
             hk.aggregate,
             lambda a, m: torch.einsum("bvw,bvwd->bvd", a, m),
@@ -73,7 +76,7 @@ def workloads(device, size, backward):
     )
     yield workload(
         "propagate",
-        lambda: [torch.randn(edges), torch.randn(b, n, d)],
+        lambda: [randn(edges), randn(b, n, d)],
         eager_and_compiled(hk.propagate, torch.bmm, backward),
     )
     yield workload(
@@ -90,6 +93,12 @@ def workloads(device, size, backward):
         ),
         2 + 3 * backward,
     )
+    if size == LARGE:  # where the measure is the bandwidth of a copy
+        for name, op, passes in (
+            ("packed edge_concat", hk.edge_concat, 4 + 2 * backward),
+            ("packed edge_sum (ReLU)", partial(hk.edge_sum, activation="relu"), 2 + 3 * backward),
+        ):
+            yield workload(name, packed_parts, [torch_contender(OURS, op, backward)], passes)
 
 
 def box_workload(device, b, n):

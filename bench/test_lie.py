@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import torch
 import torch_lie
@@ -65,6 +66,27 @@ def workload(device, count, op, backward):
         ],
         moved_bytes=4 * values * count * (count > 1000),
     )
+
+
+def quaternion_workload(device, count, op):
+    """Its measure is the bandwidth of a copy."""
+    exp = op == "se3_exp"
+    return Workload(
+        f"{op} in the tq layout, {count:,} poses",
+        device,
+        lambda: [twists(count) if exp else hk.se3_exp(twists(count), "tq")],
+        [torch_contender(OURS, partial(hk.se3_exp, layout="tq") if exp else hk.se3_log)],
+        moved_bytes=4 * 13 * count,
+    )
+
+
+@every_contender(
+    quaternion_workload(device, counts[-1], op)
+    for device, counts in COUNTS.items()
+    for op in ("se3_exp", "se3_log")
+)
+def test_quaternions(benchmark, workload, contender):
+    measure(benchmark, workload, contender)
 
 
 @every_contender(

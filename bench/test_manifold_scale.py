@@ -26,8 +26,6 @@ def swaying_clips(count, frames, skeleton, classes):
 @pytest.mark.parametrize(("device", "count"), [("cpu", 5000), ("cuda", 56_880)])
 def test_many_clips(device, count, capsys):
     """NTU's shape. Run it alone, as the peak is that of the whole process."""
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
     torch.manual_seed(0)
     train, test = swaying_clips(count, 300, NTU, 60).split(range(7))
     start = time.perf_counter()

@@ -16,7 +16,6 @@ import hoikernels as hk
 from hoikernels import reference
 
 DTYPES = torch.float32, torch.float64, torch.bfloat16
-DEVICES = ["cpu", "cuda"][: 1 + torch.cuda.is_available()]
 
 
 def strided(tensor):
@@ -45,7 +44,7 @@ def lazy_imports():
     torch.func.grad(torch.sum)(x)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: f"{case.op}-{case.size}")
 def test_sweep(case, device, monkeypatch):
     options = {k: v.to(device) if hasattr(v, "to") else v for k, v in case.options.items()}
