@@ -1,13 +1,16 @@
 PYTHON ?= python3
 # Which torch to install, such as TORCH=torch==2.13.0
 TORCH ?= torch>=2.10
+# For gpu-check; see docs/gpu.md
+DEVICE ?= cuda
+REPORT ?= build/gpu-check
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP := .venv/bin/python -m pip
 CXX_FILES := $(shell find csrc python_tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*) setup.py pyproject.toml
 
-.PHONY: demo test bench build lint format clean
+.PHONY: demo test bench gpu-check build lint format clean
 
 demo: build
 	.venv/bin/hoikernels demo
@@ -17,6 +20,10 @@ test: lint .venv/peers
 
 bench: build .venv/peers
 	.venv/bin/python -m pytest -q bench $(ARGS)
+
+# Uses the Python that is there, as the machine may have no network.
+gpu-check:
+	$(PYTHON) -m acceptance --device $(DEVICE) --report '$(REPORT)' $(if $(WHEELS),--wheels '$(WHEELS)') $(ARGS)
 
 lint: build
 	.venv/bin/ruff check .
