@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import hoikernels as hk
-from hoikernels.checks.case import Arguments, Case, randn
+from hoikernels.checks.case import UNEVEN, Arguments, Case, randn
 from hoikernels.checks.graph import Shape, graph_shapes
 
 
@@ -52,6 +52,7 @@ def box_case(kind: str) -> Case:
 
 CASES = [
     roi_case("dense", (2, 3), sampling_ratio=2),
+    roi_case("dense", 2, sampling_ratio=2).at("uneven", UNEVEN),
     roi_case("complete", 2, aligned=True),
     roi_case("bipartite", (2, 1), position_sensitive=True),
     *map(box_case, ("dense", "complete", "indexed")),

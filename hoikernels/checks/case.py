@@ -1,7 +1,7 @@
 """A case is one form of an op, with a recipe for its inputs at any size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ Function = Callable[..., Tensor]
 
 # None; the smallest; one that fits no tile; several whole tiles and a remainder.
 EMPTY, TINY, ODD, WIDE = (0, 4), (2, 2), (3, 22), (5, 176)
+UNEVEN = (3, 7)  # a width that no vector divides, not even one of two doubles
 # As a share of a tensor's largest value.
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 DTYPES = tuple(TOLERANCE)
@@ -45,6 +46,10 @@ class Case:
     gradients: bool = True
     float32_tolerance: float = TOLERANCE[torch.float32]
     large: bool = False  # too much work for a GPU that is simulated on the host
+
+    def at(self, purpose: str, *sizes: Size) -> "Case":
+        """The same form at other sizes, which reach a kernel that the usual ones do not."""
+        return replace(self, name=f"{self.name}-{purpose}", sizes=sizes)
 
     def tolerance(self, dtype: torch.dtype) -> float:
         return self.float32_tolerance if dtype == torch.float32 else TOLERANCE[dtype]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 import hoikernels as hk
-from hoikernels.checks.case import Arguments, Case, randn
+from hoikernels.checks.case import UNEVEN, Arguments, Case, randn
 
 Shape = tuple[int, ...]
 
@@ -23,6 +23,10 @@ def graph_shapes(
         )
     elif kind == "complete":
         graph = hk.Graph.complete([columns, 1, 0, 2, 3][:batch], device)
+    elif kind == "hub":
+        # Most edges share one receiver and one sender, whose work is then split.
+        index = torch.randint(rows, (2, 1200)) * (torch.rand(2, 1200) < 0.3)
+        graph = hk.Graph.from_edge_index(index.to(device), rows + 1)
     else:
         # Unsorted, with repeats, and with no edge at the last node.
         index = torch.randint(rows, (2, batch * columns)).to(device)
@@ -82,6 +86,11 @@ CASES = [
     edge_case("edge_sum", "dense", False),
     edge_case("edge_sum", "bipartite", True),
     edge_case("edge_sum", "indexed", False, activation="relu"),
+    sum_case("propagate", "hub", "softmax", (2,)).at("narrow", (1, 6)),
+    sum_case("aggregate", "hub", "mean").at("narrow", (1, 16)),
+    edge_case("edge_sum", "dense", True, activation="relu").at("uneven", UNEVEN),
+    edge_case("edge_concat", "dense", True).at("uneven", UNEVEN),
+    mlp_case("bipartite", 3).at("uneven", UNEVEN),
     mlp_case("dense", 0),
     mlp_case("bipartite", 3),
     mlp_case("indexed", 1),

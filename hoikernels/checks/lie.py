@@ -78,7 +78,8 @@ def lie_cases() -> Iterator[Case]:
                 yield lie_case(group, layout, name)
         yield from (lie_case(group, "", "jacobian", variant) for variant in ("", "inverse"))
     yield from (lie_case("se3", "3x4", name) for name in ("exp", "log", "interpolate"))
-    yield from (lie_case("se3", "3x4", "convert", "4x4"), lie_case("so3", "q", "convert", "q"))
+    yield lie_case("se3", "3x4", "convert", "4x4")
+    yield from (lie_case("so3", layout, "convert", layout) for layout in ("3x3", "q"))
     yield from (
         lie_case("so3", layout, name) for layout in ("3x3", "q") for name in ("roll", "unroll")
     )
