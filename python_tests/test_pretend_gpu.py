@@ -12,12 +12,8 @@ from training_commands import TASKS, training_command
 
 HERE = Path(__file__).parent
 STEPS = 3
-# The shim runs a thread at a time, so the batches are smaller. The networks are the default ones.
-SMALLER = {
-    "hoi": ["--set=batch_size=16"],
-    "video": ["--set=batch_size=4"],
-    "actions": ["--batch-size=8", "--frames=8"],
-}
+# The shim runs a thread at a time, and the default would give it millions of poses a step.
+SMALLER = {"actions": ["--batch-size=16", "--frames=8"]}
 
 
 def python(*words, **environment):
@@ -41,14 +37,18 @@ def test_the_python_layer_keeps_cudas_rules():
 def test_training_on_the_cuda_sources_gives_the_cpus_losses(task, tmp_path):
     def first_steps(device, **environment):
         words = ["-m", "pretend_gpu.trainings", device, STEPS, *training_command(task, tmp_path)]
-        return json.loads(python(*words, *SMALLER[task], **environment))
+        return json.loads(python(*words, "--epochs=2", *SMALLER.get(task, []), **environment))
 
     found = first_steps(pretend_gpu.DEVICE_TYPE)
     on_cpu = first_steps("cpu", HOIKERNELS_LIBRARY="", LD_PRELOAD="")
-    print(found, on_cpu)
+    print(found["losses"], on_cpu["losses"])
     assert (found["kernels"], len(found["losses"])) == ("shim", STEPS)
     assert on_cpu["kernels"] != "shim"
-    assert found["losses"] == pytest.approx(on_cpu["losses"], rel=1e-5)
+    assert found["losses"][0] == pytest.approx(on_cpu["losses"][0], rel=1e-6)
+    norms = "first_gradient_norms"  # of each parameter; together they are at most 1
+    assert found[norms] == pytest.approx(on_cpu[norms], rel=1e-3, abs=1e-6)
+    # Adam takes a full step even along a gradient that is only rounding.
+    assert found["losses"] == pytest.approx(on_cpu["losses"], rel=1e-4)
     assert found["waits"] == []
 
 

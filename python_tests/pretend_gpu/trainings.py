@@ -24,14 +24,16 @@ class _Enough(BaseException):
 
 def first_steps(device, count, words):
     """A step lasts from the start of one batch to the start of the next."""
-    losses, backpropagate = [], training._backpropagate
+    losses, gradients, backpropagate = [], [], training._backpropagate
 
-    def recorded(*args):
+    def recorded(parameters, *args):
         if len(losses) == count:
             raise _Enough
         if not losses:
             findings.clear()
-        losses.append(backpropagate(*args))
+        losses.append(backpropagate(parameters, *args))
+        if len(losses) == 1:
+            gradients.extend(p.grad.norm() for p in parameters if p.grad is not None)
         return losses[-1]
 
     with (
@@ -41,7 +43,8 @@ def first_steps(device, count, words):
         suppress(_Enough),
     ):
         cli.app([*map(str, words)], standalone_mode=False)
-    return {"losses": [float(loss) for loss in losses], **asdict(findings)}
+    numbers = {"losses": [*map(float, losses)], "first_gradient_norms": [*map(float, gradients)]}
+    return {**numbers, **asdict(findings)}
 
 
 if __name__ == "__main__":
