@@ -99,6 +99,8 @@ find_python_package(pybind11 PYBIND11_FOLDER)
 find_package(pybind11 CONFIG REQUIRED PATHS "${PYBIND11_FOLDER}" NO_DEFAULT_PATH)
 pybind11_add_module(_native NO_EXTRAS
   csrc/python/module.cpp csrc/python/amc.cpp csrc/python/ntu.cpp csrc/python/number_table.cpp)
+# Without torch's headers: the copy of pybind11 among those of torch 2.11 refuses the stable ABI.
+set_target_properties(_native PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/csrc")
 string(REGEX REPLACE "([0-9]+[a-z]?)-real" "sm_\\1" ARCHITECTURE_NAMES "${ARCHITECTURES}")
 string(REGEX REPLACE "([0-9]+[a-z]?)-virtual" "compute_\\1" ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
 string(REPLACE ";" " " ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
