@@ -1,5 +1,6 @@
 import argparse
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +18,10 @@ def main() -> None:
     given = parser.parse_args()
     if given.wheels and not any(given.wheels.glob("*.whl")):
         parser.error(f"--wheels: found no .whl file in {given.wheels}")
+
+    # Either stops the jobs too. A shell may have set SIGINT to be ignored, which jobs inherit.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
 
     scratch = ROOT / "build" / "acceptance" / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
