@@ -69,11 +69,11 @@ class Report:
 
 
 def _section(outcome: Outcome) -> list[str]:
-    lines, table = ["", f"## {outcome.job.name}", ""], outcome.job.table
-    if table and table.exists():
-        lines += [table.read_text(encoding="utf-8"), ""]
+    file = outcome.job.table
+    table = file.read_text(encoding="utf-8").splitlines() if file and file.exists() else []
+    rest = [line[:300] for line in outcome.output.splitlines() if line not in table]
     count = _LINES_IF_PASSED if outcome.status == "passed" else _LINES_IF_NOT
-    return [*lines, "```", *(line[:300] for line in outcome.output.splitlines()[-count:]), "```"]
+    return ["", f"## {outcome.job.name}", "", *table, "```", *rest[-count:], "```"]
 
 
 class _Running:

@@ -98,8 +98,6 @@ def _is_pinned(tensor):
 
 def _run(op, args, kwargs):
     call, target = Call(op, args, kwargs, _is_there), kwargs.get("device")
-    if call.name == "_has_compatible_shallow_copy_type":  # else `.data =` would drop `backing`
-        return not any(map(_is_there, args))
     has_input_there = len(call.on_host) < len(call.tensors)
     ends_there = has_input_there if target is None else target.type == DEVICE_TYPE
     if not (has_input_there or ends_there):
@@ -145,6 +143,8 @@ def install():
     torch.Tensor.pin_memory, torch.Tensor.is_pinned = _pinned, _is_pinned
     _foreach_utils._foreach_supported_types.append(DeviceTensor)
     torch._C._set_only_lift_cpu_tensors(True)  # so that the copy in torch.tensor(...) shows
+    # Assigning to a parameter's `.data` would leave its old `backing`.
+    torch.__future__.set_overwrite_module_params_on_conversion(True)
     torch.autograd.set_multithreading_enabled(False)
     _Router().__enter__()
     return torch.device(DEVICE_TYPE, 0)
