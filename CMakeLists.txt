@@ -65,7 +65,8 @@ function(add_cpu_target name pack_bytes)
 endfunction()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves independent chains of arithmetic, which GCC otherwise leaves one after the other.
-  set_source_files_properties(csrc/lie/cpu.cpp PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  set_source_files_properties(csrc/dtw/pairs_cpu.cpp csrc/lie/cpu.cpp
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 add_cpu_target(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

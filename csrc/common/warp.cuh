@@ -25,7 +25,8 @@ __device__ __forceinline__ T from_next_lane(T value) {
   return __shfl_down_sync(kWholeWarp, value, 1);
 }
 
-__device__ __forceinline__ bool in_every_lane(bool holds) { return __all_sync(kWholeWarp, holds); }
+// A bit for each lane in which this holds.
+__device__ __forceinline__ unsigned lanes_where(bool holds) { return __ballot_sync(kWholeWarp, holds); }
 
 template <class T>
 __device__ __forceinline__ T from_first_lane(T value) {

@@ -1,132 +1,46 @@
-// What comes before and after the sweep of a chunk of pairs. Each stage is a function of one index,
-// and gathers what it needs in a fixed order, so results do not depend on scheduling.
+// What follows the sweeps of a chunk of pairs, on both devices. Each stage is a function of one
+// index, and gathers what it needs in a fixed order, so results do not depend on scheduling.
 #pragma once
 
-#include "dtw/hard_sweep.h"
-#include "dtw/soft_sweep.h"
+#include "dtw/cells.h"
 
 namespace hk::HK_TARGET {
 
+// A CUDA thread takes one value of a row, and a CPU thread the whole row.
 template <class S>
-struct FillPlanes {
-  SeriesBatch batch;
-  Planes<S> planes;
-  int channels;
-  bool backwards;
+constexpr int kRowShare = kIsScalar<Lanes<S>> ? 1 : 1 << 30;
 
-  HK_FN int64_t count() const { return planes.count * planes.pitch; }
-  HK_FN void operator()(int64_t index) const {
-    const int64_t offset = quotient(index, planes.pitch), series = planes.first + offset;
-    const int place = index - offset * planes.pitch,
-              frame = backwards ? batch.time - 1 - (place - kMargin) : place - kMargin;
-    const bool present = frame >= 0 && frame < start_summary<S>(batch, series).length;
-    const S* source =
-        static_cast<const S*>(batch.values) + (series * batch.time + frame) * channels;
-    S* target = planes.values + offset * channels * planes.pitch + place;
-    for (int64_t d = 0; d < channels; ++d) target[d * planes.pitch] = present ? source[d] : 0;
-  }
-};
-
-// The derivative of a channel's cost by its first frame. For the Euclidean cost, the factor has the
-// rest.
-template <bool Manhattan, class V>
-HK_FN V channel_slope(V difference) {
-  if constexpr (Manhattan)
-    return (difference > 0 ? splat<V>(1) : V{}) - (difference < 0 ? splat<V>(1) : V{});
-  return difference;
-}
-
+// Hard: follows a pair's steps back from its last cell, noting the cells of each row and column.
 template <class S>
-HK_FN bool has_alignment(const Pair<S>& pair) {
-  return !pair.skipped() && pair.total() - pair.total() == 0;
-}
-
-// Soft: one pack of frames of one side of a pair, summed over the cells that have any weight.
-template <class S>
-struct SoftGradients {
-  using V = Lanes<S, S>;
-  static constexpr int kChannels = kIsScalar<V> ? 16 : 1 << 30;  // for one index
-  static constexpr int kBatch = kIsScalar<V> ? 16 : 128, kAtOnce = 4;
+struct TracePath {
   PairChunk<S> chunk;
-  bool of_y;
 
-  HK_FN int packs() const {
-    return ceil_div(of_y ? chunk.args.y.time : chunk.args.x.time, kLanes<V>);
-  }
-  HK_FN int blocks() const { return ceil_div(chunk.args.channels, kChannels); }
-  HK_FN int64_t count() const { return chunk.slots() * blocks() * packs(); }
-
+  HK_FN int64_t count() const { return chunk.slots(); }
   HK_FN void operator()(int64_t index) const {
-    const int64_t row = quotient(index, packs()), slot = quotient(row, blocks());
-    const Pair<S> pair(chunk, slot);
-    if (!has_alignment(pair)) return;
-    const int place = (index - row * packs()) * kLanes<V>,
-              channel = (row - slot * blocks()) * kChannels;
-    chunk.args.metric == Metric::manhattan ? sum<true>(pair, place, channel)
-                                           : sum<false>(pair, place, channel);
-  }
-
-  template <bool Manhattan>
-  HK_FN void sum(const Pair<S>& pair, int place, int channel) const {
-    const int back = chunk.args.y.time - 1, spread = kLanes<V> - 1;
-    const int64_t own_pitch = of_y ? chunk.y.pitch : chunk.x.pitch,
-                  other_pitch = of_y ? chunk.x.pitch : chunk.y.pitch;
-    const S* own = (of_y ? pair.y_plane(back) : pair.x_plane()) + place;
-    const S* other = of_y ? pair.x_plane() : pair.y_plane(back);
-    S* const results = pair.gradient_planes(of_y) + place;
-    V slopes[kBatch];
-    int partners[kBatch], waiting = 0;
-    bool begun = false;
-    const auto add_waiting = [&](auto count, int64_t first) {
-      V frames[count.value], sums[count.value];
-      HK_UNROLL
-      for (int d = 0; d < count.value; ++d) {
-        frames[d] = load<V>(own + (first + d) * own_pitch);
-        sums[d] = begun ? load<V>(results + (first + d) * own_pitch) : V{};
-      }
-      for (int cell = 0; cell < waiting; ++cell) {
-        const S* partner = other + first * other_pitch + partners[cell];
-        HK_UNROLL
-        for (int d = 0; d < count.value; ++d) {
-          sums[d] += slopes[cell] *
-                     channel_slope<Manhattan>(frames[d] - load<V>(partner + d * other_pitch));
+    constexpr unsigned kRows = kSide<S>;
+    const auto pair = Pair<S>::in_slot(chunk, index);
+    if (!pair.has_alignment()) return;
+    Span *const of_rows = pair.row_spans(), *const of_columns = pair.column_spans();
+    S* const factors = pair.path_factors();
+    const S weight = chunk.weight;
+    for (int j = 0; chunk.args.open() && j < pair.columns; ++j) of_columns[j] = {0, -1};
+    int row_seen = -1, column_seen = -1;
+    for (int i = pair.last_row(), j = pair.columns - 1; i >= 0 && j >= 0;) {
+      const int top = i / kRows * kRows;
+      const int8_t* const steps = pair.template tile<int8_t>(0, i / kRows, 0) - top;
+      while (i >= top && j >= 0) {
+        const int step = steps[int64_t{i + j} * kRows + i];
+        if (i < pair.rows) {
+          if (i != row_seen) of_rows[row_seen = i].last = j;
+          if (j != column_seen) of_columns[column_seen = j].last = i;
+          of_rows[i].first = j;
+          of_columns[j].first = i;
+          factors[i + j] = step == kFromDiagonal ? weight : 1;
         }
+        i -= step != kFromLeft;
+        j -= step != kFromUp;
       }
-      HK_UNROLL
-      for (int d = 0; d < count.value; ++d) store(results + (first + d) * own_pitch, sums[d]);
-    };
-    const auto flush = [&] {
-      const int end = channel + lesser(kChannels, chunk.args.channels - channel);
-      int d = channel;
-      for (; d + kAtOnce <= end; d += kAtOnce)
-        add_waiting(std::integral_constant<int, kAtOnce>{}, d);
-      for (; d < end; ++d) add_waiting(std::integral_constant<int, 1>{}, d);
-      waiting = 0;
-      begun = true;
-    };
-
-    // This pack's frames, and the diagonals on which they meet the other series within the band.
-    const int low = of_y ? back - place - spread : place, high = low + spread;
-    const int first_k = low + greater(0, low + (of_y ? -pair.band.high : pair.band.low));
-    const int last_k = high + lesser((of_y ? pair.rows : pair.columns) - 1,
-                                     high + (of_y ? -pair.band.low : pair.band.high));
-    const Span* const spans = pair.diagonal_spans();
-    const int end_k = lesser(last_k, pair.last_diagonal()), last_row = pair.rows - 1;
-    for (int k = greater(first_k, 0); k <= end_k; ++k) {
-      const int i = of_y ? place - (back - k) : place, first = spans[k].first,
-                last = lesser(spans[k].last, last_row);
-      if (i > last || i + spread < first) continue;
-      V slope = load<V>(pair.template recorded<S>(0, k) + i);
-      if (spread && (i < first || i + spread > last)) {
-        const V row = counting_from<V>(i);
-        slope = (row < S(first)) | (row > S(last)) ? V{} : slope;
-      }
-      if (all_lanes(slope == 0)) continue;
-      slopes[waiting] = slope;
-      partners[waiting] = of_y ? i : i + back - k;
-      if (++waiting == kBatch) flush();
     }
-    flush();
   }
 };
 
@@ -137,12 +51,20 @@ struct RootFactors {
 
   HK_FN int64_t count() const { return chunk.slots() * chunk.args.x.time; }
   HK_FN void operator()(int64_t index) const {
-    const Pair<S> pair(chunk, quotient(index, chunk.args.x.time));
-    const int i = index - quotient(index, chunk.args.x.time) * chunk.args.x.time;
-    if (i >= pair.rows || !has_alignment(pair)) return;
+    const int64_t slot = quotient(index, chunk.args.x.time);
+    const auto pair = Pair<S>::in_slot(chunk, slot);
+    const int i = index - slot * chunk.args.x.time;
+    if (i >= pair.rows || !pair.has_alignment()) return;
     for (int j = pair.row_spans()[i].first; j <= pair.row_spans()[i].last; ++j) {
-      const S cost = cost_at<S>(pair, i + j, i);
-      pair.path_factors()[i + j] *= cost == 0 ? 0 : 1 / cost;
+      const S *const x = pair.frame(false, i), *const y = pair.frame(true, j);
+      S sum = 0;
+      for (int first = 0; first < chunk.args.channels; first += kChannelRun) {
+        S run = 0;
+        for (int d = first; d < lesser(first + kChannelRun, chunk.args.channels); ++d)
+          run += channel_cost<false>(x[d] - y[d]);
+        sum += run;
+      }
+      pair.path_factors()[i + j] *= sum == 0 ? 0 : 1 / square_root(sum);
     }
   }
 };
@@ -150,7 +72,7 @@ struct RootFactors {
 // Adds to some channels of one frame what each of the chunk's pairs with its series gives.
 template <class S>
 struct CollectGradients {
-  static constexpr int kChannels = kIsScalar<Lanes<S, S>> ? 1 : 1 << 30;
+  static constexpr int kChannels = kRowShare<S>;
   PairChunk<S> chunk;
   bool of_y;
 
@@ -163,33 +85,34 @@ struct CollectGradients {
     const int64_t row = quotient(index, blocks()), offset = quotient(row, own().time);
     const int frame = row - offset * own().time, begin = (index - row * blocks()) * kChannels;
     const int end = begin + lesser(kChannels, args.channels - begin);
-    const int64_t place =
-        (((of_y ? chunk.y : chunk.x).first + offset) * own().time + frame) * args.channels;
-    const S* values = static_cast<const S*>(own().values) + place;
-    S* grads = static_cast<S*>(of_y ? args.y_grad : args.x_grad) + place;
-    const SeriesBatch& other = of_y ? args.x : args.y;
+    const int64_t series = (of_y ? chunk.y : chunk.x).first + offset;
+    S* grads = static_cast<S*>(of_y ? args.y_grad : args.x_grad) +
+               (series * own().time + frame) * args.channels;
 
-    for (int64_t partner = 0; partner < (args.all_pairs ? (of_y ? chunk.x : chunk.y).count : 1);
-         ++partner) {
-      const Pair<S> pair(chunk, !args.all_pairs ? offset
-                                                : (of_y ? partner * chunk.y.count + offset
-                                                        : offset * chunk.y.count + partner));
-      if (pair.skipped() || frame >= (of_y ? pair.columns : pair.rows)) continue;
+    const int64_t partners = args.all_pairs ? (of_y ? chunk.x : chunk.y).count : 1;
+    for (int64_t partner = 0; partner < partners; ++partner) {
+      const int64_t x = args.all_pairs && of_y ? partner : offset;
+      const int64_t y = args.all_pairs && !of_y ? partner : offset;
+      const Pair<S> pair(chunk, chunk.x.first + x, chunk.y.first + y,
+                         args.all_pairs ? x * chunk.y.count + y : offset);
+      if (pair.skipped() || frame >= pair.length(of_y)) continue;
       const S weight = pair.weight() * (args.metric == Metric::squared ? 2 : 1);
-      if (!has_alignment(pair)) {  // NaN spreads; an infinite total has no slope
+      if (!pair.has_alignment()) {  // NaN spreads; an infinite total has no slope
         for (int d = begin; d < end; ++d) grads[d] += pair.total() != pair.total() ? S(NAN) : 0;
+      } else if (args.gamma && of_y && chunk.y.pitch) {
+        const S* sums = pair.gradient(true) + SeriesRange<S>::backward_origin(own().time) - frame;
+        for (int64_t d = begin; d < end; ++d) grads[d] += weight * sums[d * chunk.y.pitch];
       } else if (args.gamma) {
-        const S* sums = pair.gradient_planes(of_y) + (of_y ? own().time - 1 - frame : frame);
-        for (int64_t d = begin; d < end; ++d)
-          grads[d] += weight * sums[d * (of_y ? chunk.y : chunk.x).pitch];
+        const S* sums = pair.gradient(of_y) + int64_t{frame} * args.channels;
+        for (int d = begin; d < end; ++d) grads[d] += weight * sums[d];
       } else {
         const Span span = (of_y ? pair.column_spans() : pair.row_spans())[frame];
+        const S* values = pair.frame(of_y, frame);
         for (int met = span.first; met <= span.last; ++met) {
-          const S* partners = static_cast<const S*>(other.values) +
-                              ((of_y ? pair.x : pair.y) * other.time + met) * args.channels;
+          const S* others = pair.frame(!of_y, met);
           const S factor = weight * pair.path_factors()[frame + met];
           for (int d = begin; d < end; ++d) {
-            const S difference = values[d] - partners[d];
+            const S difference = values[d] - others[d];
             grads[d] += factor * (args.metric == Metric::manhattan ? channel_slope<true>(difference)
                                                                    : difference);
           }
@@ -202,17 +125,18 @@ struct CollectGradients {
 // Some cells of one row of a pair's alignment; or with `spans`, the row's span.
 template <class S>
 struct WriteAlignments {
-  static constexpr int kColumns = kIsScalar<Lanes<S, S>> ? 1 : 1 << 30;
+  static constexpr int kColumns = kRowShare<S>;
   PairChunk<S> chunk;
 
   HK_FN int blocks() const { return chunk.args.spans ? 1 : ceil_div(chunk.args.y.time, kColumns); }
   HK_FN int64_t count() const { return chunk.slots() * chunk.args.x.time * blocks(); }
   HK_FN void operator()(int64_t index) const {
+    constexpr int kRows = kSide<S>;
     const DtwPairs& args = chunk.args;
     const int64_t row = quotient(index, blocks()), slot = quotient(row, args.x.time);
-    const Pair<S> pair(chunk, slot);
+    const auto pair = Pair<S>::in_slot(chunk, slot);
     const int i = row - slot * args.x.time, begin = (index - row * blocks()) * kColumns;
-    const bool aligned = i < pair.rows && has_alignment(pair);
+    const bool aligned = i < pair.rows && pair.has_alignment();
     const Span path = aligned && !args.gamma ? pair.row_spans()[i] : Span{0, -1};
     if (args.spans)
       return void(reinterpret_cast<Span*>(args.spans)[pair.x * args.x.time + i] = path);
@@ -226,30 +150,27 @@ struct WriteAlignments {
     for (int j = greater(begin, path.first); j < lesser(end, path.last + 1); ++j)
       cells[j] = pair.path_factors()[i + j] * weight;
     if (!aligned || !args.gamma) return;
-    const Span* const spans = pair.diagonal_spans() + i;
-    for (int j = begin; j < own_end; ++j) {
-      if (i >= spans[j].first && i <= spans[j].last)
-        cells[j] = pair.template recorded<S>(0, i + j)[i] * weight;
+    for (int block = (i + begin) / kRows; block * kRows < i + own_end; ++block) {
+      const S* const slopes = pair.slopes(i / kRows, block);
+      const int first = block * kRows - i;
+      for (int j = greater(begin, first); slopes && j < lesser(own_end, first + kRows); ++j)
+        cells[j] = slopes[(j - first) * kRows + i % kRows] * weight;
     }
   }
 };
 
-// Runs a job in chunks that fit its memory limit. A Runner has each(stage), sweep<Sweep>(chunk),
-// which says whether it finished, and bytes_wanted(a slot's).
+// Runs a job in chunks that fit its memory limit. A Runner has:
+//   lay_out(chunk)          sets the pitch of the planes and lays out a slot
+//   bytes_wanted(a pair's)  for a chunk
+//   take(chunk, of_y)       is told when the range of x or y has moved
+//   sweep(chunk)            finds the totals and records, and says whether it finished
+//   sum_slopes(chunk)       turns soft slopes into each pair's gradients
+//   each(stage, work)       runs a stage that takes about `work` instructions an index
 template <class S, class Runner>
 void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
-  PairChunk<S> chunk{args};
-  const int channels = args.metric == Metric::given ? 0 : args.channels;
-  chunk.args.channels = channels;
-  chunk.x.pitch = round_up(args.x.time + 2 * kMargin, 16) | 16;  // off a power of two
-  chunk.y.pitch = round_up(args.y.time + 2 * kMargin, 16) | 16;
-  chunk.width = lesser(args.x.time + 1, args.y.time);
-  if (args.banded()) chunk.width = lesser(chunk.width, args.radius + args.length_gap / 2 + 2);
-  chunk.group = CostLines<S>::group_for(channels, chunk.width);
-  chunk.state_bytes =
-      int64_t{chunk.line()} * (args.gamma ? SoftSweep<S>::line_bytes(chunk.group, args.direction)
-                                          : HardSweep<S>::line_bytes(chunk.group));
-  chunk.slot_bytes = round_up(64 + chunk.state_bytes + chunk.record_bytes(), 64);
+  PairChunk<S> chunk(args);
+  const int channels = chunk.args.channels = args.metric == Metric::given ? 0 : args.channels;
+  runner.lay_out(chunk);
 
   const int64_t x_bytes = int64_t{channels} * chunk.x.pitch * sizeof(S),
                 y_bytes = int64_t{channels} * chunk.y.pitch * sizeof(S);
@@ -270,32 +191,27 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
       args.all_pairs ? even_block(args.y.count, fitting(x_count, x_bytes, y_bytes)) : x_count;
   const Allocation x_planes(device, x_count * x_bytes), y_planes(device, y_count * y_bytes);
   const Allocation scratch(device, x_count * (args.all_pairs ? y_count : 1) * chunk.slot_bytes);
-  chunk.x.values = x_planes.as<S>();
-  chunk.y.values = y_planes.as<S>();
+  chunk.x.planes = x_planes.as<S>();
+  chunk.y.planes = y_planes.as<S>();
   chunk.scratch = scratch.as<char>();
 
   for (int64_t x = 0; x < args.x.count; x += x_count) {
     chunk.x.first = x;
     chunk.x.count = lesser(x_count, args.x.count - x);
-    if (channels) runner.each(FillPlanes<S>{args.x, chunk.x, channels, false}, channels);
+    runner.take(chunk, false);
     const int64_t end_y = args.all_pairs ? args.y.count : x + chunk.x.count;
     for (int64_t y = args.all_pairs && !args.symmetric ? 0 : x; y < end_y; y += y_count) {
       chunk.y.first = y;
       chunk.y.count = lesser(y_count, end_y - y);
-      if (channels) runner.each(FillPlanes<S>{args.y, chunk.y, channels, true}, channels);
-      if (!(args.gamma ? runner.template sweep<SoftSweep<S>>(chunk)
-                       : runner.template sweep<HardSweep<S>>(chunk)))
-        return;
+      runner.take(chunk, true);
+      if (!runner.sweep(chunk)) return;
+      if (!args.gamma && args.traces()) runner.each(TracePath<S>{chunk}, 8 * chunk.diagonals());
       if (args.alignments || args.spans)
         runner.each(WriteAlignments<S>{chunk}, args.spans ? 8 : 4 * args.y.time);
-      if (!args.gamma && args.metric == Metric::euclidean && (args.x_grad || args.y_grad))
-        runner.each(RootFactors<S>{chunk}, channels);
-      for (bool of_y : {false, true}) {
-        if (!(of_y ? args.y_grad : args.x_grad)) continue;
-        if (args.gamma)
-          runner.each(SoftGradients<S>{chunk, of_y}, chunk.width * int64_t{channels + 8});
-        runner.each(CollectGradients<S>{chunk, of_y}, channels + 16);
-      }
+      if (!args.gamma && chunk.keeps_costs()) runner.each(RootFactors<S>{chunk}, channels);
+      if (args.gamma && chunk.has_gradients()) runner.sum_slopes(chunk);
+      if (args.x_grad) runner.each(CollectGradients<S>{chunk, false}, channels + 16);
+      if (args.y_grad) runner.each(CollectGradients<S>{chunk, true}, channels + 16);
     }
   }
 }

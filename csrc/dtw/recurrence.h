@@ -21,6 +21,8 @@ struct Band {
 
 struct Span {
   int first, last;
+
+  HK_FN bool has(int index) const { return index >= first && index <= last; }
 };
 
 // The columns that a row may use. The parallelogram is widened to the cells that the straight line
@@ -91,5 +93,15 @@ template <bool Manhattan, class V>
 HK_FN V channel_cost(V difference) {
   return Manhattan ? magnitude(difference) : difference * difference;
 }
+
+// The derivative of that by the first frame's value, up to a factor that the slopes hold.
+template <bool Manhattan, class V>
+HK_FN V channel_slope(V difference) {
+  if constexpr (Manhattan)
+    return (difference > 0 ? splat<V>(1) : V{}) - (difference < 0 ? splat<V>(1) : V{});
+  return difference;
+}
+
+constexpr int kChannelRun = 64;  // channels in one sum: a longer one would round too often
 
 }  // namespace hk::HK_TARGET

@@ -105,8 +105,6 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t stream);
 
 unsigned __ballot_sync(unsigned, bool vote);
-inline bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote) != 0; }
-inline bool __all_sync(unsigned mask, bool vote) { return __ballot_sync(mask, !vote) == 0; }
 
 inline void __syncthreads() { shim::wait_for_block(); }
 inline void __syncwarp() { shim::wait_for_warp(); }
