@@ -17,7 +17,7 @@ set(CPU_KERNELS
 set(CUDA_KERNELS
     csrc/common/upload.cu
     csrc/aggregate/cuda.cu csrc/dtw/cuda.cu csrc/dtw/few_channels.cu csrc/dtw/fused.cu
-    csrc/dtw/many_channels.cu csrc/dtw/pairs.cu
+    csrc/dtw/differences.cu csrc/dtw/stored.cu csrc/dtw/pairs.cu
     csrc/edge/cuda.cu csrc/lie/cuda.cu csrc/lie/curves.cu
     csrc/lstm/cuda.cu csrc/mlp/cuda.cu csrc/roi/cuda.cu)
 set(CUDA_SUPPORT csrc/common/half_product.cpp)

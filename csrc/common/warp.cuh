@@ -26,7 +26,9 @@ __device__ __forceinline__ T from_next_lane(T value) {
 }
 
 // A bit for each lane in which this holds.
-__device__ __forceinline__ unsigned lanes_where(bool holds) { return __ballot_sync(kWholeWarp, holds); }
+__device__ __forceinline__ unsigned lanes_where(bool holds) {
+  return __ballot_sync(kWholeWarp, holds);
+}
 
 template <class T>
 __device__ __forceinline__ T from_first_lane(T value) {
@@ -54,6 +56,16 @@ __device__ __forceinline__ T group_max(T value, int width = kWarp) {
     value = greater(value, __shfl_xor_sync(kWholeWarp, value, step));
   }
   return value;
+}
+
+// Adds the two float16 values in each word.
+__device__ __forceinline__ uint32_t add_halves(uint32_t a, uint32_t b) {
+#ifdef __CUDACC__
+  asm("add.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  return shim::add_halves(a, b);
+#endif
 }
 
 // sums[16, 8] += a[16, 16] b[16, 8] on the tensor cores, with two float16 values in a word. Lane

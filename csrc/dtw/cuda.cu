@@ -1,6 +1,6 @@
-// Summarises each series, then hands over to the kernel for few or for many channels.
+// Summarises each series, then hands over to the kernel that suits the job.
 #include "common/launch.cuh"
-#include "dtw/wavefront.cuh"
+#include "dtw/split.cuh"
 
 namespace hk::cuda {
 namespace {
@@ -37,8 +37,9 @@ __global__ void __launch_bounds__(1024) summarize(Recurrence rule, SeriesBatch b
 
 template <class S>
 void run_typed(const Device& device, const DtwMatrix& given) {
-  const bool few = has_few_channels(given),
-             products = !few && kIsFloat<S> && given.metric != Metric::manhattan;
+  const bool few = has_few_channels(given);
+  const bool products = !few && kIsFloat<S> && given.metric != Metric::manhattan &&
+                        given.channels <= kMostProductChannels;
   const Allocation centre_memory(device, products * given.channels * sizeof(S));
   S* centre = products ? centre_memory.as<S>() : nullptr;
   if (products)
@@ -60,7 +61,11 @@ void run_typed(const Device& device, const DtwMatrix& given) {
   };
   const Summary<S>* of_x = summarized(args.x, 0);
   const CudaJob<S> job{args, of_x, args.symmetric ? of_x : summarized(args.y, args.x.count)};
-  few ? run_few_channels(device, job) : run_many_channels(device, job, centre);
+  if (few) return run_few_channels(device, job);
+  if constexpr (kIsFloat<S>) {
+    if (products && !try_fused(device, job, centre)) run_stored(device, job, centre);
+  }
+  run_differences(device, job, products);
 }
 
 }  // namespace

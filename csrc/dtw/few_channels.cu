@@ -14,6 +14,7 @@ constexpr int kThreads = 128, kWarps = kThreads / kWarp;
 template <class S, int Least, int Most, int Rows>
 struct DifferenceCosts {
   static constexpr int kRows = Rows, kChannels = Most;
+  static constexpr bool kIdleLanesMayLoad = true;
   struct Column {
     S values[Most];
   };
@@ -64,7 +65,7 @@ struct Plan {
 };
 
 template <class S, class Costs, StepKind Kind>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, Costs::kChannels * sizeof(S) <= 32 ? 3 : 2)
     align_pairs(const __grid_constant__ CudaJob<S> job, Plan plan, S* seams,
                 unsigned long long* next_task) {
   const DtwMatrix& args = job.args;
@@ -98,25 +99,33 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // Tries every group size against a count of issued instructions. Large groups waste steps filling
-// the wavefront and cells outside a band; small ones need more strips and more pairs.
+// the wavefront and cells outside a band; small ones need more strips, more pairs and more seams.
 template <class S, class Costs>
-Plan best_plan(const DtwMatrix& args, int64_t resident_warps) {
-  constexpr double kStepInstructions = Costs::kRows * (4 * Costs::kChannels + 2) + 24;
-  constexpr double kSeamPenalty = 1.08;
+Plan best_plan(const DtwMatrix& args, int64_t resident_warps, int64_t cache_bytes) {
+  constexpr double kStepInstructions = Costs::kRows * (4 * Costs::kChannels + 2) + 16;
+  constexpr double kStripInstructions = 120 + 3 * Costs::kRows * Costs::kChannels;
+  constexpr double kSeamInstructions = 12;
+  // Seams that outgrow the cache go through memory, which moves about 3 bytes for each instruction.
+  constexpr double kSeamTraffic = 4 * sizeof(S) / 3.0;
   constexpr double kSaturatingShare = 0.4;  // with fewer warps than this, latency sets the pace
   const Band band = Band::of(args.radius, args.x.time, args.y.time);
   Plan best;
   for (int size = 1; size <= kWarp; ++size) {
     Plan plan{{size}};
+    const int per_warp = plan.groups.per_warp();
     const int64_t height = size * Costs::kRows, strips = ceil_div(args.x.time, height);
     const int64_t columns = lesser<int64_t>(args.y.time, height + band.high - band.low);
-    const int64_t pairs = ceil_div(args.x.count, plan.groups.per_warp()) * args.y.count;
-    plan.seam_values = strips > 1 ? int64_t{args.y.time + 1} * plan.groups.per_warp() : 0;
+    const int64_t pairs = ceil_div(args.x.count, per_warp) * args.y.count;
+    plan.seam_values = strips > 1 ? int64_t{args.y.time + 1} * per_warp : 0;
     const int64_t fit = args.memory_limit / (plan.seam_values * sizeof(S) + 1);
     plan.warps = clamp<int64_t>(lesser(fit, pairs), 1, resident_warps);
     plan.y_run = clamp<int64_t>(pairs / (32 * plan.warps), 1, 16);
-    const double steps = strips * (ceil_div(columns, 2) + size) * (strips > 1 ? kSeamPenalty : 1);
-    plan.cost = steps * kStepInstructions * pairs / plan.warps *
+    const bool cached = plan.warps * columns * per_warp * int64_t{sizeof(S)} <= cache_bytes / 2;
+    const double seam =
+        strips == 1 ? 0 : kSeamInstructions + (cached ? 0 : kSeamTraffic * per_warp);
+    const double strip =
+        (ceil_div(columns, 2) + size - 1) * (kStepInstructions + seam) + kStripInstructions;
+    plan.cost = strips * strip * pairs / plan.warps *
                 greater<double>(plan.warps, kSaturatingShare * resident_warps);
     if (plan.cost < best.cost) best = plan;
   }
@@ -124,18 +133,16 @@ Plan best_plan(const DtwMatrix& args, int64_t resident_warps) {
 }
 
 // Runs the best of the kernels with these numbers of rows a lane.
-template <class S, bool General, int Least, int Most, int... Rows>
+template <class S, StepKind Kind, int Least, int Most, int... Rows>
 void run_best(const Device& device, const CudaJob<S>& job) {
   Plan plan;
   void (*kernel)(CudaJob<S>, Plan, S*, unsigned long long*) = nullptr;
   const auto consider = [&](auto costs) {
     using Costs = decltype(costs);
-    auto candidate = align_pairs < S, Costs, General ? StepKind::general : StepKind::banded > ;
-    if constexpr (!General) {
-      if (!job.args.banded()) candidate = align_pairs<S, Costs, StepKind::plain>;
-    }
+    const auto candidate = align_pairs<S, Costs, Kind>;
     const Plan option =
-        best_plan<S, Costs>(job.args, resident_blocks(device, candidate, kThreads) * kWarps);
+        best_plan<S, Costs>(job.args, resident_blocks(device, candidate, kThreads) * kWarps,
+                            attribute_of(device, cudaDevAttrL2CacheSize));
     if (option.cost < plan.cost) plan = option, kernel = candidate;
   };
   (consider(DifferenceCosts<S, Least, Most, Rows>{}), ...);
@@ -146,6 +153,24 @@ void run_best(const Device& device, const CudaJob<S>& job) {
          zeroed_counter(device, counter));
 }
 
+template <StepKind Kind>
+void run_default_steps(const Device& device, const CudaJob<float>& job) {
+  const int channels = job.args.channels;
+  if (channels == 1) {
+    // With these, few rows are padding at any length. A band is better followed by short strips.
+    if constexpr (Kind == StepKind::plain)
+      return run_best<float, Kind, 1, 1, 32, 27, 23, 17>(device, job);
+    if constexpr (Kind == StepKind::banded)
+      return run_best<float, Kind, 1, 1, 32, 26, 12>(device, job);
+  }
+  if (channels == 2) return run_best<float, Kind, 2, 2, 16>(device, job);
+  if (channels <= 4) return run_best<float, Kind, 3, 4, 12>(device, job);
+  if (channels <= 6) return run_best<float, Kind, 5, 6, 8>(device, job);
+  if (channels <= 8) return run_best<float, Kind, 7, 8, 8>(device, job);
+  if (channels <= 12) return run_best<float, Kind, 9, 12, 4>(device, job);
+  run_best<float, Kind, 13, 16, 4>(device, job);
+}
+
 }  // namespace
 
 bool has_few_channels(const DtwMatrix& args) {
@@ -154,23 +179,19 @@ bool has_few_channels(const DtwMatrix& args) {
 
 template <class S>
 void run_few_channels(const Device& device, const CudaJob<S>& job) {
+  constexpr StepKind kGeneral = StepKind::general;
   const int channels = job.args.channels;
   // float64 has only the general kernels, as arithmetic bounds it either way.
   if constexpr (kIsFloat<S>) {
-    if (step_kind(job.args) != StepKind::general) {
-      if (channels == 1) return run_best<S, false, 1, 1, 32, 26, 12>(device, job);
-      if (channels == 2) return run_best<S, false, 2, 2, 16>(device, job);
-      if (channels <= 4) return run_best<S, false, 3, 4, 12>(device, job);
-      if (channels <= 6) return run_best<S, false, 5, 6, 8>(device, job);
-      if (channels <= 8) return run_best<S, false, 7, 8, 8>(device, job);
-      if (channels <= 12) return run_best<S, false, 9, 12, 4>(device, job);
-      return run_best<S, false, 13, 16, 4>(device, job);
-    }
-    if (channels > 8) return run_best<S, true, 9, 16, 4>(device, job);
+    if (step_kind(job.args) == StepKind::plain)
+      return run_default_steps<StepKind::plain>(device, job);
+    if (step_kind(job.args) == StepKind::banded)
+      return run_default_steps<StepKind::banded>(device, job);
+    if (channels > 8) return run_best<S, kGeneral, 9, 16, 4>(device, job);
   }
-  if (channels == 1) return run_best<S, true, 1, 1, kIsFloat<S> ? 16 : 8>(device, job);
-  if (channels <= 4) return run_best<S, true, 2, 4, kIsFloat<S> ? 8 : 4>(device, job);
-  run_best<S, true, 5, 8, 4>(device, job);
+  if (channels == 1) return run_best<S, kGeneral, 1, 1, kIsFloat<S> ? 16 : 8>(device, job);
+  if (channels <= 4) return run_best<S, kGeneral, 2, 4, kIsFloat<S> ? 8 : 4>(device, job);
+  run_best<S, kGeneral, 5, 8, 4>(device, job);
 }
 
 template void run_few_channels(const Device&, const CudaJob<float>&);

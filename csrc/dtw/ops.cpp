@@ -193,12 +193,17 @@ class Call {
   DtwPairs job{};
 };
 
-// On the CPU a lone pair would leave all lanes but one idle, unless products are most of the work.
+// The matrix kernels share out pairs, and the pairwise ones a pair's cells. So those take a few
+// pairs, unless matrix products are most of the work.
 bool suits_matrix_kernel(const Call& call) {
   const DtwPairs& job = call.job;
+  const int64_t pairs = job.x.count * job.y.count;
+  const bool manhattan = job.metric == Metric::manhattan;
   const bool few =
-      job.x.count * job.y.count == 1 && (job.channels < 64 || job.metric == Metric::manhattan);
-  return job.all_pairs && !job.gamma && (call.device.target == Target::cuda || !few);
+      call.device.target == Target::cuda
+          ? pairs < 64 && job.channels > 16 && (manhattan || job.dtype == DType::float64)
+          : pairs == 1 && (job.channels < 64 || manhattan);
+  return job.all_pairs && !job.gamma && !few;
 }
 
 void dtw(StableIValue* stack, uint64_t, uint64_t) {

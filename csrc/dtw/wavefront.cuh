@@ -4,7 +4,8 @@
 //
 // Costs gives: load_rows(first row); seek(column) and load_next(), a cursor over the columns;
 // unreachable(), a column of infinite costs; and cost<General>(loaded column, row of this lane),
-// which only if General need allow for other metrics than the squared one.
+// which only if General need allow for other metrics than the squared one. kIdleLanesMayLoad says
+// that the cursor is safe to use in lanes that have no rows.
 #pragma once
 
 #include "common/warp.cuh"
@@ -42,6 +43,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
                                             S (&cells)[Costs::kRows]) {
   constexpr int kRows = Costs::kRows;
   constexpr bool kBanded = Kind != StepKind::plain, kGeneral = Kind == StepKind::general;
+  constexpr bool kHasSteadyLoop = !kBanded && Costs::kIdleLanesMayLoad;
   const S inf = infinity<S>();
   const int rank = groups.rank(), next_strip_row = strip_row + groups.size * kRows;
   const int row = strip_row + rank * kRows;
@@ -51,7 +53,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
   const int warp_steps = group_max(steps ? steps + rank : 0);
 
   // An odd number of columns starts one early, on a column that no path can use.
-  int column = end - 2 * steps;
+  int column = end - 2 * (kHasSteadyLoop ? (end + 1) / 2 : steps);
   const bool leads = rank == 0, writes_seam = rank == groups.size - 1 && next_strip_row < pair.rows;
   const int seam_end =
       leads && strip_row > 0 && steps > 0 ? lesser(end, strip_row + pair.band.high) : 0;
@@ -63,7 +65,7 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
   S corner = above(column - 1), next_up[2] = {above(column), above(column + 1)};
   S* seam = pair.seam + int64_t{column} * pair.seam_stride;
   typename Costs::Column next[2] = {costs.unreachable(), costs.unreachable()};
-  if (steps > 0) {
+  if (steps > 0 || kHasSteadyLoop) {
     costs.seek(greater(column, 0));
     if (column >= 0) next[0] = costs.load_next();
     next[1] = costs.load_next();
@@ -81,19 +83,24 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
       pair.rule.open_end ? pair.rows - 1 - row : -1;  // carries its best cell on for free
 
   S last_row[2] = {inf, inf};
-  for (int step = -rank; step < warp_steps - rank; ++step) {
+  // In a steady step, every lane computes and has a next step to load for.
+  const auto take_step = [&](int step, auto steady) {
     S up[2] = {from_previous_lane(last_row[0]), from_previous_lane(last_row[1])};
     if (Seams) sync_warp();  // the last lane overwrites seam cells that the first read earlier
-    if (static_cast<unsigned>(step) >= static_cast<unsigned>(steps)) continue;
-    if (leads) up[0] = next_up[0], up[1] = next_up[1];
+    if (!steady && static_cast<unsigned>(step) >= static_cast<unsigned>(steps)) return;
+    const bool has_edge = Seams || !steady;
+    if (leads) up[0] = has_edge ? next_up[0] : inf, up[1] = has_edge ? next_up[1] : inf;
 
     // The next step's loads go out now, and arrive while this one computes.
     const typename Costs::Column now[2] = {next[0], next[1]};
     const int at = column;
-    column += 2;
-    if (column < end) next[0] = costs.load_next(), next[1] = costs.load_next();
-    next_up[0] = Seams && column < seam_end ? seam[2 * pair.seam_stride] : inf;
-    next_up[1] = Seams && column + 1 < seam_end ? seam[3 * pair.seam_stride] : inf;
+    if (!steady) column += 2;
+    if (steady || column < end) next[0] = costs.load_next(), next[1] = costs.load_next();
+    HK_UNROLL
+    for (int side = 0; has_edge && side < 2; ++side) {
+      const bool written = Seams && (steady ? seam_end > 0 : column + side < seam_end);
+      next_up[side] = written ? seam[(2 + side) * pair.seam_stride] : inf;
+    }
 
     S diagonal = corner;
     corner = up[1];
@@ -124,6 +131,22 @@ __device__ __forceinline__ void sweep_strip(Costs& costs, const Alignment<S>& pa
     last_row[0] = up[0], last_row[1] = up[1];
     if (Seams && writes_seam) seam[0] = up[0], seam[pair.seam_stride] = up[1];
     seam += 2 * pair.seam_stride;
+  };
+
+  // The wavefront fills, runs steadily, and drains. Both ends share their code.
+  const int filled = greater(groups.size - 1, 1);
+  const int steady_pairs = kHasSteadyLoop ? greater(0, (end + 1) / 2 - 1 - filled) / 2 : 0;
+  HK_ROLLED
+  for (int turn = 0; turn < warp_steps; ++turn) {
+    if (kHasSteadyLoop && turn == filled) {
+      HK_ROLLED
+      for (int left = steady_pairs; left > 0; --left) {  // in pairs, no register needs moving
+        take_step(0, std::true_type{});
+        take_step(0, std::true_type{});
+      }
+      turn += 2 * steady_pairs, column += 4 * steady_pairs;
+    }
+    take_step(turn - rank, std::false_type{});
   }
 }
 
@@ -163,8 +186,8 @@ bool has_few_channels(const DtwMatrix& args);
 template <class S>
 void run_few_channels(const Device& device, const CudaJob<S>& job);
 
-// `centre` is null in float64 and for the Manhattan cost, which have no tensor-core path.
+// For many channels: all pairs, or only those that write_or_mark has marked.
 template <class S>
-void run_many_channels(const Device& device, const CudaJob<S>& job, const S* centre);
+void run_differences(const Device& device, const CudaJob<S>& job, bool only_marked);
 
 }  // namespace hk::cuda

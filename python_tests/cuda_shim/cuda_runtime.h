@@ -62,6 +62,9 @@ void wait_for_warp();
 const uint64_t* exchange(uint64_t value);
 void multiply_tiles(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]);
 
+// tensor_cores.cpp
+uint32_t add_halves(uint32_t a, uint32_t b);
+
 // memory.cpp
 void copy_async(void* target, const void* source);
 void commit_copies();

@@ -86,6 +86,11 @@ float tensor_core_dot(float sum, const float* a, const float* b, int64_t depth) 
   return sum;
 }
 
+uint32_t add_halves(uint32_t a, uint32_t b) {
+  const auto half = [](uint32_t word) -> float { return hk::Half(word, hk::Half::from_bits()); };
+  return hk::Half(half(a) + half(b)).x | uint32_t{hk::Half(half(a >> 16) + half(b >> 16)).x} << 16;
+}
+
 SHIM_CONTROL void shim_use_tensor_cores(int products, int bits) {
   group = products, guard_bits = bits;
 }
