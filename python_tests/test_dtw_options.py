@@ -214,9 +214,10 @@ def test_euclidean_costs_stay_accurate_where_many_frames_are_shared(device):
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-def test_enough_pairs_for_the_fused_tensor_core_kernel(symmetric, device):
+@pytest.mark.parametrize("time", [11, 27])
+def test_enough_pairs_for_the_fused_tensor_core_kernel(time, symmetric, device):
     count = 400 if device.type == "cuda" else 50
-    x, lengths = padded_with_nan(count, 11, 37, device)
+    x, lengths = padded_with_nan(count, time, 37, device)
     x[3], lengths[3] = x[40] + 1e-3, lengths[40]
     given = (
         {"x_lengths": lengths}
@@ -273,3 +274,56 @@ def test_lists_of_tensors_and_arrays():
 def test_bad_options_are_named(given, error, complaint):
     with pytest.raises(error, match=complaint):
         hk.dtw(**{"x": torch.zeros(2, 5, 1), "y": torch.zeros(2, 5, 1), **given})
+
+
+@pytest.mark.parametrize("gamma", [1e-5, 1e-3])
+def test_tied_paths_share_their_weight_at_a_tiny_gamma(gamma, device):
+    """Every shortest path costs the same, 10^9 gammas or more, so each counts alike."""
+    x, y = torch.zeros(1, 70, 1, device=device), torch.full((1, 40, 1), 30.0, device=device)
+    expected = reference.dtw_alignment(x.double(), y.double(), gamma=1.0)
+    assert_close(hk.dtw_alignment(x, y, gamma=gamma), expected.float(), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("gamma", [1e-30, 1e30])
+def test_the_extremes_of_gamma(gamma, device):
+    inputs, lengths = ragged_pair((3, 3), (40, 50), 2, device, torch.float32)
+    inputs = [1e4 * tensor for tensor in inputs]
+    found = with_gradients(hk.dtw, *inputs, **lengths, gamma=gamma)
+    expected = with_gradients(reference.dtw, *inputs, **lengths, gamma=gamma if gamma > 1 else 0.0)
+    for got, wanted in zip(found, expected, strict=True):
+        assert_close(got, wanted, rtol=0, atol=1e-5 * wanted.abs().max().item())
+
+
+@pytest.mark.parametrize("gamma", [0.0, 1.0])
+@pytest.mark.parametrize("window", [{}, {"radius": 2}, {"open_end": True}], ids=str)
+def test_costs_of_long_pairs_in_little_memory(window, gamma, device):
+    inputs, lengths = ragged_pair((3, 3), (200, 150), 2, device)
+    given = {**lengths, **window, "gamma": gamma}
+    assert_close(hk.dtw(*inputs, memory_limit=2**16, **given), reference.dtw(*inputs, **given))
+
+
+@pytest.mark.parametrize("time", [1, 15, 16, 17, 31, 32, 33, 64, 65, 129])
+@pytest.mark.parametrize("window", [{}, {"radius": 0}, {"open_end": True}], ids=str)
+def test_lengths_around_the_size_of_a_strip(window, time, device):
+    x, y = torch.randn(2, 3, time + 1, 2, dtype=torch.float64, device=device)
+    lengths = {"x_lengths": [time, time, time + 1], "y_lengths": [time, time + 1, 1]}
+    for gamma in (0.0, 1.0):
+        given = {name: torch.tensor(value) for name, value in lengths.items()} | window
+        found = (with_gradients(m.dtw, x, y, gamma=gamma, **given) for m in (hk, reference))
+        assert_close(*found)
+
+
+def test_an_infinite_frame_past_an_open_end_spoils_no_gradient(device):
+    x, y = torch.randn(2, 1, 20, 3, device=device)
+    spoilt = torch.cat([y, torch.full_like(y[:, :1], torch.inf)], 1)
+    total, by_x, by_y = with_gradients(hk.dtw, x, spoilt, gamma=1.0, open_end=True)
+    expected = with_gradients(hk.dtw, x, y, gamma=1.0, open_end=True)
+    assert_close((total, by_x, by_y[:, :-1]), expected)
+    assert not by_y[:, -1].any()
+
+
+@pytest.mark.parametrize("gamma", [0.0, 1.0])
+def test_a_cost_of_minus_infinity_is_the_total(gamma, device):
+    costs = torch.rand(2, 40, 50, device=device)
+    costs[1, 20, 7] = -torch.inf
+    assert hk.dtw_from_costs(costs, gamma=gamma).isneginf().tolist() == [False, True]

@@ -24,4 +24,11 @@ def test_the_check_launches_every_kernel(gpu):
 
 def test_a_dropped_case_is_noticed():
     rest = [trial for trial in checks.TRIALS.values() if trial.case.name != "upload"]
-    assert any("::unpack(" in kernel for kernel in kernels_missed(rest, "H100"))
+    assert any(kernel.endswith("::unpack") for kernel in kernels_missed(rest, "H100"))
+
+
+def test_the_shim_has_the_kernels_that_nvcc_made():
+    compiled = controls.machine_kernels("H100")
+    if not compiled:
+        pytest.skip("this build has no CUDA kernels")
+    assert controls.kernels() == set(compiled)

@@ -5,10 +5,9 @@
 namespace hk::cuda {
 namespace {
 
-template <class S>
-__global__ void find_centre(SeriesBatch batch, int channels, S* centre) {
+__global__ void find_centre(SeriesBatch batch, int channels, float* centre) {
   if (global_thread() < channels)
-    centre[global_thread()] = centre_of<S>(batch, channels, global_thread());
+    centre[global_thread()] = centre_of<float>(batch, channels, global_thread());
 }
 
 // A block per series, sized to it. Bound by reading the values once.
@@ -42,9 +41,10 @@ void run_typed(const Device& device, const DtwMatrix& given) {
                         given.channels <= kMostProductChannels;
   const Allocation centre_memory(device, products * given.channels * sizeof(S));
   S* centre = products ? centre_memory.as<S>() : nullptr;
-  if (products)
-    launch(device, find_centre<S>, grid_covering(given.channels, kWarp), given.y, given.channels,
-           centre);
+  if constexpr (kIsFloat<S>) {
+    launch(device, find_centre, grid_covering(products * given.channels, kWarp), given.y,
+           given.channels, centre);
+  }
 
   // A warp's groups take different x series, so x should not be the side with only a few.
   const DtwMatrix args = !given.open() && given.x.count < lesser<int64_t>(kWarp, given.y.count)

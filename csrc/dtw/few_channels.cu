@@ -101,13 +101,14 @@ __global__ void __launch_bounds__(kThreads, Costs::kChannels * sizeof(S) <= 32 ?
 // Tries every group size against a count of issued instructions. Large groups waste steps filling
 // the wavefront and cells outside a band; small ones need more strips, more pairs and more seams.
 template <class S, class Costs>
-Plan best_plan(const DtwMatrix& args, int64_t resident_warps, int64_t cache_bytes) {
+Plan best_plan(const Device& device, const DtwMatrix& args, int64_t resident_warps) {
   constexpr double kStepInstructions = Costs::kRows * (4 * Costs::kChannels + 2) + 16;
   constexpr double kStripInstructions = 120 + 3 * Costs::kRows * Costs::kChannels;
   constexpr double kSeamInstructions = 12;
   // Seams that outgrow the cache go through memory, which moves about 3 bytes for each instruction.
   constexpr double kSeamTraffic = 4 * sizeof(S) / 3.0;
-  constexpr double kSaturatingShare = 0.4;  // with fewer warps than this, latency sets the pace
+  const double saturating_warps = 6 * multiprocessors(device);  // with fewer, latency sets the pace
+  const int64_t cache_bytes = attribute_of(device, cudaDevAttrL2CacheSize);
   const Band band = Band::of(args.radius, args.x.time, args.y.time);
   Plan best;
   for (int size = 1; size <= kWarp; ++size) {
@@ -125,8 +126,7 @@ Plan best_plan(const DtwMatrix& args, int64_t resident_warps, int64_t cache_byte
         strips == 1 ? 0 : kSeamInstructions + (cached ? 0 : kSeamTraffic * per_warp);
     const double strip =
         (ceil_div(columns, 2) + size - 1) * (kStepInstructions + seam) + kStripInstructions;
-    plan.cost = strips * strip * pairs / plan.warps *
-                greater<double>(plan.warps, kSaturatingShare * resident_warps);
+    plan.cost = strips * strip * pairs / plan.warps * greater<double>(plan.warps, saturating_warps);
     if (plan.cost < best.cost) best = plan;
   }
   return best;
@@ -140,9 +140,8 @@ void run_best(const Device& device, const CudaJob<S>& job) {
   const auto consider = [&](auto costs) {
     using Costs = decltype(costs);
     const auto candidate = align_pairs<S, Costs, Kind>;
-    const Plan option =
-        best_plan<S, Costs>(job.args, resident_blocks(device, candidate, kThreads) * kWarps,
-                            attribute_of(device, cudaDevAttrL2CacheSize));
+    const Plan option = best_plan<S, Costs>(device, job.args,
+                                            resident_blocks(device, candidate, kThreads) * kWarps);
     if (option.cost < plan.cost) plan = option, kernel = candidate;
   };
   (consider(DifferenceCosts<S, Least, Most, Rows>{}), ...);

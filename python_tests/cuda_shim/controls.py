@@ -3,9 +3,14 @@
 import ctypes
 import functools
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from typing import NamedTuple
+
+import machine_code
+
+from hoikernels import _native
 
 KB, MB = 2**10, 2**20
 CUBLAS = "cuBLAS"
@@ -30,6 +35,8 @@ GPUS = {
     "RTX 4090": Limits(128, 1536, 24, 100 * KB, 99 * KB, 72 * MB, 24e9),
     "H100": Limits(132, 2048, 32, 228 * KB, 227 * KB, 50 * MB, 80e9),
 }
+# The machine code that each would run, or else the nearest, for its registers.
+ARCHITECTURES = {"T4": ["sm_75"], "RTX 4090": ["sm_89", "sm_86", "sm_80"], "H100": ["sm_90"]}
 # The products that are added at once, and the bits kept below float32's last place.
 TENSOR_CORES = {"A100": (8, 1), "H100": (16, 2)}
 
@@ -46,6 +53,11 @@ def library():
     return ctypes.CDLL(os.environ["HOIKERNELS_LIBRARY"])
 
 
+def _without_parameters(name):
+    """GCC and nvcc spell some of their types differently."""
+    return re.split(r"(?<=[\w>])\(", name)[0]
+
+
 @functools.cache
 def _kernels_by_address():
     table = subprocess.check_output(["nm", "-C", "--defined-only", library()._name], text=True)
@@ -53,7 +65,7 @@ def _kernels_by_address():
     base = ctypes.cast(library().shim_record, ctypes.c_void_p).value - offsets["shim_record"]
     tag = "[abi:kernel]"
     return {
-        base + offset: name.replace(tag, "")
+        base + offset: _without_parameters(name.replace(tag, ""))
         for name, offset in offsets.items()
         # What is local to a kernel has the kernel's name inside its own.
         if tag in name.replace("(anonymous namespace)", "").split("<")[0] and ")::{" not in name
@@ -66,6 +78,14 @@ def kernels():
     return {name for name in _kernels_by_address().values() if "::planted::" not in name}
 
 
+def machine_kernels(gpu):
+    """What nvcc made of the kernels, by name. A build without nvcc has none."""
+    built = [name for name in _native.CUDA_ARCHITECTURES.split() if name.startswith("sm_")]
+    nearest = [name for name in ARCHITECTURES[gpu] if name in built] or built[-1:]
+    found = machine_code.kernels(nearest[0]) if nearest else {}
+    return {_without_parameters(name): kernel for name, kernel in found.items()}
+
+
 @contextmanager
 def recording(gpu=None, dry=False):
     """Gives the list of launches made within the limits of one of `GPUS`, or of a tiny GPU."""
@@ -76,6 +96,10 @@ def recording(gpu=None, dry=False):
         launches.append(Launch(names[kernel], *grid))
 
     library().shim_use_gpu(ctypes.byref(GPUS[gpu]) if gpu else None)
+    compiled = machine_kernels(gpu) if gpu else {}
+    for address, name in names.items():
+        if name in compiled:
+            library().shim_set_registers(ctypes.c_void_p(address), compiled[name].registers)
     library().shim_record(note, dry)
     try:
         yield launches
