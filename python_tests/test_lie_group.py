@@ -146,6 +146,20 @@ def test_broadcasting_and_its_gradients(batches, device):
     assert_close(*([y, *torch.autograd.grad(y, inputs, grad)] for y in outputs))
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("gap", [0, 1, 2, 4, 8])
+def test_poses_give_the_same_at_any_alignment(group, gap, dtype, device):
+    """A gap of so many values before each record, or each of its rows, sets how wide loads are."""
+    poses = group.random(2, 72, device=device).to(dtype)
+    values = poses.flatten(2)
+    spaced_records = torch.nn.functional.pad(values, (gap, 0), value=math.nan)[..., gap:]
+    spaced_rows = torch.nn.functional.pad(poses, (gap, 0), value=math.nan)[..., gap:]
+    expected = group.compose(poses, poses[:, :1].expand(poses.shape).contiguous())
+    for view in spaced_records.view(poses.shape), spaced_rows:
+        assert torch.equal(group.compose(view, view[:, :1]), expected)
+    assert_close(expected, group.compose(poses.double(), poses[:, :1].double()).to(dtype))
+
+
 def test_views_into_larger_tensors(device):
     poses = Group("4x4").random(300, device=device).float()
     for view in (poses[:, :3, :3], poses[:, :3, :3].mT, poses[::2, :3, :3]):

@@ -15,6 +15,24 @@ struct alignas(sizeof(T) * N) Chunk {
 template <class T>
 constexpr int kChunkValues = 16 / sizeof(T);
 
+// What a chunk moves as, since nvcc may split a struct's load or store into narrow ones.
+template <class T, int N>
+using ChunkBits = std::conditional_t<
+    sizeof(T) * N == 16, unsigned __int128,
+    std::conditional_t<sizeof(T) * N == 8, uint64_t,
+                       std::conditional_t<sizeof(T) * N == 4, uint32_t, Chunk<T, N>>>>;
+
+// N values in one access, not yet widened.
+template <int N, class T>
+HK_FN Chunk<T, N> load_chunk(const T* data) {
+  return same_bits<Chunk<T, N>>(*reinterpret_cast<const ChunkBits<T, N>*>(data));
+}
+
+template <class T, int N>
+HK_FN void store_chunk(T* data, const Chunk<T, N>& chunk) {
+  *reinterpret_cast<ChunkBits<T, N>*>(data) = same_bits<ChunkBits<T, N>>(chunk);
+}
+
 HK_FN bool is_chunk_aligned(const void* data) {
   return reinterpret_cast<uintptr_t>(data) % 16 == 0;
 }
@@ -58,11 +76,7 @@ struct LaneOps<Vec<S, N>> {
     Chunk<T, N> chunk;
     HK_UNROLL
     for (int lane = 0; lane < N; ++lane) chunk.values[lane] = static_cast<T>(value[lane]);
-    if constexpr (sizeof(chunk) == 16) {
-      *reinterpret_cast<uint4*>(data) = same_bits<uint4>(chunk);  // nvcc may split a struct's store
-    } else {
-      *reinterpret_cast<Chunk<T, N>*>(data) = chunk;
-    }
+    store_chunk(data, chunk);
   }
   static HK_FN S sum(V value) {
     S total = value[0];

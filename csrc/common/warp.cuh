@@ -50,6 +50,25 @@ __device__ __forceinline__ T strided_sum(T value, int stride) {
   return value;
 }
 
+// strided_sum(values[k], kWarp / Count) for every k, in Count - 1 shuffles. A lane gets only the
+// sum whose k is its place among the lanes that were added.
+template <class T, int Count>
+__device__ __forceinline__ T scattered_sums(const T (&values)[Count]) {
+  if constexpr (Count == 1) {
+    return values[0];
+  } else {
+    constexpr int kStride = kWarp / Count;
+    const bool odd = lane_index() & kStride;
+    T kept[Count / 2];
+    HK_UNROLL
+    for (int k = 0; k < Count / 2; ++k) {
+      const T first = values[2 * k], second = values[2 * k + 1];
+      kept[k] = (odd ? second : first) + __shfl_xor_sync(kWholeWarp, odd ? first : second, kStride);
+    }
+    return scattered_sums(kept);
+  }
+}
+
 template <class T>
 __device__ __forceinline__ T group_max(T value, int width = kWarp) {
   for (int step = width / 2; step > 0; step /= 2) {

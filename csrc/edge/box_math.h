@@ -53,7 +53,7 @@ class BoxPair {
     HK_UNROLL
     for (int k = 0; k < kMeasures; ++k) {
       out[k] = lesser(limit_, greater(-limit_, f_[k]));  // this order keeps NaN
-      out[kMeasures + k] = logarithm(relu(out[k]) + kEps);
+      out[kMeasures + k] = feature_log(relu(out[k]) + kEps);
     }
   }
 
@@ -95,6 +95,14 @@ class BoxPair {
 
  private:
   static HK_FN V relu(V value) { return gate(value, value); }
+  // A GPU's own logarithm errs by 4e-7 near 1 and by 3 units in the last place elsewhere, about as
+  // much as rounding the measure does. The exact one would be a third of the kernel's instructions.
+  static HK_FN V feature_log(V value) {
+#ifdef __CUDA_ARCH__
+    if constexpr (kIsFloat<V>) return __logf(value);
+#endif
+    return logarithm(value);
+  }
   HK_FN V low(int box, int axis) const { return in_[4 * box + axis]; }
   HK_FN V high(int box, int axis) const { return in_[4 * box + 2 + axis]; }
 

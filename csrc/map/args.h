@@ -73,6 +73,7 @@ struct MapInput {
   // If not null, record i is moved on by lookup[i / lookup_every] * lookup_stride.
   const int32_t* lookup;
   int64_t lookup_every, lookup_stride;
+  int piece_bytes;  // CUDA: the widest aligned pieces that a record can be copied in
 };
 
 // Contiguous. A pitch above the record's size is a 4x4 pose, whose last row is (0, 0, 0, corner).
@@ -122,16 +123,32 @@ struct RecordMap {
     return make(first, lesser(runs * run, count - first), run, index * runs);
   }
 
-  HK_FN int64_t offset(const MapInput& input, int64_t record) const {
-    int64_t at =
-        input.lookup ? input.lookup[quotient(record, input.lookup_every)] * input.lookup_stride : 0;
+  // Where a record lies in each of N inputs, which share the divisions.
+  template <int N>
+  HK_FN void offsets(const MapInput* first, int64_t record, int64_t (&at)[N]) const {
+    int32_t looked_up[N];
+    HK_UNROLL
+    for (int k = 0; k < N; ++k) {
+      const MapInput& input = first[k];
+      looked_up[k] = input.lookup ? input.lookup[quotient(record, input.lookup_every)] : 0;
+      at[k] = 0;
+    }
     HK_ROLLED
     for (int axis = rank - 1; axis > 0; --axis) {
       const int64_t outer = quotient(record, sizes[axis]);
-      at += (record - outer * sizes[axis]) * input.strides[axis];
+      HK_UNROLL
+      for (int k = 0; k < N; ++k) at[k] += (record - outer * sizes[axis]) * first[k].strides[axis];
       record = outer;
     }
-    return at + record * input.strides[0];
+    HK_UNROLL
+    for (int k = 0; k < N; ++k)
+      at[k] += record * first[k].strides[0] + looked_up[k] * first[k].lookup_stride;
+  }
+
+  HK_FN int64_t offset(const MapInput& input, int64_t record) const {
+    int64_t at[1];
+    offsets(&input, record, at);
+    return at[0];
   }
 };
 

@@ -1,18 +1,15 @@
 // Runs a record map with one record per thread and a tile per block. Records are staged through
-// shared memory, so that global accesses are coalesced, and 16 bytes wide where tensors allow.
-// Bound by memory bandwidth.
+// shared memory, so that global accesses are coalesced, and 16 bytes wide where tensors allow. All
+// of a tile's inputs are on their way at once. Bound by memory bandwidth.
 #pragma once
 
 #include <numeric>
 
 #include "common/launch.cuh"
-#include "common/vec.cuh"
-#include "map/args.h"
+#include "map/gather.cuh"
 
 namespace hk::cuda {
 
-// The general paths, for half precision, partial tiles, sums and any strides, are small calls that
-// do not depend on the record's size, as every kernel carries a copy.
 template <class S>
 struct SharedRows {
   S* values;
@@ -25,40 +22,10 @@ __device__ __forceinline__ unsigned record_of(unsigned value, unsigned reciproca
 }
 __device__ __forceinline__ unsigned reciprocal_of(unsigned size) { return (1 << 19) / size + 1; }
 
+// For sums, and tiles that are not whole chunks. One small call for all record sizes, as every
+// kernel carries a copy.
 template <class S>
-__device__ __noinline__ void fetch_values(SharedRows<S> rows, const RecordMap& map,
-                                          const MapInput& input, int64_t first, unsigned count) {
-  if (!input.pitch) {  // each thread follows its own record
-    if (threadIdx.x >= count) return;
-    const int64_t offset = map.offset(input, first + threadIdx.x);
-    return with_stored_as<S>(input.dtype, input.data, [&](const auto* data) {
-      read_record(input, data + offset, rows.size, rows.values + threadIdx.x * rows.spacing);
-    });
-  }
-  const unsigned pitch = input.pitch, reciprocal = reciprocal_of(pitch),
-                 values = (count - 1) * pitch + rows.size;
-  with_stored_as<S>(input.dtype, input.data, [&](const auto* data) {
-    constexpr int kInFlight = 4;
-    data += first * pitch;
-    HK_ROLLED
-    for (unsigned start = threadIdx.x; start < values; start += kInFlight * kTileRecords) {
-      S held[kInFlight];
-      HK_UNROLL
-      for (int turn = 0; turn < kInFlight; ++turn)
-        held[turn] = data[lesser(start + turn * kTileRecords, values - 1)];
-      HK_UNROLL
-      for (int turn = 0; turn < kInFlight; ++turn) {
-        const unsigned value = start + turn * kTileRecords, record = record_of(value, reciprocal),
-                       field = value - record * pitch;
-        if (value < values && field < rows.size)
-          rows.values[record * rows.spacing + field] = held[turn];
-      }
-    }
-  });
-}
-
-template <class S>
-__device__ __noinline__ void flush_values(SharedRows<S> rows, const MapOutput& output, Tile tile) {
+__device__ __noinline__ void flush_values(SharedRows<S> rows, MapOutput output, Tile tile) {
   const unsigned terms = output.summed ? tile.segment : 1, pitch = output.pitch,
                  reciprocal = reciprocal_of(pitch);
   const int64_t first = (output.summed ? tile.first_segment : tile.first) * pitch;
@@ -75,12 +42,19 @@ __device__ __noinline__ void flush_values(SharedRows<S> rows, const MapOutput& o
   }
 }
 
-// A tile's records of K values in shared memory. `Pitch` is their spacing in global memory.
+// Whether a tile of contiguous records is made of whole, aligned chunks.
+__device__ __forceinline__ bool is_in_chunks(const void* data, DType dtype, unsigned pitch,
+                                             const Tile& tile) {
+  const unsigned bytes = pitch * bytes_of(dtype), address = reinterpret_cast<uintptr_t>(data);
+  return pitch && ((address + unsigned(tile.first) * bytes) | tile.count * bytes) % 16 == 0;
+}
+
+// A tile's records of K values in shared memory. `Pitch` is their spacing in global memory. Input
+// in half precision lies there as it is stored, and is widened when it is read.
 template <class S, int K>
 class Staged {
   static constexpr int kWide = kChunkValues<S>, kRowStep = std::gcd(K, kWide),
                        kPadded = K == 12 ? 16 : K;
-  using Wide = Chunk<S, kWide>;
   using RowVec = Vec<S, kRowStep>;
 
  public:
@@ -91,31 +65,53 @@ class Staged {
   __device__ explicit Staged(int first_value)
       : rows_(reinterpret_cast<S*>(shared_memory) + first_value) {}
 
-  __device__ void fetch(const RecordMap& map, const MapInput& input, const Tile& tile) const {
+  // Precondition: the tile is in chunks.
+  __device__ void fetch_tile(const MapInput& input, const Tile& tile) const {
+    if (is_half(input.dtype)) {
+      const uint16_t* source = static_cast<const uint16_t*>(input.data) + tile.first * input.pitch;
+      HK_ROLLED
+      for (int value = 8 * threadIdx.x; value < tile.count * input.pitch; value += 8 * kTileRecords)
+        copy_async(halves() + value, source + value);
+      return;
+    }
     const S* source = static_cast<const S*>(input.data) + tile.first * input.pitch;
-    if (!input.pitch || !moves_chunks(map, input.dtype, source, tile)) {
-      return fetch_values<S>({rows_, K, kRow}, map, input, tile.first, tile.count);
-    }
-    K == 12 && input.pitch != K ? fetch_chunks<kPadded>(source) : fetch_chunks<K>(source);
+    for_own_chunks(input.pitch, tile, [&](unsigned value, S* slot, unsigned field, auto) {
+      if (field < K) copy_async(slot, source + value);
+    });
   }
 
-  __device__ void flush(const RecordMap& map, const MapOutput& output, const Tile& tile) const {
+  __device__ void fetch_record(const MapInput& input, int64_t offset) const {
+    uint16_t* const narrow = halves() + threadIdx.x * K;
+    S* const wide = rows_ + threadIdx.x * kRow;
+    const bool half = is_half(input.dtype);
+    if (half ? copied_whole<K>(narrow, input, offset) : copied_whole<K>(wide, input, offset))
+      return;
+    gather_pieces(
+        half ? reinterpret_cast<unsigned char*>(narrow) : reinterpret_cast<unsigned char*>(wide),
+        static_cast<const unsigned char*>(input.data) + offset * bytes_of(input.dtype), input, K);
+  }
+
+  __device__ void flush(const MapOutput& output, const Tile& tile) const {
     if (!output.data) return;
-    S* target = static_cast<S*>(output.data) + tile.first * output.pitch;
-    if (output.summed || !moves_chunks(map, output.dtype, target, tile)) {
+    if (output.summed || !is_in_chunks(output.data, output.dtype, output.pitch, tile))
       return flush_values<S>({rows_, K, kRow}, output, tile);
-    }
-    K == 12 && output.pitch != K ? flush_chunks<kPadded>(target, output.corner)
-                                 : flush_chunks<K>(target, 0);
+    with_stored_as<S>(output.dtype, output.data, [&](auto* target) {
+      target += tile.first * output.pitch;
+      for_own_chunks(output.pitch, tile, [&](unsigned value, S* slot, unsigned field, auto pitch) {
+        Vec<S, kWide> last_row{};
+        if (field + kWide == pitch) last_row.values[kWide - 1] = output.corner;
+        store(target + value, field < K ? load<Vec<S, kWide>>(slot) : last_row);
+      });
+    });
   }
 
-  __device__ void read(S* fields) const {
-    HK_UNROLL
-    for (int start = 0; start < K; start += kRowStep) {
-      const auto part = load<RowVec>(rows_ + threadIdx.x * kRow + start);
-      HK_UNROLL
-      for (int lane = 0; lane < kRowStep; ++lane) fields[start + lane] = part[lane];
+  __device__ void read(const MapInput& input, bool in_chunks, S* fields) const {
+    if (is_half(input.dtype)) {
+      const uint16_t* record = halves() + threadIdx.x * (K == 12 && in_chunks ? input.pitch : K);
+      return input.dtype == DType::float16 ? widen<Half>(record, fields)
+                                           : widen<BFloat16>(record, fields);
     }
+    widen<S>(rows_ + threadIdx.x * kRow, fields);
   }
 
   __device__ void write(const S* fields) const {
@@ -127,43 +123,36 @@ class Staged {
   }
 
  private:
-  __device__ static bool moves_chunks(const RecordMap& map, DType dtype, const S* global,
-                                      const Tile& tile) {
-    return dtype == map.dtype && tile.count == kTileRecords && is_chunk_aligned(global);
-  }
+  __device__ static bool is_half(DType dtype) { return kIsFloat<S> && dtype != DType::float32; }
+  __device__ uint16_t* halves() const { return reinterpret_cast<uint16_t*>(rows_); }
 
-  // Calls body(turn, value's place in global memory, in shared memory, its field) for this thread's
-  // share of the tile, Step values at a time.
-  template <int Pitch, int Step, class Body>
-  __device__ void for_own(const Body& body) const {
+  template <class T>
+  __device__ static void widen(const void* record, S* fields) {
+    constexpr int kStep = std::gcd(K, kChunkValues<T>);
     HK_UNROLL
-    for (int turn = 0; turn * Step < Pitch; ++turn) {
-      const unsigned value = (turn * kTileRecords + threadIdx.x) * Step;
-      if ((turn + 1) * Step > Pitch && value >= kTileRecords * Pitch) break;
-      body(turn, value, rows_ + value + static_cast<int>(value / Pitch) * (kRow - Pitch),
-           value % Pitch);
+    for (int start = 0; start < K; start += kStep) {
+      const auto part = load_chunk<kStep>(static_cast<const T*>(record) + start);
+      HK_UNROLL
+      for (int lane = 0; lane < kStep; ++lane) fields[start + lane] = part.values[lane];
     }
   }
 
-  // All loads go out before the first is awaited.
-  template <int Pitch>
-  __device__ void fetch_chunks(const S* __restrict__ source) const {
-    Wide held[ceil_div(Pitch, kWide)];
-    for_own<Pitch, kWide>([&](int turn, unsigned value, S*, unsigned field) {
-      if (field < K) held[turn] = *reinterpret_cast<const Wide*>(source + value);
-    });
-    for_own<Pitch, kWide>([&](int turn, unsigned, S* slot, unsigned field) {
-      if (field < K) *reinterpret_cast<Wide*>(slot) = held[turn];
-    });
+  // Calls body(a chunk's place in global memory, in shared memory, its first field, the pitch) for
+  // this thread's share of the tile.
+  template <class Body>
+  __device__ void for_own_chunks(int pitch, const Tile& tile, const Body& body) const {
+    K == 12 && pitch != K ? for_own_chunks<kPadded>(tile, body) : for_own_chunks<K>(tile, body);
   }
-
-  template <int Pitch>
-  __device__ void flush_chunks(S* __restrict__ target, S corner) const {
-    for_own<Pitch, kWide>([&](int, unsigned value, const S* slot, unsigned field) {
-      Vec<S, kWide> chunk{};
-      if (field + kWide == Pitch) chunk.values[kWide - 1] = corner;
-      store(target + value, field < K ? load<Vec<S, kWide>>(slot) : chunk);
-    });
+  template <int Pitch, class Body>
+  __device__ void for_own_chunks(const Tile& tile, const Body& body) const {
+    HK_UNROLL
+    for (int turn = 0; turn * kWide < Pitch; ++turn) {
+      const unsigned value = (turn * kTileRecords + threadIdx.x) * kWide;
+      if (value < unsigned(tile.count) * Pitch) {
+        body(value, rows_ + value + static_cast<int>(value / Pitch) * (kRow - Pitch), value % Pitch,
+             std::integral_constant<unsigned, Pitch>{});
+      }
+    }
   }
 
   S* rows_;
@@ -186,25 +175,44 @@ __global__ void __launch_bounds__(kTileRecords) map_records(const __grid_constan
   using In = typename Formula::In;
   using Out = typename Formula::Out;
   const Tile tile = map.tile(blockIdx.x);
-  each_staged<S, In>(
-      [&](int k, auto size, int at, int) { Staged<S, size>(at).fetch(map, map.inputs[k], tile); });
+  const bool has_record = static_cast<int>(threadIdx.x) < tile.count;
+  bool in_chunks[In::kCount], gathers = false;
+  each_staged<S, In>([&](int k, auto size, int at, int) {
+    const MapInput& input = map.inputs[k];
+    in_chunks[k] = is_in_chunks(input.data, input.dtype, input.pitch, tile);
+    if (in_chunks[k]) Staged<S, size>(at).fetch_tile(input, tile);
+    gathers |= !in_chunks[k];
+  });
+  if (gathers && has_record) {
+    int64_t offsets[In::kCount];
+    map.offsets(map.inputs, tile.first + threadIdx.x, offsets);
+    each_staged<S, In>([&](int k, auto size, int at, int) {
+      if (!in_chunks[k]) Staged<S, size>(at).fetch_record(map.inputs[k], offsets[k]);
+    });
+  }
+  commit_copies();
+  wait_for_copies<0>();
   __syncthreads();
   S in[In::kTotal], out[Out::kTotal];
-  each_staged<S, In>(
-      [&](int, auto size, int at, auto field) { Staged<S, size>(at).read(in + field); });
+  each_staged<S, In>([&](int k, auto size, int at, auto field) {
+    Staged<S, size>(at).read(map.inputs[k], in_chunks[k], in + field);
+  });
   __syncthreads();  // the outputs reuse the inputs' memory
-  if (static_cast<int>(threadIdx.x) < tile.count) {
+  if (has_record) {
     Formula::apply(in, out, map.options);
     each_staged<S, Out>(
         [&](int, auto size, int at, auto field) { Staged<S, size>(at).write(out + field); });
   }
   __syncthreads();
   each_staged<S, Out>(
-      [&](int k, auto size, int at, int) { Staged<S, size>(at).flush(map, map.outputs[k], tile); });
+      [&](int k, auto size, int at, int) { Staged<S, size>(at).flush(map.outputs[k], tile); });
 }
 
 template <class Formula>
-void run_map(const Device& device, const RecordMap& map) {
+void run_map(const Device& device, RecordMap map) {
+  Formula::In::each([&](int k, int size, int) {
+    map.inputs[k].piece_bytes = widest_piece(map, map.inputs[k], size);
+  });
   with_compute_type(map.dtype, [&](auto scalar) {
     using S = decltype(scalar);
     const auto nothing = [](int, int, int, int) {};

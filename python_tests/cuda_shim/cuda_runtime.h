@@ -66,7 +66,7 @@ void multiply_tiles(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b
 uint32_t add_halves(uint32_t a, uint32_t b);
 
 // memory.cpp
-void copy_async(void* target, const void* source);
+void copy_async(void* target, const void* source, int bytes);
 void commit_copies();
 void wait_for_copies(int pending);
 void publish(int* progress, int value);

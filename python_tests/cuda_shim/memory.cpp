@@ -50,7 +50,7 @@ struct Copy {
   void* target;
   const void* source;
   const void* code;
-  int group;
+  int group, bytes;
 };
 
 struct Thread {
@@ -203,16 +203,16 @@ void wait_for(const int* progress, int value) {
 }
 
 // The target holds NaN until the thread waits for the copy.
-void copy_async(void* target, const void* source) {
+void copy_async(void* target, const void* source, int bytes) {
   const void* code = __builtin_return_address(0);
-  if ((reinterpret_cast<uintptr_t>(target) | reinterpret_cast<uintptr_t>(source)) % 16 != 0 ||
+  if ((reinterpret_cast<uintptr_t>(target) | reinterpret_cast<uintptr_t>(source)) % bytes != 0 ||
       !is_within(target, hk::cuda::shared_memory))
     fail([] { return "an asynchronous copy is misaligned, or not into shared memory"; });
-  touch(source, 16, false, code);
-  touch(target, 16, true, code);
-  memset(target, 0xff, 16);
+  touch(source, bytes, false, code);
+  touch(target, bytes, true, code);
+  memset(target, 0xff, bytes);
   Thread& thread = threads[threadIdx.x];
-  thread.copies.push_back({target, source, code, thread.committed});
+  thread.copies.push_back({target, source, code, thread.committed, bytes});
 }
 
 void commit_copies() { ++threads[threadIdx.x].committed; }
@@ -222,9 +222,9 @@ void wait_for_copies(int pending) {
   for (auto& copies = thread.copies;
        !copies.empty() && copies.front().group < thread.committed - pending; copies.pop_front()) {
     const Copy& copy = copies.front();
-    touch(copy.source, 16, false, copy.code);
-    touch(copy.target, 16, true, copy.code);
-    memcpy(copy.target, copy.source, 16);
+    touch(copy.source, copy.bytes, false, copy.code);
+    touch(copy.target, copy.bytes, true, copy.code);
+    memcpy(copy.target, copy.source, copy.bytes);
   }
 }
 
