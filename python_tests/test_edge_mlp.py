@@ -52,6 +52,40 @@ def test_a_huge_edge_costs_its_neighbours_no_accuracy(device):
     assert torch.equal(hk.edge_mlp(*inputs).flatten()[1:], expected)
 
 
+@pytest.mark.parametrize(("width", "units"), [(2280, 40), (40, 2280), (515, 300)])
+def test_long_sums_of_positive_terms_keep_float32s_accuracy(width, units, device):
+    """Tensor cores truncate, so here all their errors would have the same sign."""
+    inputs = [t.abs() for t in operands(device, (1, 3), width, units)]
+    assert_like_reference(lambda op, *x: op.edge_mlp(*x), inputs)
+
+
+def test_gradients_summed_over_many_positive_edges_keep_float32s_accuracy(device):
+    inputs = [t.abs() for t in operands(device, (1, 60), 32, 8)]
+    # Only the output's sum makes every edge's gradient positive.
+    assert_like_reference(lambda op, *x: op.edge_mlp(*x).sum(), inputs)
+
+
+@pytest.mark.parametrize("gated", [0, 1, 3])
+@pytest.mark.parametrize("with_edges", [True, False])
+@pytest.mark.parametrize("layout", ["dense", "packed", "shuffled"])
+def test_gradients_reach_the_nodes_of_large_graphs(layout, with_edges, gated, device):
+    graph = hk.Graph.complete([34, 0, 13], device)
+    if layout == "shuffled":
+        index = torch.stack([graph.senders, graph.receivers])
+        graph = hk.Graph.from_edge_index(index[:, torch.randperm(graph.num_edges)], 47)
+    nodes, edges = (47,), (graph.num_edges,)
+    if layout == "dense":
+        graph, nodes, edges = None, (1, 34), (1, 34, 34)
+    shapes = [(*nodes, 36)] * 2 + [(*edges, 36)] * with_edges + [(5, 36), (5,), (1, 5), (1,)]
+    shapes += [edges, (*nodes, 36), (*nodes, 36)][:gated]
+    # Small integers put no unit within rounding of its ReLU's corner.
+    inputs = [torch.randint(-3, 4, shape).float().to(device) for shape in shapes]
+    absent = [] if with_edges else [None]
+    assert_like_reference(
+        lambda op, p, q, *rest: op.edge_mlp(p, q, *absent, *rest, graph=graph), inputs
+    )
+
+
 @pytest.mark.slow
 def test_many_edges_at_the_papers_widths(device):
     # Small integers put no unit within rounding of its ReLU's corner.

@@ -1,9 +1,11 @@
 import itertools
 import math
+import re
 from functools import partial
 
 import pytest
 import torch
+from cuda_shim import controls
 from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -243,3 +245,86 @@ def test_a_graph_can_be_built_inside_a_compiled_function():
     for count in (3, 4):
         found = compiled(torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.ones(count, 1))
         assert found.flatten().tolist() == [1, 2, 0, 0][:count]
+
+
+def grids_index(*sizes):
+    """The edges of graphs that join all their receivers to all their senders, in a grid's order."""
+    graph = hk.Graph.bipartite(*zip(*sizes, strict=True))
+    return torch.stack([graph.senders, graph.receivers])
+
+
+def changed(index, column, edge):
+    index = index.clone()
+    index[:, column] = torch.tensor(edge)
+    return index
+
+
+GRIDS = grids_index((33, 33), (0, 2), (2, 0), (1, 1), (14, 40), (23, 3))
+NEARLY_GRIDS = {
+    "an edge missing": GRIDS[:, torch.arange(GRIDS.shape[1]) != 500],
+    "the last edge missing": GRIDS[:, :-1],
+    "an edge twice": changed(GRIDS, 40, (8, 1)),
+    "an edge between graphs": changed(GRIDS, 32, (33, 0)),
+    "two senders swapped": changed(changed(GRIDS, 40, (8, 1)), 41, (7, 1)),
+    "a receiver skipped": torch.stack([GRIDS[0], GRIDS[1] + (GRIDS[1] > 5)]),
+    "a row shifted": torch.stack([GRIDS[0] + (GRIDS[1] == 32), GRIDS[1]]),
+    "by sender": GRIDS.flip(0),
+    "backwards": GRIDS.flip(1),
+}
+
+
+def assert_edge_sum_is_right(shapes, graph, activation, device, dtype=torch.float32):
+    inputs = [torch.randint(-3, 4, shape).to(device, dtype) for shape in shapes]
+    ours, plain = (
+        partial(op.edge_sum, graph=graph, activation=activation) for op in (hk, reference)
+    )
+    expected = results(plain, [tensor.double() for tensor in inputs])
+    assert_match(results(ours, inputs), expected, TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize(("inputs", "activation"), [(2, None), (2, "relu"), (3, "relu")])
+@pytest.mark.parametrize(
+    ("graphs", "rows", "columns", "width", "dtype"),
+    [
+        (2, 12, 12, 32, torch.float32),
+        (1, 67, 33, 36, torch.float32),
+        (1, 13, 65, 44, torch.float16),
+        (3, 13, 32, 18, torch.float64),
+    ],
+)
+def test_edge_sum_of_dense_graphs_at_the_borders_of_patches(
+    graphs, rows, columns, width, dtype, inputs, activation, device
+):
+    shapes = (graphs, rows, width), (graphs, columns, width), (graphs, rows, columns, width)
+    assert_edge_sum_is_right(shapes[:inputs], None, activation, device, dtype)
+
+
+@pytest.mark.parametrize("name", ["grids", *NEARLY_GRIDS])
+def test_edge_sum_of_packed_graphs_that_are_grids_or_nearly(name, device):
+    graph = hk.Graph.from_edge_index(NEARLY_GRIDS.get(name, GRIDS).to(device), 80)
+    shapes = (80, 32), (80, 32), (graph.num_edges, 32)
+    assert_edge_sum_is_right(shapes, graph, "relu", device)
+
+
+@pytest.mark.shim
+@pytest.mark.parametrize("gpu", controls.GPUS)
+def test_edge_sums_backward_pass_reads_large_dense_graphs_once(gpu):
+    nodes, grad = torch.empty(8, 100, 64, requires_grad=True), torch.empty(8, 100, 100, 64)
+    with controls.dry_run(gpu) as launches:
+        output = hk.edge_sum(nodes, nodes, activation="relu")
+        launches.clear()
+        output.backward(grad)
+    assert [re.search(r"(\w+)<", launch.kernel)[1] for launch in launches] == [
+        "sum_patches",
+        "add_patches",
+    ]
+
+
+@pytest.mark.shim
+def test_packed_grids_are_summed_in_the_order_of_dense_ones():
+    """Which shows that the device took them for grids: the two passes round differently."""
+    nodes, grad = torch.randn(2, 40, 32, requires_grad=True), torch.randn(2, 40, 40, 32)
+    (dense,) = torch.autograd.grad(hk.edge_sum(nodes, nodes), nodes, grad)
+    rows = nodes.flatten(0, 1)
+    output = hk.edge_sum(rows, rows, graph=hk.Graph.complete([40, 40]))
+    assert torch.equal(torch.autograd.grad(output, nodes, grad.view(-1, 32))[0], dense)

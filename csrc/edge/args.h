@@ -23,11 +23,11 @@ struct EdgeSum : EdgeOperands {
   void* output;
 };
 
-// Sums the gradient of a ReLU edge sum at one side's nodes. `features_grad` may be null.
-struct ReluEdgeSumGrad : EdgeOperands {
-  Side side;
+// `features_grad` is null unless there are both a ReLU and features.
+struct EdgeSumGrad : EdgeOperands {
+  bool relu;
   Rows grad;
-  void *nodes_grad, *features_grad;
+  void *receivers_grad, *senders_grad, *features_grad;
 };
 
 // Sums columns [first, first + width) of per-edge rows at one side's nodes.
@@ -50,7 +50,7 @@ struct BoxPairs {
 
 HK_KERNEL(EdgeConcat)
 HK_KERNEL(EdgeSum)
-HK_KERNEL(ReluEdgeSumGrad)
+HK_KERNEL(EdgeSumGrad)
 HK_KERNEL(SumEdgeRows)
 HK_KERNEL(BoxPairs)
 

@@ -1,5 +1,5 @@
 // All of these are bound by memory bandwidth.
-#include "graph/loops.cuh"
+#include "graph/both_ends.cuh"
 #include "map/cuda.cuh"
 
 #include "edge/box_math.h"

@@ -42,6 +42,10 @@ struct ConcatRows {
   }
 };
 
+// See in_pairs_if_aligned.
+template <class T, int Parts>
+constexpr bool kNeverAligned<ConcatRows<T, Parts>> = sizeof(T) == 2;
+
 // own + other + feature, before the activation.
 template <class T>
 struct Summands {
@@ -49,8 +53,10 @@ struct Summands {
 
   template <class V>
   HK_FN V sum(int64_t c) const {
+    // A GPU adds zeros, since a choice would keep its loads from overlapping.
+    const V edge = features ? load<V>(features + c) : V{};
     const V nodes = load<V>(own + c) + load<V>(other + c);
-    return features ? nodes + load<V>(features + c) : nodes;
+    return features || Target::HK_TARGET == Target::cuda ? nodes + edge : nodes;
   }
 };
 
@@ -104,16 +110,26 @@ struct SumRows : SummandRows<T> {
 template <class T>
 struct GatedRows : SummandRows<T> {
   static constexpr bool kSameRowForAllNodes = false;
+  static constexpr int kEdgesInFlight = 4;
   Rows grad;
   T* features_grad;
 
+  template <class V>
+  struct Fetched {
+    V sum, grad;
+  };
   struct Row {
     Summands<T> summands;
     const T* data;
     T* features_grad;
     template <class V>
-    HK_FN V value(int64_t c) const {
-      const V gated = gate(summands.template sum<V>(c), load<V>(data + c));
+    HK_FN Fetched<V> fetch(int64_t c) const {
+      const V grad = load<V>(data + c);
+      return {summands.template sum<V>(c), grad};
+    }
+    template <class V>
+    HK_FN V emit(int64_t c, Fetched<V> in) const {
+      const V gated = gate(in.sum, in.grad);
       if (features_grad) store(features_grad + c, gated);
       return gated;
     }
@@ -156,12 +172,25 @@ void run(const Device& device, const EdgeSum& args) {
   });
 }
 
-void run(const Device& device, const ReluEdgeSumGrad& args) {
+void run(const Device& device, const EdgeSumGrad& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const GatedRows<T> term{SummandRows<T>::of(args, args.side), args.grad,
-                            static_cast<T*>(args.features_grad)};
-    sum_at_nodes(device, args.edges, args.side, term, static_cast<T*>(args.nodes_grad));
+    T *const receivers = static_cast<T*>(args.receivers_grad),
+             *const senders = static_cast<T*>(args.senders_grad),
+             *const features = static_cast<T*>(args.features_grad);
+    const int64_t width = args.receiver_width;
+    const auto gated = [&](Side side) {
+      return GatedRows<T>{SummandRows<T>::of(args, side), args.grad, features};
+    };
+    const auto sum = [&](const auto& term, const auto& at_senders) {
+      sum_at_both_ends<1>(device, args.edges, term, receivers, senders, [&](const Edges& edges) {
+        sum_at_nodes(device, edges, Side::receiver, term, receivers);
+        sum_at_nodes(device, edges, Side::sender, at_senders, senders);
+      });
+    };
+    if (!args.relu) return sum(EdgeRows<T>{args.grad, width}, EdgeRows<T>{args.grad, width});
+    if (features) return sum(gated(Side::receiver), EdgeRows<T>{{features, width}, width});
+    sum(gated(Side::receiver), gated(Side::sender));
   });
 }
 

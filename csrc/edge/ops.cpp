@@ -65,12 +65,6 @@ struct Operands {
                                  output.data_ptr()});
     return output;
   }
-
-  Tensor sum_gated(const Rows& grad, Side side, void* features_grad) const {
-    Tensor output = new_node_rows(side);
-    dispatch(device, ReluEdgeSumGrad{args, side, grad, output.data_ptr(), features_grad});
-    return output;
-  }
 };
 
 Tensor edge_concat(const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
@@ -116,15 +110,14 @@ std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(const Tensor& raw_grad,
   check_shape(raw_grad, "grad", joined(in.shapes.edge, {in.args.receiver_width}));
   const RowTensor grad = in.alike(raw_grad, "grad");
   const bool relu = is_relu(activation);
-  if (relu && edges) {
-    Tensor gated = in.new_rows(in.shapes.edge, in.args.receiver_width);
-    Tensor at_receivers = in.sum_gated(grad, Side::receiver, gated.data_ptr());
-    return {at_receivers, in.sum_rows(RowTensor(in.device, gated), Side::sender, 0), gated};
-  }
-  const auto sum = [&](Side side) {
-    return relu ? in.sum_gated(grad, side, nullptr) : in.sum_rows(grad, side, 0);
-  };
-  return {sum(Side::receiver), sum(Side::sender), in.new_rows({}, 0)};
+  const bool gated = relu && edges;
+  const Tensor by_receivers = in.new_node_rows(Side::receiver),
+               by_senders = in.new_node_rows(Side::sender),
+               by_edges =
+                   gated ? in.new_rows(in.shapes.edge, in.args.receiver_width) : in.new_rows({}, 0);
+  dispatch(in.device, EdgeSumGrad{in.args, relu, grad, by_receivers.data_ptr(),
+                                  by_senders.data_ptr(), gated ? by_edges.data_ptr() : nullptr});
+  return {by_receivers, by_senders, by_edges};
 }
 
 void implement(Library& m) {

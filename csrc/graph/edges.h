@@ -50,7 +50,10 @@ struct Edges {
   // each side, the edge ids sorted by that side's node, and their other ends.
   bool packed;
   const int32_t *table, *receiver_offsets, *sender_offsets;
+  // If not null, a word on the GPU: the loops of loops.cuh do nothing where it is 0.
+  const uint32_t* needed;
 
+  HK_FN bool skipped() const { return needed && *needed == 0; }
   HK_FN int64_t nodes(Side side) const { return side == Side::receiver ? receivers : senders; }
   HK_FN int64_t nodes_per_graph(Side side) const { return side == Side::receiver ? rows : columns; }
 

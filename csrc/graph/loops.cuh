@@ -22,10 +22,12 @@ constexpr int lanes_covering(int64_t count) {
 }
 
 // Calls `body` with the widest type that the addresses allow.
-template <class T, class Body>
+template <class T, class Term, class Body>
 void with_access_type(uintptr_t alignment, const Body& body) {
-  return alignment % 16 == 0 ? body(Vec<Compute<T>, kChunkValues<T>>{})
-                             : body(Vec<Compute<T>, 1>{});
+  if constexpr (!kNeverAligned<Term>) {
+    if (alignment % 16 == 0) return body(Vec<Compute<T>, kChunkValues<T>>{});
+  }
+  body(Vec<Compute<T>, 1>{});
 }
 
 // The square root balances a piece's edges against a hub's pieces.
@@ -41,6 +43,7 @@ __global__ void __launch_bounds__(kGraphThreads)
     sum_at_nodes_kernel(Hubs hubs, Term term, T* out, Compute<T>* partial, int64_t tasks,
                         int splits) {
   const Edges& edges = hubs.edges;
+  if (edges.skipped()) return;
   const Side side = hubs.side;
   const int tasks_per_warp = kWarp / splits;
   const int split = lane_index() / tasks_per_warp;
@@ -67,20 +70,22 @@ __global__ void __launch_bounds__(kGraphThreads)
   const int64_t degree = owned ? star.degree : 0;
   V sums[Nodes] = {};
   const auto add_edges = [&](int64_t k, auto count) {
-    V values[count.value][Nodes];
+    decltype(term.row({}, 0)) rows[count.value][Nodes];
+    decltype(rows[0][0].template fetch<V>(0)) fetched[count.value][Nodes];
     HK_UNROLL
     for (int turn = 0; turn < count.value; ++turn) {
       const Edge edge = Nodes > 1 ? star.dense_edge(k + turn * splits) : star[k + turn * splits];
       HK_UNROLL
       for (int n = 0; n < Nodes; ++n) {
-        values[turn][n] =
-            term.row(edges.shifted(side, edge, lesser(n, last)), part).template value<V>(channel);
+        rows[turn][n] = term.row(edges.shifted(side, edge, lesser(n, last)), part);
+        fetched[turn][n] = rows[turn][n].template fetch<V>(channel);
       }
     }
     HK_UNROLL
     for (int turn = 0; turn < count.value; ++turn) {
       HK_UNROLL
-      for (int n = 0; n < Nodes; ++n) sums[n] = sums[n] + values[turn][n];
+      for (int n = 0; n < Nodes; ++n)
+        sums[n] = sums[n] + rows[turn][n].emit(channel, fetched[turn][n]);
     }
   };
   int64_t k = split;
@@ -103,6 +108,7 @@ __global__ void __launch_bounds__(kGraphThreads)
 // four lanes across them and eight across the hub's pieces.
 template <class T>
 __global__ void add_pieces(Hubs hubs, const Compute<T>* partial, int64_t width, T* out) {
+  if (hubs.edges.skipped()) return;
   const Star star = hubs.piece(blockIdx.x);
   const Hubs::Run run = hubs.pieces_of(star.node);
   if (star.degree == 0 || run.first != blockIdx.x) return;
@@ -136,7 +142,7 @@ template <class Term, class T>
 void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
   if (edges.nodes(side) == 0 || term.width == 0) return;
   const Hubs hubs = hubs_of(edges, side);
-  with_access_type<T>(term.alignment() | address_bits(out), [&](auto access) {
+  with_access_type<T, Term>(term.alignment() | address_bits(out), [&](auto access) {
     using V = decltype(access);
     constexpr int kTile = Term::kSameRowForAllNodes && kLanes<V> > 1 ? 4 : 1;
     if (edges.packed || hubs.pieces) return launch_sum_at_nodes<1, V>(device, hubs, term, out);
@@ -148,6 +154,7 @@ void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Ter
 template <class V, class Term>
 __global__ void __launch_bounds__(kGraphThreads)
     for_each_edge_kernel(Edges edges, Term term, int lanes) {
+  if (edges.skipped()) return;
   const int64_t task =
       static_cast<int64_t>(blockIdx.x) * (kGraphThreads / lanes) + threadIdx.x / lanes;
   const int lane = threadIdx.x % lanes;
@@ -179,7 +186,7 @@ __global__ void __launch_bounds__(kGraphThreads)
 
 template <class T, class Term>
 void for_each_edge(const Device& device, const Edges& edges, const Term& term) {
-  with_access_type<T>(term.alignment(), [&](auto access) {
+  with_access_type<T, Term>(term.alignment(), [&](auto access) {
     using V = decltype(access);
     // At least 128 contiguous bytes a group where rows are that long, then several loads a lane.
     const int64_t chunks = term.widest() / kLanes<V>;

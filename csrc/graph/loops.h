@@ -12,6 +12,11 @@ constexpr int64_t kLineBytes = 64, kPrefetchBytes = 1024;
 // A core reads this many runs of memory at once half as fast again as one.
 constexpr int64_t kStreams = 4;
 
+template <class V, class Row>
+HK_FN V value_of(const Row& row, int64_t c) {
+  return row.emit(c, row.template fetch<V>(c));
+}
+
 inline Hubs hubs_of(const Edges& edges, Side side) {
   return Hubs::of(edges, side, greater<int64_t>(1024, edges.count / 128));
 }
@@ -73,7 +78,7 @@ __attribute__((noinline)) void sum_block(const Star& star, const Term& shared_te
     const auto add = [&](int64_t k) __attribute__((always_inline)) {
       const auto row = term.row(star[k], part);
       HK_UNROLL
-      for (int p = 0; p < Count; ++p) sums[p] += row.template value<V>(channels[p]);
+      for (int p = 0; p < Count; ++p) sums[p] += value_of<V>(row, channels[p]);
     };
     for (int64_t k = 0; k < run; ++k) {
       HK_ROLLED
@@ -110,7 +115,7 @@ HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int
   const auto add = [&](int64_t p, int64_t c) {
     V sum = sums[p];
     HK_UNROLL
-    for (int s = 0; s < Streams; ++s) sum += rows[s].template value<V>(c);
+    for (int s = 0; s < Streams; ++s) sum += value_of<V>(rows[s], c);
     sums[p] = sum;
   };
   constexpr int64_t kLinePacks = kLineBytes / (kLanes<V> * sizeof(*rows[0].data));
@@ -188,6 +193,13 @@ void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Ter
   });
 }
 
+// As in both_ends.cuh. The CPU always takes the sides in turn.
+template <int Parts, class Term, class T, class SideBySide>
+void sum_at_both_ends(const Device&, const Edges& edges, const Term&, T*, T*,
+                      const SideBySide& side_by_side) {
+  side_by_side(edges);
+}
+
 // Visits edges begin to end in order, dividing once per receiver rather than once per edge.
 template <class Body>
 HK_FN void walk_edges(const Edges& edges, int64_t begin, int64_t end, const Body& body) {
@@ -201,9 +213,7 @@ HK_FN void walk_edges(const Edges& edges, int64_t begin, int64_t end, const Body
 template <class S, class Term>
 HK_FN void emit_row(const Term& term, const Edge& edge, int part) {
   const auto row = term.row(edge, part);
-  const auto emit = [&](int64_t c, auto lanes) {
-    return row.emit(c, row.template fetch<decltype(lanes)>(c));
-  };
+  const auto emit = [&](int64_t c, auto lanes) { return value_of<decltype(lanes)>(row, c); };
   if constexpr (Term::kSumsChannels) {
     term.finish(edge, part, sum_over_channels<S>(row.width, emit));
   } else {

@@ -1,12 +1,15 @@
 // Graph kernels are two loops (loops.h on the CPU, loops.cuh on CUDA) over small "terms", which
 // hold the formulas for both devices. A term's channels come in `parts`: heads, or the segments of
-// a concatenation. `term.row(edge, part)` gives one edge's pointers, and channel c is read as V.
+// a concatenation. `term.row(edge, part)` gives one edge's pointers. Its value at channel c is
+// row.emit(c, row.fetch<V>(c)), where only emit may store, so that a GPU can batch the loads.
 //
-// sum_at_nodes(edges, side, term, out): out[node, part, c] = sum over edges of row.value<V>(c).
+// sum_at_nodes(edges, side, term, out): out[node, part, c] = the sum of its edges' values.
 //   row.data is the row that the value mainly reads.
 //   kSameRowForAllNodes: the value is a factor times a row of `other`, which stays in cache.
-// for_each_edge(edges, term): row.emit(c, row.fetch<V>(c)). Loads and stores are kept apart so that
-//   a GPU can batch the loads. kSumsChannels: term.finish(edge, part, sum of what emit returned).
+// for_each_edge(edges, term) finds every value once.
+//   kSumsChannels: it then calls term.finish(edge, part, the sum of the edge's values).
+// sum_at_both_ends (both_ends.cuh) is sum_at_nodes for both sides.
+//   kEdgesInFlight: how many edges' fetched vectors a thread has registers for.
 //
 // `term.alignment()` is the bitwise or of its addresses and its row sizes in bytes.
 #pragma once
@@ -15,6 +18,10 @@
 #include "simd/lanes.h"
 
 namespace hk::HK_TARGET {
+
+// Set for a term whose aligned input goes elsewhere, so that no kernel is built for it.
+template <class Term>
+constexpr bool kNeverAligned = false;
 
 template <class... Pointers>
 uintptr_t address_bits(Pointers... pointers) {
@@ -36,8 +43,12 @@ struct ScaledRow {
   const T* data;
   Compute<T> factor;
   template <class V>
-  HK_FN V value(int64_t c) const {
-    return load<V>(data + c) * factor;
+  HK_FN V fetch(int64_t c) const {
+    return load<V>(data + c);
+  }
+  template <class V>
+  HK_FN V emit(int64_t, V value) const {
+    return value * factor;
   }
 };
 
@@ -45,15 +56,19 @@ struct ScaledRow {
 template <class T>
 struct EdgeRows {
   static constexpr bool kSameRowForAllNodes = false;
-  static constexpr int parts = 1;
+  static constexpr int parts = 1, kEdgesInFlight = 8;
   Rows values;
   int64_t width;
 
   struct Row {
     const T* data;
     template <class V>
-    HK_FN V value(int64_t c) const {
+    HK_FN V fetch(int64_t c) const {
       return load<V>(data + c);
+    }
+    template <class V>
+    HK_FN V emit(int64_t, V value) const {
+      return value;
     }
   };
   HK_FN Row row(const Edge& edge, int) const { return {values.row<T>(edge.id)}; }

@@ -90,14 +90,19 @@ struct GateGradRows {
   }
 };
 
-// Precondition: features_grad holds the gradient of the first layer, before its ReLU.
+// Precondition of both: features_grad holds the gradient of the first layer, before its ReLU.
 template <class T>
-void spread_first_grad(const Device& device, const EdgeMlpGrad& args) {
+void sum_first_grad_at_nodes(const Device& device, const EdgeMlpGrad& args, const Edges& edges) {
   const NodeGradRows<T> rows{static_cast<const T*>(args.features_grad),
                              static_cast<const T*>(args.gates), args.gated_nodes ? 2 : 1,
                              args.width};
-  sum_at_nodes(device, args.edges, Side::receiver, rows, static_cast<T*>(args.receivers_grad));
-  sum_at_nodes(device, args.edges, Side::sender, rows, static_cast<T*>(args.senders_grad));
+  sum_at_nodes(device, edges, Side::receiver, rows, static_cast<T*>(args.receivers_grad));
+  sum_at_nodes(device, edges, Side::sender, rows, static_cast<T*>(args.senders_grad));
+}
+
+template <class T>
+void spread_first_grad(const Device& device, const EdgeMlpGrad& args) {
+  sum_first_grad_at_nodes<T>(device, args, args.edges);
   if (args.gates) for_each_edge<T>(device, args.edges, GateGradRows<T>{args});
 }
 

@@ -1,11 +1,12 @@
 """Cases of the graph ops."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 import hoikernels as hk
-from hoikernels.checks.case import UNEVEN, Arguments, Case, randn
+from hoikernels.checks.case import UNEVEN, Arguments, Case, Size, randn
 
 Shape = tuple[int, ...]
 
@@ -15,6 +16,12 @@ def graph_shapes(
 ) -> tuple[hk.Graph | None, Shape, Shape, Shape]:
     """The graph, and the leading dimensions of receivers, senders and edges."""
     rows, columns = (2, 3) if width <= 4 else (7, 19)
+    if kind == "grids":  # of several patches each
+        return None, (batch, 21), (batch, 37), (batch, 21, 37)
+    if kind == "packed_grids":
+        counts = [40 + 7 * index % 61 for index in range(batch)]
+        grids = hk.Graph.complete(counts, device)
+        return grids, (sum(counts),), (sum(counts),), (grids.num_edges,)
     if kind == "dense":
         return None, (batch, rows), (batch, columns), (batch, rows, columns)
     if kind == "bipartite":
@@ -67,6 +74,17 @@ def mlp_case(kind: str, gated: int) -> Case:
     return Case(f"edge_mlp-{kind}-{gated}", "edge_mlp", make)
 
 
+def one_pass_case(case: Case, size: Size, **changes: Any) -> Case:
+    """For graphs whose gradients CUDA sums at both ends at once."""
+
+    def make(batch: int, width: int, device: torch.device) -> Arguments:
+        # Eighths put no value within rounding of a ReLU's corner.
+        tensors, options = case.make(batch, width, device)
+        return [(8 * tensor).round() / 8 for tensor in tensors], options
+
+    return replace(case, make=make, sizes=(size,), **changes)
+
+
 CASES = [
     *(
         case
@@ -94,4 +112,12 @@ CASES = [
     mlp_case("dense", 0),
     mlp_case("bipartite", 3),
     mlp_case("indexed", 1),
+    one_pass_case(edge_case("edge_sum", "grids", False), (2, 40)),
+    one_pass_case(edge_case("edge_sum", "grids", True, activation="relu"), (2, 40)),
+    one_pass_case(mlp_case("grids", 1), (1, 40)),
+    one_pass_case(mlp_case("grids", 3), (1, 40)),
+    # Larger than a GPU's L2 cache.
+    one_pass_case(
+        edge_case("edge_sum", "packed_grids", False), (20, 256), dtypes=(torch.float32,), large=True
+    ),
 ]
