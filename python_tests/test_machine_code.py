@@ -6,6 +6,8 @@ import subprocess
 import machine_code
 import pytest
 
+from hoikernels import _native
+
 PLANTED = r"""
 __global__ void __launch_bounds__(1024, 2) spills(float* data, int steps) {
   float held[64];
@@ -78,3 +80,83 @@ def test_a_missing_kernel_or_architecture_is_an_error(planted):
         machine_code.kernels("sm_80", planted)
     with pytest.raises(ValueError, match="matches 'absent'"):
         machine_code.disassemble("absent", "sm_90", planted)
+
+
+def built(pattern, architecture="sm_90"):
+    """The library's kernels that match, as pairs of a kernel and its code."""
+    if architecture not in _native.CUDA_ARCHITECTURES.split():
+        pytest.skip(f"not built for {architecture}")
+    return list(machine_code.disassemble(pattern, architecture).values())
+
+
+def loops_with(code, kind):
+    loops = [loop for loop in code.inner_loops if loop.kinds[kind]]
+    assert loops, f"no inner loop has a {kind}"
+    return loops
+
+
+MLP = r"::(forward|first_grad|open_sums)_kernel<[\w:]+, "
+
+
+def test_edge_mlp_keeps_sixteen_warps_resident_without_spills():
+    found = built(MLP + "true>")
+    assert len(found) == 9
+    for kernel, code in found:
+        assert kernel.resident_warps >= 16
+        assert (kernel.stack_bytes, code.kinds["float64"]) == (0, 0)
+
+
+def test_edge_mlp_of_unaligned_rows_spills_next_to_nothing():
+    for kernel, _ in built(MLP + "false>"):
+        assert kernel.resident_warps >= 16
+        assert kernel.stack_bytes <= 16
+
+
+@pytest.mark.parametrize(("name", "waits"), [("forward", 1), ("open_sums", 1), ("first_grad", 3)])
+def test_edge_mlp_issues_its_loads_together(name, waits):
+    ((_, code),) = built(f"::{name}_kernel<float, true>")
+    assert code.kinds["copy 16"] == 8
+    (reading,) = [loop for loop in loops_with(code, "load 16") if not loop.kinds["tensor"]]
+    assert reading.kinds["load 16"] == 16
+    assert reading.memory_waits <= waits
+    assert len(reading) <= 400
+    (multiplying,) = loops_with(code, "tensor")
+    assert len(multiplying) <= 150
+
+
+def test_box_pairs_copy_whole_boxes_and_store_whole_chunks():
+    ((kernel, code),) = built("map_records<.*BoxFeatures, float>")
+    assert (kernel.stack_bytes, code.kinds["store 16"]) == (0, 9)
+    assert code.kinds["copy 16"] >= 2
+    assert code.kinds["float32"] <= 400
+
+
+@pytest.mark.parametrize("name", ["Exp", "Log", "Compose"])
+def test_poses_of_any_float_type_move_in_vectors(name):
+    ((kernel, code),) = built(f"map_records<.*Forward<hk::cuda::{name}<[^<]*<true, true>.*float>")
+    assert kernel.stack_bytes == 0
+    assert kernel.resident_warps >= 48
+    assert all(code.kinds[kind] for kind in ("copy 16", "copy 8", "copy 4", "store 16", "store 8"))
+    # Only fields of two bytes that lie apart are loaded singly, four at a time.
+    assert code.kinds["load 2"] == 4
+
+
+@pytest.mark.parametrize(
+    ("term", "waits"), [("1, hk::cuda::EdgeRows", 1), ("1, hk::cuda::GatedRows", 4), ("2, .*", 2)]
+)
+def test_sums_at_both_ends_move_whole_vectors(term, waits):
+    ((kernel, code),) = built(f"sum_patches<{term}<float>, float>")
+    (row,) = loops_with(code, "load 16")
+    assert kernel.resident_warps >= 16
+    assert row.kinds["load 16"] >= 8
+    assert row.memory_waits <= waits
+    assert row.kinds["spill"] <= 4
+    assert code.kinds["store 4"] == 0
+
+
+def test_the_library_is_under_25_megabytes():
+    """Uncompressed, the device code of a single architecture would take it past that."""
+    architectures = set(_native.CUDA_ARCHITECTURES.split())
+    if not _native.CUDA_VERSION.startswith("13") or len(architectures) > 4:
+        pytest.skip("the limit is for CUDA 13, and no more architectures than the default")
+    assert machine_code.LIBRARY.stat().st_size < 25e6
