@@ -8,7 +8,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +37,23 @@ def write_folder(path: Path, files: dict[str, bytes]) -> None:
 def check_absent(path: Path, or_empty_folder: bool = False) -> None:
     if path.exists() and not (or_empty_folder and path.is_dir() and not any(path.iterdir())):
         raise FileExistsError(f"{path}: already exists; choose another name, or remove it")
+
+
+@contextmanager
+def reserved(path: Path) -> Iterator[None]:
+    """Holds a name through the long work that will fill it. A second holder is refused at once."""
+    lock = path.with_name(f".{path.name}.lock")
+    with ExitStack() as held:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(_claimed(lock, is_folder=False, wait=False))
+            except BlockingIOError:
+                raise FileExistsError(
+                    f"{path}: another command is already making it; choose another name, or wait"
+                ) from None
+        held.callback(lock.unlink, missing_ok=True)
+        yield
 
 
 @contextmanager
@@ -70,7 +87,7 @@ def _drafting(path: Path, replace: bool, is_folder: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def _claimed(draft: Path, is_folder: bool) -> Iterator[int]:
+def _claimed(draft: Path, is_folder: bool, wait: bool = True) -> Iterator[int]:
     """Makes the draft and locks it, so that writers take turns. A lock ends with its process."""
     flags = os.O_NOFOLLOW | (os.O_RDONLY if is_folder else os.O_WRONLY | os.O_CREAT)
     while True:
@@ -78,13 +95,21 @@ def _claimed(draft: Path, is_folder: bool) -> Iterator[int]:
             draft.mkdir(exist_ok=True)
         descriptor = os.open(draft, flags, 0o666)
         try:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            _lock(descriptor, wait)
             if _is_at(descriptor, draft):  # else the writer before has renamed or removed it
                 yield descriptor
                 return
         finally:
             os.close(descriptor)
+
+
+def _lock(descriptor: int, wait: bool) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        raise
+    except OSError:  # some network file systems have no locks
+        pass
 
 
 def _is_at(descriptor: int, path: Path) -> bool:

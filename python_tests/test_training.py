@@ -6,12 +6,14 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pytest
 import torch
 from sample_scenes import write_vcoco
 from torch.testing import assert_close
 
+from hoikernels.cli.training_run import training
 from hoikernels.tasks import InteractionDetector
 from hoikernels.tasks.training import seeded, shuffled, train
 
@@ -90,6 +92,17 @@ def test_the_command_resumes_after_a_kill(run, tmp_path):
     assert not (tmp_path / "killed.checkpoint").exists()
 
 
+@pytest.mark.parametrize("task", ["actions", "hoi", "video"])
+def test_a_second_command_with_the_same_out_is_refused_before_it_reads(run, tmp_path, task):
+    command = task, "train", "missing", "--out", tmp_path / "runs/../runs/one"
+    with training("cpu", Path("runs/one")):
+        for _ in range(2):  # a refusal leaves the first command's lock in place
+            assert "another command is already making it" in run(*command)
+    assert not list((tmp_path / "runs").iterdir())
+    (tmp_path / "runs/.one.lock").touch()  # as a kill leaves it
+    assert "missing" in run(*command)
+
+
 def test_two_processes_under_torchrun(tmp_path):
     data = write_vcoco(tmp_path / "a.json", 120)
     words = ["hoi", "train", data, "--test", data, "--epochs=6", "--set=batch_size=12"]
@@ -109,8 +122,6 @@ def test_two_processes_under_torchrun(tmp_path):
 
 
 if __name__ == "__main__":
-    from pathlib import Path
-
     from hoikernels import cli
     from hoikernels.jobs import processes
 

@@ -1,6 +1,7 @@
 """What the commands share: options, the choice of device, and the report."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +19,9 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seed of everything dr
 Epochs = Annotated[int, typer.Option(min=1)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; figures are per cent.")]
 Out = Annotated[Path | None, typer.Option(help="A new folder to store the run in.")]
+
+# What would end a cell or a line, steer a terminal, or fail to be encoded.
+_UNPRINTABLE = re.compile(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def group(description: str) -> typer.Typer:
@@ -48,6 +52,23 @@ def chosen_device(name: str) -> torch.device:
 def report(as_json: bool, result: dict[str, Any], *lines: object) -> None:
     if processes.rank() == 0:
         print(json.dumps(result) if as_json else "\n".join(str(line) for line in lines if line))
+
+
+def note(*lines: str) -> None:
+    """Remarks go to standard error, so that standard output holds only the result."""
+    if processes.rank() == 0:
+        for line in lines:
+            print(escaped(line), file=sys.stderr)
+
+
+def escaped(text: str) -> str:
+    """Users' text on one line: tabs, line ends and backslashes are written as Python does."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def row(*cells: object) -> str:
+    """A line of a table, with tabs between its cells and none inside them."""
+    return "\t".join(escaped(str(cell)) for cell in cells)
 
 
 def report_table(as_json: bool, rows: dict[str, dict[str, float]]) -> None:

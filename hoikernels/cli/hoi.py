@@ -94,9 +94,9 @@ def train_hoi(
         scenes, *held_out = _read(paths, features, images, detector, job.device)
         with blaming(train):
             task = InteractionDetector(settings, job.device).fit(scenes, True, job.checkpoint)
-        job.store(task)
         with blaming(test):
             score = 100 * task.score(held_out[0]) if held_out else None
+        job.store(task)
         tested = sum(len(data.scenes) for data in held_out)
         boxes = "given" if features else "true"
         job.report(

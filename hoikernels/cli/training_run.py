@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -12,6 +12,7 @@ import torch
 
 from hoikernels.cli.common import chosen_device, report
 from hoikernels.jobs import processes
+from hoikernels.saving import reserved
 from hoikernels.tasks.runs import check_free
 
 
@@ -38,6 +39,8 @@ class Training:
             yield self._folds[-1] if self.checkpoint else None
 
     def store(self, task: _Storable) -> None:
+        """Call it after scoring: until then, a killed command can resume from its checkpoints."""
+
         def save_and_tidy() -> None:
             if self.out and self.checkpoint:
                 task.save(self.out)
@@ -60,10 +63,16 @@ class Training:
 @contextmanager
 def training(device: str, out: Path | None, pictures: Path | None = None) -> Iterator[Training]:
     """Joins the other processes under torchrun, and checks at once that results can be stored."""
-    with processes.launched(chosen_device(device)) as own_device:
+    with processes.launched(chosen_device(device)) as own_device, ExitStack() as held:
         if out:
-            processes.on_first(lambda: check_free(out))
+            processes.on_first(lambda: _reserve(out, held))
         # A folder inside the run's has to wait for the run.
         if pictures and not (out and pictures.resolve().is_relative_to(out.resolve())):
             pictures.mkdir(parents=True, exist_ok=True)
         yield Training(own_device, out)
+
+
+def _reserve(out: Path, held: ExitStack) -> None:
+    check_free(out)
+    held.enter_context(reserved(out.resolve()))
+    check_free(out)  # the holder before may have just stored its run
