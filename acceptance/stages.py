@@ -99,6 +99,6 @@ def stages(device: str, scratch: Path) -> list[Stage]:
         Stage(70, [Job("hoikernels check", check)]),
         Stage(90, sanitizers + [_compiling(device, one) for one in BENCHMARKS if one.compiles]),
         *(Stage(one.seconds, [_timing(device, one, scratch)]) for one in BENCHMARKS),
-        Stage(90, trainings),
+        Stage(110, trainings),
         Stage(TOTAL_SECONDS, tests),
     ]
