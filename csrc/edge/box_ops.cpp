@@ -74,7 +74,9 @@ Tensor box_pair_features_backward(const Tensor& grad, const Tensor& boxes, const
                          BoxPairs::kGradients, 4 * side, 4, output});
   }
   const Shape first_axis{0};
-  return contiguous(in.device, torch::stable::sum(per_side, first_axis), boxes.scalar_type());
+  const Tensor total =
+      allocating(in.device, [&] { return torch::stable::sum(per_side, first_axis); });
+  return contiguous(in.device, total, boxes.scalar_type());
 }
 
 void implement(Library& m) {

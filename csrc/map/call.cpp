@@ -169,8 +169,8 @@ std::vector<Tensor> MapCall::finished() const {
       for (size_t axis = 0; axis < kept.size(); ++axis) {
         if (kept[axis] != result.size(axis)) axes.push_back(axis);
       }
-      result = torch::stable::reshape(torch::stable::sum(result, axes),
-                                      joined(pending.batch, pending.record));
+      const Tensor total = allocating(device_, [&] { return torch::stable::sum(result, axes); });
+      result = torch::stable::reshape(total, joined(pending.batch, pending.record));
       result = contiguous(device_, result, pending.type);
     }
     results.push_back(result);
