@@ -81,13 +81,15 @@ def test_torchs_default_convolution_is_seen_to_round_and_to_vary():
 
 @pytest.mark.parametrize("case", checks.CASES, ids=lambda case: case.name)
 def test_the_check_runs_on_a_device_and_no_op_waits(case):
-    if not case.large:
-        assert checks.failures([next(t.name for t in trials_of(case) if t.size[0])], GPU) == {}
-    if not case.sizes:
-        op, _, inputs = case.build(ODD, GPU)
-        with pretend_gpu.watching() as found:
-            results(op, inputs)
-        assert found.waits == found.unordered == []
+    trial = next(trial for trial in trials_of(case) if trial.size[0])
+    if case.sizes:  # at which the references of DTW take many thousand ops
+        trial.launch(GPU)
+        return
+    assert checks.failures([trial.name], GPU) == {}
+    op, _, inputs = case.build(ODD, GPU)
+    with pretend_gpu.watching() as found:
+        results(op, inputs)
+    assert found.waits == found.unordered == []
 
 
 @pytest.mark.parametrize("name", host_arguments.NAMES)
