@@ -103,3 +103,10 @@ def amc_text(motion):
     """For `ASF`. A row has six values for the root, two for the thigh and one for the shin."""
     frame = "{}\nroot {} {} {} {} {} {}\nlfemur {} {}\nltibia {}\n"
     return ":FULLY-SPECIFIED\n" + "".join(frame.format(k, *row) for k, row in enumerate(motion, 1))
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root

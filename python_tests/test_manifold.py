@@ -57,6 +57,52 @@ def test_features_ignore_position_size_and_view(recognizer):
     assert recognizer.predict(moved) == recognizer.predict(TEST)
 
 
+@pytest.mark.parametrize("up", ["-y", "z", "-z", "x", "-x"])
+def test_bodies_that_point_another_way_are_refused(recognizer, up):
+    undo = {"-y": "-y", "z": "-z", "-z": "z", "x": "-x", "-x": "x"}[up]
+    turned = TEST.turned(undo)
+    for use in (
+        recognizer.predict,
+        recognizer.distances,
+        lambda data: cluster_clips(data, recognizer),
+    ):
+        with pytest.raises(ValueError, match=f"24 of 24 clips.* up is {up}\\."):
+            use(turned)
+    with pytest.raises(ValueError, match="point another way"):
+        recognizer.predict(replace(turned, clips=turned.clips[:1]))
+    few = replace(TEST, clips=turned.clips[:2] + TEST.clips[2:])
+    assert recognizer.check_orientation(few) == [clip.name for clip in TEST.clips[:2]]
+
+
+def test_reflected_bodies_are_refused(recognizer):
+    with pytest.raises(ValueError, match="reflections of those in training"):
+        recognizer.predict(TEST.turned("y", reflect=True))
+
+
+def test_people_may_lie_as_some_did_in_training():
+    def with_sleepers(data):
+        lying = [replace(c, label="lie") for c in data.turned("z").clips if c.label == "march"]
+        return replace(data, clips=[c for c in data.clips if c.label != "march"] + lying)
+
+    recognizer, test = fitted(with_sleepers(TRAIN)), with_sleepers(TEST)
+    assert recognizer.score(test.where(lambda clip: clip.label == "lie")) == 1
+    with pytest.raises(ValueError, match="point another way"):
+        recognizer.predict(TEST.turned("z"))
+    recognizer.any_orientation = True
+    assert len(recognizer.predict(TEST.turned("z"))) == 24
+
+
+def test_a_failed_fit_leaves_the_recogniser_as_it_was(recognizer, tmp_path):
+    (tmp_path / "checkpoint").write_text("another's")
+    before, fresh = recognizer.explain(TEST), ActionRecognizer(recognizer.settings)
+    for one in recognizer, fresh:
+        with pytest.raises(FileExistsError):
+            one.fit(TEST.turned("z"), checkpoint=tmp_path / "checkpoint")
+    assert_same(recognizer.explain(TEST), before)
+    with pytest.raises(RuntimeError, match="call fit or load first"):
+        fresh.save(tmp_path / "run")
+
+
 def test_a_single_frame_and_a_collapsed_body_get_an_answer(recognizer):
     joints = TEST.clips[0].joints
     odd = replace(TEST, clips=[Clip("one", joints[:1]), Clip("flat", torch.ones_like(joints))])

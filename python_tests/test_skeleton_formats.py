@@ -72,10 +72,12 @@ def test_ntu_bodies_are_followed_by_exact_id_and_those_that_move_most_kept(tmp_p
     assert_poses(data.clips[0].joints, POSES[[0, 0, 0, 1, 2, 3, 4]])
     assert_poses(data.clips[0].partner, slow[[0, 0, 0, 1, 2, 3, 4]])
     assert data.filled_frames == {"clip.skeleton": 3}
+    assert data.dropped_bodies == {"clip.skeleton": 1}
 
 
-def test_lost_frames_do_not_count_as_movement(tmp_path):
+def test_lost_frames_and_joints_do_not_count_as_movement(tmp_path):
     chair = [POSES[0] * scale for scale in (9, 0, 9, np.nan, 9)]
+    chair[2][7:12] = 0
     frames = [{1: chair[t], 2: POSES[t], 3: 0 * POSES[t]} for t in range(5)]
     (clip,) = read_clips(written(tmp_path / "clip.skeleton", ntu_text(frames))).clips
     assert_poses(clip.joints, POSES)

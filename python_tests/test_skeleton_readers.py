@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text, write_archive
+from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text, write_archive, write_files
 from torch.testing import assert_close
 
 import hoikernels.data
@@ -34,6 +34,61 @@ def test_msr_files_as_people_save_them(text, tmp_path):
     (clip,) = read_clips(tmp_path).clips
     assert (clip.name, clip.label, clip.subject) == ("a03_s10_e01", "a03", "10")
     assert_close(clip.joints, torch.tensor(JOINTS).float())
+
+
+def table(heading, line, joints=JOINTS):
+    """NaN is an empty cell, as pandas writes it."""
+    rows = (
+        line.format(x=x, y=y, z=z, row=k, next=k + 1, joint=k % 20, frame=k // 20)
+        for k, (x, y, z) in enumerate(joints.reshape(-1, 3))
+    )
+    return "\n".join([heading, *rows, ""]).replace("nan", "")
+
+
+TABLES = {
+    ",x,y,z": "{row},{x},{y},{z}",
+    ",x,y,z,confidence": "{row},{x},{y},{z},1.0",
+    ",0,1,2": "{row},{x},{y},{z}",
+    ",0,1,2,3": "{row},{x},{y},{z},1.0",
+    "0,1,2,3": "{x},{y},{z},1.0",
+    "x,y,z": "{x},{y},{z}",
+    "x,y,z,c": "{x},{y},{z},",
+    "\tx\ty\tz": "{row}\t{x}\t{y}\t{z}",
+    "\ufeffTake 1\r\nUnnamed: 0;X (m);Y (m);Z (m)\r": "{row};{x};{y};{z}\r",
+    '"","x","y","z"': '"{next}",{x},{y},{z}',
+    '"x" "y" "z"': '"{next}" {x} {y} {z}',
+    "# x y z": "{x} {y} {z} 1",
+    "frame,joint,pos_x,pos_y,pos_z": "{frame},{joint},{x},{y},{z}",
+    "c,z,x,y": "1,{z},{x},{y}",
+    "": "{row},{x},{y},{z}",
+    "joint a b c": "{joint} {x} {y} {z}",
+}
+
+
+@pytest.mark.parametrize("heading", TABLES)
+def test_msr_columns_are_found_by_their_heading_and_an_index_is_not_x(heading, tmp_path):
+    (tmp_path / "clip.txt").write_text(table(heading, TABLES[heading]))
+    (clip,) = read_clips(tmp_path / "clip.txt").clips
+    assert_close(clip.joints, torch.tensor(JOINTS).float())
+
+
+@pytest.mark.parametrize("heading", [",x,y,z", "x,y,z", "0,1,2,3", "\tx\ty\tz"])
+@pytest.mark.parametrize("lost", [np.s_[1, 12], np.s_[:, 12], np.s_[:, 0], np.s_[3]], ids=str)
+def test_empty_cells_are_lost_joints_and_move_no_row_up(heading, lost, tmp_path):
+    joints, expected = np.tile(JOINTS, (5, 1, 1)), ClipSet(MSR)
+    joints[lost] = np.nan
+    expected.add("clip.txt", joints)
+    (tmp_path / "clip.txt").write_text(table(heading, TABLES[heading], joints))
+    found = read_clips(tmp_path / "clip.txt")
+    assert_close(found.clips[0].joints, expected.clips[0].joints)
+    assert found.filled_frames == expected.filled_frames
+
+
+def test_rows_of_empty_cells_between_frames_are_spacing(tmp_path):
+    frames = [msr_text(pose).replace(" ", ",") + ",,,\n" for pose in JOINTS]
+    (tmp_path / "clip.txt").write_text("".join(frames * 5))
+    (clip,) = read_clips(tmp_path / "clip.txt").clips
+    assert_close(clip.joints, torch.tensor(JOINTS).float().repeat(5, 1, 1))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +137,9 @@ def test_the_list_of_usual_clips_is_followed(tmp_path):
     for take in (1, 2):
         (tmp_path / f"a01_s01_e0{take}_skeleton3D.txt").write_text(TEXT)
     (tmp_path / "files_used_in_cvpr12_paper.txt").write_text("a01_s01_e02\r\n")
-    assert [clip.name for clip in read_clips(tmp_path).clips] == ["a01_s01_e02"]
+    data = read_clips(tmp_path)
+    assert [clip.name for clip in data.clips] == ["a01_s01_e02"]
+    assert list(data.skipped) == [str(tmp_path / "a01_s01_e01_skeleton3D.txt")]
 
 
 def test_an_archive_splits_by_subject(tmp_path):
@@ -170,13 +227,6 @@ def test_an_archive_too_large_to_open_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def write_files(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return root
-
-
 NTU_TEXT = ntu_text([{1: np.ones((25, 3))}])
 
 
@@ -232,3 +282,85 @@ def test_formats_in_one_folder_are_matched_by_joint_name_or_refused(tmp_path):
     write_archive(tmp_path / "b/other.npz")
     with pytest.raises(ValueError, match=r"1\.txt: does not go with .*other\.npz"):
         read_clips(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "layout"),
+    [
+        ("train", "test", "{part}/{label}/1.txt"),
+        ("Training", "VAL", "unpacked/{part}/{label}/1.txt"),
+        ("TRAIN", "Test", "test/{label}/{part}/1.txt"),
+    ],
+)
+def test_train_and_test_folders_are_a_split_and_not_classes(train, test, layout, tmp_path):
+    labels = ["clap", "wave"]
+    names = [layout.format(part=part, label=label) for part in (train, test) for label in labels]
+    data = read_clips(write_files(tmp_path, dict.fromkeys(names, TEXT) | {"labels.txt": "clap"}))
+    clips = [clip for part in data.standard_split("folders") for clip in part.clips]
+    assert [(clip.name, clip.label) for clip in clips] == [*zip(names, labels * 2, strict=True)]
+
+
+def test_validation_clips_are_neither_trained_on_nor_tested_and_are_archived(tmp_path):
+    (tmp_path / "data").mkdir()
+    for part in ("train", "val", "test"):
+        write_archive(tmp_path / f"data/{part}.npz")
+    hoikernels.data.write_archive(tmp_path / "all.npz", read_clips(tmp_path / "data"))
+    data = read_clips(tmp_path / "all.npz")
+    firsts = [(len(part.clips), part.clips[0].name) for part in data.standard_split("folders")]
+    assert firsts == [(24, "train.npz[0]"), (24, "test.npz[0]")]
+    assert data.validation == {f"val.npz[{k}]" for k in range(24)}
+
+
+def test_one_class_may_be_called_train_but_no_clip_lies_outside_a_split(tmp_path):
+    data = read_clips(write_files(tmp_path, {"train/1.txt": TEXT, "wave/1.txt": TEXT}))
+    assert [clip.label for clip in data.clips] == ["train", "wave"] and not data.splits
+    with pytest.raises(ValueError, match=r"wave/1\.txt: is outside the split into test and train"):
+        read_clips(write_files(tmp_path, {"test/1.txt": TEXT}))
+
+
+def test_beside_a_data_sets_files_all_are_read_or_named(tmp_path):
+    clips = ["a01_s01_e01_skeleton3D.txt", "anna.txt", "monday/anna.txt", "a01_s01_e02.txt"]
+    others = {"a01_s01_e01_skeleton.txt": TEXT, "cut.txt": TEXT[:-12], "notes.txt": "1. Stand"}
+    write_files(tmp_path, dict.fromkeys(clips, TEXT) | others | {"b.csv": TEXT, "c.xml": ""})
+    write_archive(tmp_path / "other.npz")
+    data = read_clips(tmp_path)
+    assert {clip.name for clip in data.clips} == {"a01_s01_e01", *clips[1:]}
+    assert len(data.splits) == 10
+    reasons = {path.rpartition("/")[2]: reason for path, reason in data.skipped.items()}
+    assert reasons.keys() == {*others, "b.csv", "c.xml", "other.npz"}
+    assert reasons["cut.txt"].startswith("line 80: expected 4 numbers")
+
+
+def test_among_own_recordings_notes_are_named_and_a_damaged_clip_is_an_error(tmp_path):
+    files = {"a/1.txt": TEXT, "b/1.txt": TEXT, "b/notes.txt": "2 takes, by Anna", "b/1.mp4": ""}
+    assert len(read_clips(write_files(tmp_path, files)).skipped) == 2
+    with pytest.raises(ValueError, match=r"b/2\.txt: line 80"):
+        read_clips(write_files(tmp_path, {"b/2.txt": TEXT[:-12]}))
+
+
+@pytest.mark.parametrize(
+    ("up", "stored"),
+    [
+        ("-y", lambda x, y, z: (x, -y, -z)),
+        ("+Z", lambda x, y, z: (x, -z, y)),
+        ("-z", lambda x, y, z: (x, z, -y)),
+        ("x", lambda x, y, z: (y, -x, z)),
+        ("-x", lambda x, y, z: (-y, x, z)),
+    ],
+)
+def test_the_up_axis_comes_from_the_caller_or_the_archive(up, stored, tmp_path):
+    joints, expected = (
+        np.stack(stored(*JOINTS.transpose(2, 0, 1)), -1),
+        torch.tensor(JOINTS).float(),
+    )
+    (tmp_path / "clip.txt").write_text(msr_text(joints))
+    assert_close(read_clips(tmp_path, up=up).clips[0].joints, expected)
+    reflected = read_clips(tmp_path, up=up, reflect=True).clips[0].joints
+    assert_close(reflected, expected * torch.tensor([1, 1, -1]))
+    arrays = {"joints": joints, "partner": joints, "bones": MSR.bones, "hips": MSR.hips}
+    np.savez(tmp_path / "a.npz", lengths=[4], up=up, **arrays)
+    for given in None, up:
+        (clip,) = read_clips(tmp_path / "a.npz", up=given).clips
+        assert_close([clip.joints, clip.partner], [expected] * 2)
+    with pytest.raises(ValueError, match="up: expected one of y, -y"):
+        read_clips(tmp_path, up="down")

@@ -13,9 +13,9 @@ LEGS = [(0, 1), (0, 2)]
 
 
 def numbered(skeleton):
-    """One clip, in which a joint's coordinates are its number."""
+    """One clip, in which a joint's x is its number."""
     data = ClipSet(skeleton)
-    joints = np.arange(skeleton.joints)[:, None] + np.zeros((2, 1, 3))
+    joints = np.arange(skeleton.joints)[:, None] + np.tile([0, 1, 1], (2, 1, 1))
     data.add("clip", joints, partner=-joints)
     return data
 

@@ -5,15 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hoikernels.data import ClipSet
+from hoikernels.data.axes import UP_AXES
 from hoikernels.tasks.actions.settings import PRESETS, ActionSettings
 
 RUN = "A folder made by `actions train --out`."
 
+Run = Annotated[Path, Argument(help=RUN)]
 Data = Annotated[Path, Argument(help="Labelled clips: a folder, or a clip archive.")]
 Files = Annotated[list[Path], Argument(help="Clip files, archives or folders.")]
 TrainSubjects = Annotated[
-    str | None, Option(help="Such as 1,3,5,7,9; the others are scored. Default: all.")
+    str | None, Option(help="Such as 1,3,5 or 'Anna Smith,Ben'; the others are scored.")
 ]
 Split = Annotated[str | None, Option(help="A standard split of the data, or `all` for their mean.")]
 Preset = Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")]
@@ -24,6 +25,16 @@ Mirror = Annotated[
 ]
 MirrorLabels = Annotated[
     str | None, Option(help="Other labels that swap, such as a=b,c=d. Implies --mirror.")
+]
+Up = Annotated[
+    str | None,
+    Option(help=f"The files' up axis: {', '.join(UP_AXES)}. Default: their format's."),
+]
+Reflect = Annotated[
+    bool, Option("--reflect", help="The files' axes have the other handedness than in training.")
+]
+AnyOrientation = Annotated[
+    bool, Option("--any-orientation", help="Accept bodies that point another way than in training.")
 ]
 Pictures = Annotated[Path | None, Option(help="A folder to draw the results in.")]
 
@@ -39,17 +50,3 @@ def settings(
     if frames is not None:
         changes["frames"] = frames
     return ActionSettings.preset(preset, seed=seed, **changes)
-
-
-def splits(
-    clips: ClipSet, train_subjects: str | None, split: str | None
-) -> dict[str, tuple[ClipSet, ClipSet]]:
-    """The training and the test clips that the options ask for, by the name of their split."""
-    if train_subjects is not None and split is not None:
-        raise ValueError("expected --train-subjects or --split, got both")
-    if train_subjects is not None:
-        return {train_subjects: clips.split(train_subjects.replace(",", " ").split())}
-    if split is None:
-        return {"": (clips, ClipSet(clips.skeleton))}
-    names = list(clips.splits) if split == "all" and clips.splits else [split]
-    return {name: clips.standard_split(name) for name in names}

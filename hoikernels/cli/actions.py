@@ -1,5 +1,6 @@
 """`hoikernels actions`."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -9,34 +10,105 @@ import typer
 
 from hoikernels.cli import action_options as options
 from hoikernels.cli.changes import Changes, changed
-from hoikernels.cli.common import Device, Epochs, Json, Out, Seed, chosen_device, group, report
-from hoikernels.cli.training_run import training
-from hoikernels.data import ClipSet, Skeleton, read_clips
+from hoikernels.cli.clip_notes import ClipNotes, counted
+from hoikernels.cli.clip_splits import Split, check_scorable, check_split, splits
+from hoikernels.cli.common import (
+    Device,
+    Epochs,
+    Json,
+    Out,
+    Seed,
+    chosen_device,
+    escaped,
+    group,
+    report,
+    row,
+)
+from hoikernels.cli.training_run import Training, training
+from hoikernels.data import ClipSet, read_clips
+from hoikernels.data.clips import FOLDER_SPLIT
 from hoikernels.data.files import blaming
 from hoikernels.jobs import processes
 from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
+from hoikernels.tasks.actions.overlap import copies
 from hoikernels.tasks.actions.recognizer import Prediction, accuracy
 
 app = group("Recognise actions in skeleton clips.")
 
-
-def _repairs(*sets: ClipSet) -> tuple[dict[str, Any], list[str]]:
-    filled = [count for data in sets for count in data.filled_frames.values()]
-    left_out = [name for data in sets for name in data.left_out]
-    lines = [f"Filled {sum(filled)} missing frames in {len(filled)} clips."] if filled else []
-    if left_out:
-        lines.append(f"Left out, with no usable frame: {', '.join(left_out)}")
-    return {"filled_frames": sum(filled), "filled_clips": len(filled), "left_out": left_out}, lines
+_NOTHING_TO_SCORE = "give --train-subjects or --split, or folders train/ and test/"
 
 
-def _read_together(files: list[Path], skeleton: Skeleton | None) -> tuple[ClipSet, list[ClipSet]]:
-    """All the clips in that skeleton's order, or in the first file's; and each file's as read."""
-    sets = [read_clips(path) for path in files]
-    together = ClipSet(skeleton or sets[0].skeleton)
+def _read_labelled(path: Path, up: str | None, reflect: bool, notes: ClipNotes) -> ClipSet:
+    clips = read_clips(path, up=up, reflect=reflect)
+    notes.add_reading(clips)
+    return notes.labelled(clips)
+
+
+def _read_together(
+    files: list[Path],
+    up: str | None,
+    reflect: bool,
+    recognizer: ActionRecognizer | None,
+    notes: ClipNotes,
+) -> ClipSet:
+    """All the clips, with their joints in the order of the run's, or else of the first file's."""
+    sets = [read_clips(path, up=up, reflect=reflect) for path in files]
+    notes.add_reading(*sets)
+    together, odd = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton), []
     for path, data in zip(files, sets, strict=True):
         with blaming(path):
             together.clips += data.arranged_like(together.skeleton).clips
-    return together, sets
+            odd += recognizer.check_orientation(data) if recognizer else []
+    notes.add("oddly_oriented", odd)
+    if recognizer:
+        notes.add_partners(together, recognizer.training)
+    return together
+
+
+def _loaded(run: Path, device: str, any_orientation: bool) -> ActionRecognizer:
+    recognizer = ActionRecognizer.load(run, chosen_device(device))
+    recognizer.any_orientation = any_orientation
+    return recognizer
+
+
+def _checked(
+    parts: dict[str, Split], split: str | None, any_orientation: bool, notes: ClipNotes
+) -> dict[str, set[str]]:
+    """For each split, the test clips that repeat training clips."""
+    return {
+        name: check_split(part, bool(split) and name != FOLDER_SPLIT, any_orientation, notes)
+        for name, part in parts.items()
+    }
+
+
+def _fitted(
+    settings: ActionSettings, job: Training, train: ClipSet, checkpoint: Path | None = None
+) -> ActionRecognizer:
+    recognizer = ActionRecognizer(settings, job.device).fit(train, True, checkpoint)
+    recognizer.any_orientation = True  # the test clips were checked before training
+    return recognizer
+
+
+def _percent(test: ClipSet, found: list[Prediction]) -> float:
+    return 100 * accuracy(test, [each.label for each in found])
+
+
+def _score(recognizer: ActionRecognizer, test: ClipSet) -> float | None:
+    return _percent(test, recognizer.explain(test, 0, True, shared=True)) if test.clips else None
+
+
+def _without(data: ClipSet, names: Collection[str]) -> ClipSet:
+    return data.where(lambda clip: clip.name not in names)
+
+
+def _draw(
+    recognizer: ActionRecognizer, test: ClipSet, found: list[Prediction], folder: Path | None
+) -> list[str]:
+    if not folder or processes.rank():
+        return []
+    from hoikernels.tasks.plots.clips import draw_results  # slow to load
+
+    return [f"Drew {path}" for path in draw_results(recognizer, test, found, folder)]
 
 
 @app.command("train")
@@ -53,6 +125,9 @@ def train_actions(
     mirror_labels: options.MirrorLabels = None,
     pictures: options.Pictures = None,
     changes: Changes = None,
+    up: options.Up = None,
+    reflect: options.Reflect = False,
+    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
@@ -62,33 +137,98 @@ def train_actions(
     settings = changed(replace(settings, batch_size=batch_size), changes)
     if split == "all" and (out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
-    if pictures and split is None and train_subjects is None:
-        raise ValueError("--pictures shows the scored clips; give --train-subjects or --split")
     with training(device, out, pictures) as job:
-        clips, scores, drawn = read_clips(data), {}, []
-        for name, (train, test) in options.splits(clips, train_subjects, split).items():
-            recognizer = ActionRecognizer(settings, job.device).fit(train, True, job.checkpoint)
-            job.store(recognizer)
+        notes = ClipNotes()
+        parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
+        repeated = _checked(parts, split, any_orientation, notes)
+        if pictures and not all(part.test.clips for part in parts.values()):
+            raise ValueError(f"--pictures shows the scored clips; {_NOTHING_TO_SCORE}")
+        scores, with_repeats, validated = {}, [], None
+        for name, part in parts.items():
+            recognizer = _fitted(settings, job, part.train, job.checkpoint)
+            test, found = _without(part.test, repeated[name]), []
             if test.clips:
-                found = recognizer.explain(test, progress=True, shared=True)
-                scores[name] = 100 * accuracy(test, [each.label for each in found])
-                if pictures and processes.rank() == 0:
-                    from hoikernels.tasks.plots.clips import draw_results  # slow to load
-
-                    drawn = draw_results(recognizer, test, found, pictures)
+                every = recognizer.explain(part.test, progress=True, shared=True)
+                pairs = zip(part.test.clips, every, strict=True)
+                found = [each for clip, each in pairs if clip.name not in repeated[name]]
+                scores[name] = _percent(test, found)
+                with_repeats.append(_percent(part.test, every))
+            if part.validation.clips:
+                validated = _score(recognizer, part.validation)
+        job.store(recognizer)
+        drawn = _draw(recognizer, test, found, pictures)
         mean = fmean(scores.values()) if scores else None
-        scored = f"{len(scores)} splits" if len(scores) > 1 else f"{len(test.clips)} other clips"
-        repairs, repair_lines = _repairs(clips)
-        sizes = {"train_clips": len(train.clips), "test_clips": len(test.clips)}
+        whole = fmean(with_repeats) if any(repeated.values()) else None
+        several = len(scores) > 1 and f"{len(scores)} splits"
+        classes = recognizer.model.labels
         job.report(
             as_json,
-            {"accuracy": mean, "splits": scores if split else {}, **sizes, **repairs},
-            f"{len(scores)} splits" if len(scores) > 1 else f"{len(train.clips)} clips",
-            *repair_lines,
-            *(f"Split {name}: {score:.1f}%" for name, score in scores.items() if len(scores) > 1),
-            scores and f"Accuracy on {scored}: {mean:.1f}%",
-            *(f"Drew {path}" for path in drawn),
+            {
+                "accuracy": mean,
+                "accuracy_with_repeats": whole,
+                "validation_accuracy": validated,
+                "splits": scores if split else {},
+                "train_clips": len(part.train.clips),
+                "test_clips": len(test.clips),
+                "classes": classes,
+                **notes.facts,
+            },
+            several or f"{len(part.train.clips)} clips",
+            escaped(f"Classes ({len(classes)}): {', '.join(classes)}"),
+            *(escaped(f"Split {name}: {score:.1f}%") for name, score in scores.items() if several),
+            scores
+            and f"Accuracy on {several or counted(len(test.clips), 'other clip')}: {mean:.1f}%",
+            whole is not None and f"With the test clips that repeat training clips: {whole:.1f}%",
+            validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
+            *drawn,
         )
+
+
+@app.command("evaluate")
+def evaluate_actions(
+    run: options.Run,
+    data: options.Data,
+    train_subjects: options.TrainSubjects = None,
+    split: Annotated[str | None, typer.Option(help="Score this split's test clips.")] = None,
+    pictures: options.Pictures = None,
+    up: options.Up = None,
+    reflect: options.Reflect = False,
+    any_orientation: options.AnyOrientation = False,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a stored run on labelled clips, leaving out any that it was trained on."""
+    if split == "all":
+        raise ValueError("--split: expected one split, as a run was trained on one")
+    if pictures:
+        pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
+    recognizer, notes = _loaded(run, device, any_orientation=True), ClipNotes()
+    clips = _read_labelled(data, up, reflect, notes)
+    ((name, part),) = splits(clips, train_subjects, split).items()
+    held_out = [part.test if name else clips, part.validation]
+    with blaming(data):
+        repeated = [name for one in held_out for name in copies(one, recognizer.training)]
+        test, validation = (_without(one, set(repeated)) for one in held_out)
+        if not test.clips:
+            reason = "the run was trained on all of them" if repeated else "the split has none"
+            raise ValueError(f"no clips are left to score: {reason}")
+        notes.add("trained_on", repeated)
+        for one in test, validation:
+            check_scorable(one, recognizer.training, any_orientation, notes)
+    found = recognizer.explain(test, progress=True)
+    score, validated = _percent(test, found), _score(recognizer, validation)
+    report(
+        as_json,
+        {
+            "accuracy": score,
+            "validation_accuracy": validated,
+            "test_clips": len(test.clips),
+            **notes.facts,
+        },
+        f"Accuracy on {counted(len(test.clips), 'test clip' if name else 'clip')}: {score:.1f}%",
+        validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
+        *_draw(recognizer, test, found, pictures),
+    )
 
 
 @app.command("ablation")
@@ -102,6 +242,9 @@ def ablate_actions(
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
     changes: Changes = None,
+    up: options.Up = None,
+    reflect: options.Reflect = False,
+    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
@@ -110,23 +253,22 @@ def ablate_actions(
     base = options.settings(preset, frames, epochs, mirror, mirror_labels, seed)
     variants = changed(base, changes).ablation()
     with training(device, None) as job:
-        clips = read_clips(data)
-        parts = options.splits(clips, train_subjects, split).values()
-        if not all(test.clips for _, test in parts):
-            raise ValueError("no clips are left to score; give --train-subjects or --split")
+        notes = ClipNotes()
+        parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
+        if not all(part.test.clips for part in parts.values()):
+            raise ValueError(f"no clips are left to score; {_NOTHING_TO_SCORE}")
+        repeated = _checked(parts, split, any_orientation, notes)
         scores = {
-            name: fmean(
-                100 * ActionRecognizer(settings, job.device).fit(train, True).score(test, True)
-                for train, test in parts
+            variant: fmean(
+                100 * _fitted(settings, job, train).score(_without(test, repeated[name]), True)
+                for name, (train, test, _) in parts.items()
             )
-            for name, settings in variants.items()
+            for variant, settings in variants.items()
         }
-        repairs, repair_lines = _repairs(clips)
         job.report(
             as_json,
-            {"accuracy": scores, "preset": preset, **repairs},
-            f"{len(parts)} split{'s' * (len(parts) > 1)}, with the preset {preset}",
-            *repair_lines,
+            {"accuracy": scores, "preset": preset, **notes.facts},
+            f"{counted(len(parts), 'split')}, with the preset {preset}",
             *(f"{name:15}{score:5.1f}%" for name, score in scores.items()),
         )
 
@@ -139,24 +281,30 @@ def _entry(name: str, found: Prediction) -> dict[str, Any]:
 
 @app.command("predict")
 def predict_actions(
-    run: Annotated[Path, typer.Argument(help=options.RUN)],
+    run: options.Run,
     files: options.Files,
     nearest: Annotated[int, typer.Option(min=0, help="Training clips to name, at most.")] = 3,
+    up: options.Up = None,
+    reflect: options.Reflect = False,
+    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Label clips with a stored run; give each a confidence and its nearest training clips."""
-    recognizer = ActionRecognizer.load(run, chosen_device(device))
-    clips, sets = _read_together(files, recognizer.training.skeleton)
+    recognizer, notes = _loaded(run, device, any_orientation), ClipNotes()
+    clips = _read_together(files, up, reflect, recognizer, notes)
     found = recognizer.explain(clips, nearest, progress=True)
     entries = [_entry(clip.name, each) for clip, each in zip(clips.clips, found, strict=True)]
     lines = [
-        f"{entry['clip']}\t{entry['label']}\t{entry['confidence']:.0f}%\t"
-        + ", ".join(f"{near['clip']} ({near['label']})" for near in entry["nearest"])
+        row(
+            entry["clip"],
+            entry["label"],
+            f"{entry['confidence']:.0f}%",
+            ", ".join(f"{near['clip']} ({near['label']})" for near in entry["nearest"]),
+        )
         for entry in entries
     ]
-    repairs, repair_lines = _repairs(*sets)
-    report(as_json, {"predictions": entries, **repairs}, *repair_lines, *lines)
+    report(as_json, {"predictions": entries, **notes.facts}, *lines)
 
 
 @app.command("cluster")
@@ -168,6 +316,9 @@ def cluster_actions(
         typer.Option(min=1, help="Clips in a cluster. Default: twice the root of their number."),
     ] = None,
     pictures: options.Pictures = None,
+    up: options.Up = None,
+    reflect: options.Reflect = False,
+    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
@@ -176,8 +327,9 @@ def cluster_actions(
     chosen = chosen_device(device)
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
-    recognizer = ActionRecognizer.load(run, chosen) if run else None
-    clips, sets = _read_together(files, recognizer.training.skeleton if recognizer else None)
+    recognizer = _loaded(run, str(chosen), any_orientation) if run else None
+    notes = ClipNotes()
+    clips = _read_together(files, up, reflect, recognizer, notes)
     found = cluster_clips(
         clips, recognizer, largest=largest, device=chosen, seed=seed, progress=True
     )
@@ -188,10 +340,8 @@ def cluster_actions(
         names = [f"cluster {number:3}" for number in numbers]
         draw_neighbour_graph(found, names, pictures / "neighbours.png")
     entries = [{"clip": c.name, "cluster": n} for c, n in zip(clips.clips, numbers, strict=True)]
-    repairs, repair_lines = _repairs(*sets)
     report(
         as_json,
-        {"clusters": max(numbers) + 1, "assignments": entries, **repairs},
-        *repair_lines,
-        *(f"{entry['clip']}\t{entry['cluster']}" for entry in entries),
+        {"clusters": max(numbers) + 1, "assignments": entries, **notes.facts},
+        *(row(entry["clip"], entry["cluster"]) for entry in entries),
     )

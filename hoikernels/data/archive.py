@@ -17,9 +17,11 @@ VERSION = 1
 _CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
 
 
-def read_archive(path: Path) -> ClipSet:
+def read_archive(path: Path, up: str | None = None) -> ClipSet:
+    """With y up. `up` is the file's own up axis, and outranks the one that it states."""
     with opened_npz(path, VERSION) as archive:
-        return _clips_in(archive, path.name)
+        stated = str(archive.texts("up")) if "up" in archive else "y"
+        return _clips_in(archive, path.name).turned(up or stated)
 
 
 def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
@@ -39,6 +41,8 @@ def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
         paired = archive.read("has_partner", FLAGS, count).tolist()
 
     found = ClipSet(skeleton, splits=_splits(archive, names, subjects))
+    if "validation" in archive:
+        found.validation = frozenset(compress(names, archive.read("validation", FLAGS, count)))
     people = archive.pieces("joints", lengths, skeleton.joints, 3)
     partners = archive.pieces("partner", [*compress(lengths, paired)], skeleton.joints, 3)
     for k, (joints, name) in enumerate(zip(people, names, strict=False)):
@@ -101,6 +105,8 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
         if data.splits:
             arrays["split_names"] = list(data.splits)
             arrays["split_clips"] = [[n in train for n in names] for train in data.splits.values()]
+        if data.validation:
+            arrays["validation"] = [name in data.validation for name in names]
         with creating(path) as file:
             arrays["joints"] = _joined([clip.joints for clip in clips])
             if partners := [clip.partner for clip in clips if clip.partner is not None]:

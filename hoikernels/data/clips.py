@@ -1,16 +1,18 @@
 """Skeleton clips in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hoikernels.data.files import MAX_COORDINATE
+from hoikernels.data.axes import up_axis, upright
+from hoikernels.data.gaps import filled
 from hoikernels.data.skeleton import Skeleton
 
 MAX_FRAMES = 100_000  # in a clip that is read from text
+FOLDER_SPLIT = "folders"  # the standard split that folders such as train/ and test/ give
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class ClipSet:
     filled_frames: dict[str, int] = field(default_factory=dict)  # by clip name
     left_out: list[str] = field(default_factory=list)  # clips with no usable frame
     splits: dict[str, frozenset[str]] = field(default_factory=dict)  # training clips, by name
+    validation: frozenset[str] = frozenset()  # in val/, beside test/: neither trained on nor tested
+    filled_joints: dict[str, int] = field(default_factory=dict)  # single ones, by clip name
+    dropped_bodies: dict[str, int] = field(default_factory=dict)  # beyond two, by clip name
+    skipped: dict[str, str] = field(default_factory=dict)  # why each file was not read, by path
 
     def add(
         self,
@@ -37,8 +43,13 @@ class ClipSet:
         label: str | None = None,
         subject: str | None = None,
         partner: np.ndarray | None = None,
+        *,
+        zero_is_lost: bool = True,
     ) -> None:
-        """Adds a clip. Frames that are all zero or not finite are filled from their neighbours."""
+        """Adds a clip. Joints that are exactly zero or not finite are filled from the others.
+
+        Without `zero_is_lost`, zero is a place like any other, as in positions made from angles.
+        """
         if joints.shape[1:] != (self.skeleton.joints, 3):
             raise ValueError(
                 f"joints: expected shape [time, {self.skeleton.joints}, 3], "
@@ -48,18 +59,23 @@ class ClipSet:
             raise ValueError(
                 f"partner: expected shape {list(joints.shape)}, got {list(partner.shape)}"
             )
-        people, gaps = [], set()
-        for person in (joints, partner):
-            if person is not None and len(known := usable_frames(person)):
-                people.append(torch.from_numpy(_filled(person, known)))
-                if len(known) < len(person):
-                    gaps |= set(range(len(person))) - set(known.tolist())
+        given = (person for person in (joints, partner) if person is not None)
+        people = [
+            whole for person in given if (whole := filled(person, self.skeleton, zero_is_lost))
+        ]
         if not people:
             self.left_out.append(name)
             return
-        if gaps:
-            self.filled_frames[name] = len(gaps)
-        self.clips.append(Clip(name, people[0], label, subject, *people[1:]))
+        if frames := set().union(*(person.frames for person in people)):
+            self.filled_frames[name] = len(frames)
+        if single := sum(person.single_joints for person in people):
+            self.filled_joints[name] = single
+        first, *second = (torch.from_numpy(person.joints) for person in people)
+        self.clips.append(Clip(name, first, label, subject, *second))
+
+    def where(self, wanted: Callable[[Clip], bool]) -> "ClipSet":
+        """The clips for which the function is true."""
+        return replace(self, clips=[clip for clip in self.clips if wanted(clip)])
 
     def split(self, train_subjects: Iterable[object]) -> tuple["ClipSet", "ClipSet"]:
         """The clips of these subjects, and those of the others."""
@@ -78,6 +94,8 @@ class ClipSet:
             known = f"the splits are {', '.join(self.splits)}" if self.splits else "they have none"
             raise ValueError(f"the clips have no standard split '{name}'; {known}")
         train, test = self._parted(lambda clip: clip.name in chosen)
+        if name == FOLDER_SPLIT:
+            test = test.where(lambda clip: clip.name not in self.validation)
         if not (train.clips and test.clips):
             lacking = "test" if train.clips else "training"
             raise ValueError(f"split '{name}' has no {lacking} clip among these")
@@ -90,21 +108,31 @@ class ClipSet:
         order = skeleton.order_in(self.skeleton)
         if order == list(range(self.skeleton.joints)):
             return replace(self, skeleton=skeleton)
+        return replace(self._changed(lambda joints: joints[:, order]), skeleton=skeleton)
+
+    def turned(self, up: str, reflect: bool = False) -> "ClipSet":
+        """The clips rotated so that their axis `up`, such as "z" or "-y", becomes y.
+
+        `reflect` also reverses one level axis, for coordinates of the other handedness.
+        """
+        up = up_axis(up)
+        if up == "y" and not reflect:
+            return self
+        return self._changed(lambda joints: upright(joints, up, reflect))
+
+    def _changed(self, change: Callable[[Tensor], Tensor]) -> "ClipSet":
         clips = [
             replace(
                 clip,
-                joints=clip.joints[:, order],
-                partner=None if clip.partner is None else clip.partner[:, order],
+                joints=change(clip.joints),
+                partner=None if clip.partner is None else change(clip.partner),
             )
             for clip in self.clips
         ]
-        return replace(self, skeleton=skeleton, clips=clips)
+        return replace(self, clips=clips)
 
     def _parted(self, trains: Callable[[Clip], bool]) -> tuple["ClipSet", "ClipSet"]:
-        return (
-            replace(self, clips=[clip for clip in self.clips if trains(clip)]),
-            replace(self, clips=[clip for clip in self.clips if not trains(clip)]),
-        )
+        return self.where(trains), self.where(lambda clip: not trains(clip))
 
 
 @dataclass(frozen=True)
@@ -116,31 +144,23 @@ class Identity:
     subject: str | None = None
     trains: dict[str, bool] = field(default_factory=dict)  # by standard split
 
-    def clip_set(self, skeleton: Skeleton, joints: np.ndarray, *partner: np.ndarray) -> ClipSet:
+    def clip_set(
+        self,
+        skeleton: Skeleton,
+        people: Sequence[np.ndarray],
+        dropped: int = 0,
+        *,
+        zero_is_lost: bool = True,
+    ) -> ClipSet:
+        """Of one or two people. `dropped` counts the further bodies that the file showed."""
         splits = {key: frozenset([self.name] if yes else []) for key, yes in self.trains.items()}
         found = ClipSet(skeleton, splits=splits)
-        found.add(self.name, joints, self.label, self.subject, *partner)
+        found.add(
+            self.name, people[0], self.label, self.subject, *people[1:], zero_is_lost=zero_is_lost
+        )
+        if dropped:
+            found.dropped_bodies[self.name] = dropped
         return found
-
-
-def usable_frames(joints: np.ndarray) -> np.ndarray:
-    """The numbers of the frames that are finite and not all zero."""
-    sizes = np.abs(joints).max((1, 2))
-    (known,) = (np.isfinite(sizes) & (sizes > 0)).nonzero()
-    if (largest := float(sizes[known].max(initial=0))) > MAX_COORDINATE:
-        raise ValueError(f"joints: expected at most {MAX_COORDINATE:g} in size, got {largest:g}")
-    return known
-
-
-def _filled(joints: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A float32 copy, linear between the known frames and still beyond them."""
-    if len(known) == len(joints):
-        return joints.astype(np.float32, order="C")
-    place = np.interp(np.arange(len(joints)), known, np.arange(len(known)))
-    before, after = (
-        joints[known[side(place).astype(int)]].astype(np.float32) for side in (np.floor, np.ceil)
-    )
-    return before + (after - before) * (place % 1).astype(np.float32)[:, None, None]
 
 
 def subject_name(subject: object) -> str:

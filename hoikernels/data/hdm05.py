@@ -35,7 +35,8 @@ def read_amc(path: Path) -> ClipSet:
     moving = [(bone.name, len(bone.channels)) for bone in rig.bones if bone.channels]
     motion, angle_unit = parse_amc(read_bytes(path), moving, MAX_FRAMES)
     motion[np.isinf(motion)] = np.nan
-    return identify(path).clip_set(rig.skeleton, rig.joints(motion, angle_unit or rig.angle_unit))
+    joints = rig.joints(motion, angle_unit or rig.angle_unit)
+    return identify(path).clip_set(rig.skeleton, [joints], zero_is_lost=False)
 
 
 def _asf_for(path: Path) -> Path:

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from hoikernels._native import parse_number_table
 from hoikernels.data.clips import MAX_FRAMES, ClipSet, Identity, subject_name
 from hoikernels.data.files import blaming, read_bytes, read_text
+from hoikernels.data.joint_tables import parse_joint_table
 from hoikernels.data.skeleton import MSR
 
 USUAL_CLIPS = "files_used_in_cvpr12_paper.txt"
@@ -24,8 +24,13 @@ def identify(path: Path) -> Identity:
 
 
 def read_msr(path: Path) -> ClipSet:
-    joints = parse_number_table(read_bytes(path), MSR.joints, 4, MAX_FRAMES)[..., :3]
-    return identify(path).clip_set(MSR, joints)
+    joints = parse_joint_table(read_bytes(path), MSR.joints, MAX_FRAMES)
+    return identify(path).clip_set(MSR, [joints])
+
+
+def is_in_pixels(path: Path) -> bool:
+    """The data set has each clip a second time, in screen coordinates."""
+    return bool(re.fullmatch(rf"{_CLIP_NAME}_skeleton\.txt", path.name.lower()))
 
 
 def usual_clips(path: Path) -> set[str]:

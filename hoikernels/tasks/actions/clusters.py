@@ -47,6 +47,8 @@ def cluster_clips(
         raise ValueError(f"expected at least 2 clips to cluster, got {count}")
     if largest is not None and largest < 1:
         raise ValueError(f"largest: expected at least 1, got {largest}")
+    if recognizer:
+        recognizer.check_orientation(data)
     cast = recognizer.model.cast if recognizer else Cast.of(data)
     clips = recognizer.packed(data) if recognizer else cast.packed(data.clips, torch.device(device))
     network = recognizer.model.network if recognizer else None

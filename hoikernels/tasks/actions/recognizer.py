@@ -10,6 +10,7 @@ from torch import Tensor
 from hoikernels.data import Clip, ClipSet, Skeleton
 from hoikernels.nn import PackedClips
 from hoikernels.tasks.actions.model import ActionModel
+from hoikernels.tasks.actions.orientation import Orientation
 from hoikernels.tasks.actions.settings import UNLEARNED, ActionSettings
 from hoikernels.tasks.actions.sharing import from_all, own_rows
 from hoikernels.tasks.precision import in_float32
@@ -30,12 +31,17 @@ class Prediction(NamedTuple):
 
 
 class ActionRecognizer:
+    """Labels clips. It refuses bodies that plainly point another way than in training, as from a
+    tracker with another up axis, unless `any_orientation` is set.
+    """
+
     def __init__(
         self, settings: ActionSettings | None = None, device: torch.device | str = "cpu"
     ) -> None:
         self.settings = settings or ActionSettings()
         self.device = torch.device(device)
-        self._fitted: tuple[ClipSet, ActionModel] | None = None
+        self.any_orientation = False
+        self._fitted: tuple[ClipSet, ActionModel, Orientation] | None = None
 
     @property
     def training(self) -> ClipSet:
@@ -49,6 +55,7 @@ class ActionRecognizer:
     def fit(
         self, data: ClipSet, progress: bool = False, checkpoint: Path | str | None = None
     ) -> "ActionRecognizer":
+        """Trains anew on labelled clips. If it fails, the recogniser stays as it was."""
         if not data.clips:
             raise ValueError("there are no clips to train on")
         for clip in data.clips:
@@ -57,7 +64,7 @@ class ActionRecognizer:
         training = ClipSet(data.skeleton, list(data.clips))
         model = ActionModel(training, self.settings, self.device)
         model.fit(checkpoint, progress)
-        self._fitted = training, model
+        self._fitted = training, model, Orientation(training)
         return self
 
     def predict(self, data: ClipSet, progress: bool = False) -> list[str]:
@@ -73,6 +80,7 @@ class ActionRecognizer:
         With `shared`, every process of `torch.distributed` makes this call, and does a part.
         """
         model, found = self.model, []
+        self.check_orientation(data)
         if clips := data.clips[own_rows(len(data.clips))] if shared else data.clips:
             probabilities, nodes, costs = model(self.packed(replace(data, clips=clips)), progress)
             columns = *probabilities.max(1), nodes[:, :nearest], costs[:, :nearest]
@@ -94,8 +102,17 @@ class ActionRecognizer:
     @in_float32()
     def distances(self, data: ClipSet, progress: bool = False) -> Tensor:
         """DTW costs [clips, training clips], on the CPU. Any mirror images come last."""
+        self.check_orientation(data)
         blocks = self.model.graph.costs(self.packed(data), progress)
         return torch.cat([costs.cpu() for _, costs in blocks])
+
+    @in_float32()
+    def check_orientation(self, data: ClipSet) -> list[str]:
+        """Names the clips whose bodies plainly point another way than in training.
+
+        Raises ValueError if they are half of the clips or more.
+        """
+        return [] if self.any_orientation else self._state()[2].check(data)
 
     @in_float32()
     def packed(self, data: ClipSet) -> PackedClips:
@@ -127,10 +144,10 @@ class ActionRecognizer:
             if description["version"] == 1:
                 tensors = model.state_dict() | _upgraded_tensors(tensors)
             model.load_state_dict(tensors)
-        recognizer._fitted = training, model
+            recognizer._fitted = training, model, Orientation(training)
         return recognizer
 
-    def _state(self) -> tuple[ClipSet, ActionModel]:
+    def _state(self) -> tuple[ClipSet, ActionModel, Orientation]:
         if self._fitted is None:
             raise RuntimeError("call fit or load first")
         return self._fitted

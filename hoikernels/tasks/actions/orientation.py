@@ -1,0 +1,86 @@
+"""Tells whether clips have the axes of the training clips.
+
+The network is blind to turns about y, and to no others. So each clip is tried with every axis up,
+and in both handednesses, against the training clips' poses. People who lie down or bend, as some
+did in training, fit best as they are.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from hoikernels.data import Clip, ClipSet
+from hoikernels.data.axes import UP_AXES, upright
+from hoikernels.nn import normalize_clips
+
+_POSES = 6  # of each clip
+_GALLERY = 2048  # training clips, at most
+_BLOCK = 1024
+_PLAINLY = 0.5  # of a clip's misfit is left, at most, in other axes that are plainly better
+# A body differs less from its reflection, so weaker evidence counts where many clips give it.
+_PLAINLY_REFLECTED, _MANY = 0.75, 10
+_NOISE = 1e-4  # in a misfit
+
+
+class Orientation:
+    """The directions of the training clips' bones at a few moments, on the CPU."""
+
+    def __init__(self, training: ClipSet) -> None:
+        self.skeleton = training.skeleton
+        step = -(-len(training.clips) // _GALLERY)
+        self.gallery = self._directions(_poses(training.clips[::step]))
+
+    def check(self, data: ClipSet) -> list[str]:
+        """Raises if half of the clips or more are plainly turned or reflected. Names any fewer."""
+        clips = data.arranged_like(self.skeleton).clips
+        if not clips:
+            return []
+        blocks = (clips[first : first + _BLOCK] for first in range(0, len(clips), _BLOCK))
+        misfits = torch.cat([self._misfits(_poses(block)) for block in blocks]) + _NOISE
+        by_axis = misfits.amin(2)
+        turned = by_axis.amin(1) < _PLAINLY * by_axis[:, 0]
+        if 2 * turned.sum() >= len(clips):
+            axis, reflect = divmod(int(misfits[turned].sum(0).argmin()), 2)
+            raise ValueError(
+                f"the bodies point another way than in training ({_which(clips, turned)}): as "
+                f"they were read, up is {UP_AXES[axis]}. Give the files' own up axis with --up"
+                f"{', and --reflect for their handedness' * reflect}; or --any-orientation, if "
+                "the people really lie so"
+            )
+        most = _PLAINLY_REFLECTED if len(clips) >= _MANY else _PLAINLY
+        reflected = misfits[:, 0, 1] < most * misfits[:, 0, 0]
+        if 2 * reflected.sum() >= len(clips):
+            raise ValueError(
+                f"the bodies are reflections of those in training ({_which(clips, reflected)}), "
+                "as their axes have the other handedness. Add or drop --reflect; or give "
+                "--any-orientation to take them as they are"
+            )
+        odd = misfits.amin((1, 2)) < _PLAINLY * misfits[:, 0, 0]
+        return [clips[index].name for index in odd.nonzero()[:, 0].tolist()]
+
+    def _misfits(self, poses: Tensor) -> Tensor:
+        """[clips, up axes, 2]: the mean squared distance to the nearest training clip."""
+        readings = (upright(poses, up, reflect) for up in UP_AXES for reflect in (False, True))
+        nearest = [torch.cdist(self._directions(one), self.gallery).amin(1) for one in readings]
+        return torch.stack(nearest, 1).view(len(poses), -1, 2).square() / self.gallery.shape[1]
+
+    def _directions(self, poses: Tensor) -> Tensor:
+        bones, hips = self.skeleton.bones, self.skeleton.hips
+        joints = normalize_clips(poses.flatten(0, 1), [_POSES] * len(poses), bones, hips)
+        starts, ends = map(list, zip(*bones, strict=True))
+        return normalize(joints[:, ends] - joints[:, starts], dim=-1).view(len(poses), -1)
+
+
+def _poses(clips: Sequence[Clip]) -> Tensor:
+    if not all(len(clip.joints) for clip in clips):
+        raise ValueError("expected one or more clips, each of one or more frames")
+    moments = torch.linspace(0, 1, _POSES)
+    poses = [clip.joints[(moments * (len(clip.joints) - 1)).round().long()] for clip in clips]
+    return torch.stack([one.detach().to("cpu", torch.float32) for one in poses])
+
+
+def _which(clips: Sequence[Clip], marked: Tensor) -> str:
+    first = clips[int(marked.int().argmax())]
+    return f"{int(marked.sum())} of {len(clips)} clips, such as {first.name}"
