@@ -1,11 +1,15 @@
 """Networks on boxes, their categories and, if there are any, their features."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.nn import Standardize
+from hoikernels.nn.pieces import by_piece
 from hoikernels.ops.edge import BOX_PAIR_FEATURES
 
 # Ratios between boxes have long tails, and the log of a zero is -23.
@@ -34,7 +38,8 @@ class BoxEncoder(nn.Module):
     """Packed boxes [V, 4] and categories [V] on a complete graph, to nodes and edges of one width.
 
     Positions are measured within the extent of each scene's boxes, so images need no size.
-    `feature_widths` are those of any further node features [V, F] and edge features [E, G].
+    `feature_widths` are those of any further node features [V, F] and edge features [E, G]. With
+    `pieces` of the graph (see `hoikernels.nn.pieces`), the result is the same in less memory.
     """
 
     def __init__(
@@ -68,7 +73,10 @@ class BoxEncoder(nn.Module):
         graph: hk.Graph,
         node_features: Tensor | None = None,
         edge_features: Tensor | None = None,
+        pieces: Sequence[hk.Graph] = (),
+        head: Callable[[Tensor], Tensor] = lambda edges: edges,
     ) -> tuple[Tensor, Tensor]:
+        """Nodes [V, width], and what `head` makes of the edges [E, width]."""
         assert graph.counts is not None, "the graph must come from Graph.complete"
         if boxes.shape != (graph.num_receivers, 4):
             raise ValueError(
@@ -77,17 +85,27 @@ class BoxEncoder(nn.Module):
         # torch's own check of the lengths would wait for a GPU.
         low = torch.segment_reduce(boxes[:, :2], "min", lengths=graph.counts, unsafe=True)
         high = torch.segment_reduce(boxes[:, 2:], "max", lengths=graph.counts, unsafe=True)
-        moved = boxes - low.repeat(1, 2).repeat_interleave(graph.counts, 0, output_size=len(boxes))
-        spatial = hk.box_pair_features(moved, (high - low).flip(1).clamp(min=1e-6), graph)
-        pairs = self.pair(spatial.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))
-        pairs = pairs + self.layout(_layout_features(boxes, graph))
+        frames = torch.cat([low, low, (high - low).flip(1).clamp(min=1e-6)], 1)
+        origins, sizes = frames.repeat_interleave(graph.counts, 0, output_size=len(boxes)).split(
+            4, 1
+        )
         nodes = self.category(categories)
         if self.node_features is not None:
             nodes = nodes + self.node_features(node_features)
-        if self.edge_features is not None:
-            pairs = pairs + self.edge_features(edge_features)
         receivers, senders = self.ends(nodes).chunk(2, 1)
-        return nodes, self.edge(hk.edge_sum(receivers, senders, pairs, graph, "relu"))
+
+        def edges_of(piece: hk.Graph, features: Tensor | None) -> Tensor:
+            # With no counts, a graph takes an image size for each node.
+            spatial = hk.box_pair_features(boxes - origins, sizes, replace(piece, counts=None))
+            pairs = self.pair(spatial.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))
+            pairs = pairs + self.layout(_layout_features(boxes, piece))
+            if self.edge_features is not None:
+                pairs = pairs + self.edge_features(features)
+            return head(self.edge(hk.edge_sum(receivers, senders, pairs, piece, "relu")))
+
+        if pieces:
+            return nodes, by_piece(edges_of, pieces, edge_features)
+        return nodes, edges_of(graph, edge_features)
 
 
 class BoxGPNN(BoxEncoder):
@@ -108,9 +126,16 @@ class BoxGPNN(BoxEncoder):
         nn.init.constant_(self.gpnn.get_parameter("readout.2.bias"), _PRIOR_LOGIT)
 
     def forward(
-        self, boxes: Tensor, categories: Tensor, graph: hk.Graph, *features: Tensor | None
+        self,
+        boxes: Tensor,
+        categories: Tensor,
+        graph: hk.Graph,
+        node_features: Tensor | None = None,
+        edge_features: Tensor | None = None,
+        pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
-        nodes, links = self.gpnn(*self.encode(boxes, categories, graph, *features), graph)
+        encoded = self.encode(boxes, categories, graph, node_features, edge_features, pieces)
+        nodes, links = self.gpnn(*encoded, graph, pieces)
         return ParseGraph(nodes.unflatten(1, (2, -1)), links)
 
 
@@ -130,7 +155,16 @@ class PairMLP(BoxEncoder):
         nn.init.constant_(self.readout.bias, _PRIOR_LOGIT)
 
     def forward(
-        self, boxes: Tensor, categories: Tensor, graph: hk.Graph, *features: Tensor | None
+        self,
+        boxes: Tensor,
+        categories: Tensor,
+        graph: hk.Graph,
+        node_features: Tensor | None = None,
+        edge_features: Tensor | None = None,
+        pieces: Sequence[hk.Graph] = (),
     ) -> Tensor:
-        edges = self.encode(boxes, categories, graph, *features)[1]
+        inputs = boxes, categories, graph, node_features, edge_features
+        return self.encode(*inputs, pieces, self._logits)[1]
+
+    def _logits(self, edges: Tensor) -> Tensor:
         return self.readout(self.hidden(edges).relu())

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 import hoikernels as hk
 from hoikernels.nn import Link, Message, Messages
 from hoikernels.nn.link import Memory
+from hoikernels.nn.pieces import link_in_pieces
 from hoikernels.reference.common import check_choice
 
 # The adjacency is inferred in every round; once, before them; is 1 everywhere; or plays no part,
@@ -71,18 +72,31 @@ class GPNN(nn.Module):
         """The rounds in which the adjacency is inferred."""
         return {"joint": self.rounds, "initial": 1}.get(self.structure, 0)
 
-    def forward(self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None = None) -> ParseGraph:
-        return self.parse(nodes, edges, graph, {})
+    def forward(
+        self,
+        nodes: Tensor,
+        edges: Tensor,
+        graph: hk.Graph | None = None,
+        pieces: Sequence[hk.Graph] = (),
+    ) -> ParseGraph:
+        """With `pieces` of the graph (see `hoikernels.nn.pieces`), it needs less memory."""
+        return self.parse(nodes, edges, graph, {}, pieces)
 
     def parse(
-        self, nodes: Tensor, edges: Tensor, graph: hk.Graph | None, memory: Memory
+        self,
+        nodes: Tensor,
+        edges: Tensor,
+        graph: hk.Graph | None,
+        memory: Memory,
+        pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
+        link = link_in_pieces(self.link, pieces) if pieces else self.link
         states, message = nodes, Message(edges)
         if not self.linked_rounds:
             link_logits = edges.new_full(edges.shape[:-1], torch.inf)
         for done in range(0 if self.structure == "none" else self.rounds):
             if done < self.linked_rounds:
-                link_logits = self.link(states, message, graph, memory)
+                link_logits = link(states, message, graph, memory)
             message = self.messages(states, edges, graph)._replace(adjacency=link_logits.sigmoid())
             summed = message.summed(graph)
             states = self.update(summed.flatten(0, -2), states.flatten(0, -2)).view_as(states)

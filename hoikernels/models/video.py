@@ -125,6 +125,15 @@ class VideoGPNN(nn.Module):
         segment = one_segment(len(nodes), nodes.device)
         return self._parse(nodes, edges.flatten(0, -2), segment, past), tuple(past.after)
 
+    def resume(
+        self, nodes: Tensor, edges: Tensor, video: VideoGraph, state: State | None = None
+    ) -> tuple[VideoParse, State]:
+        """As `step`, for several segments of one video, laid out as for `forward`."""
+        past, segments = Past(state), len(video.node_sizes)
+        parsed = self._parse(nodes, edges, video, past)
+        # Copies, as a view would keep every segment's states alive.
+        return parsed, tuple(part.chunk(segments, 1)[-1].clone() for part in past.after)
+
     def _parse(self, nodes: Tensor, edges: Tensor, videos: VideoGraph, past: Past) -> VideoParse:
         for name, rows, order in (
             ("nodes", nodes, videos.node_order),

@@ -1,5 +1,6 @@
 """`VideoGPNN` behind an encoder, for features of any scale and objects of known types."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -35,9 +36,10 @@ class EncodedVideoGPNN(nn.Module):
         self.gpnn = VideoGPNN(width, width, *classes, dropout=dropout, **options)
         nn.init.normal_(self.kind.weight, std=0.3)
 
-    def fit_scales(self, nodes: Tensor, edges: Tensor, kinds: Tensor) -> None:
-        self.node_scales.fit(_by_role(nodes, kinds))
-        self.edge_scales.fit(edges)
+    def fit_scales(self, pieces: Callable[[], Iterable[tuple[Tensor, Tensor, Tensor]]]) -> None:
+        """`pieces()` gives nodes, edges and kinds, the same each time that it is called."""
+        self.node_scales.fit_in_pieces(lambda: (_by_role(n, kinds) for n, _, kinds in pieces()))
+        self.edge_scales.fit_in_pieces(lambda: (edges for _, edges, _ in pieces()))
 
     def encode(
         self, nodes: Tensor, edges: Tensor, kinds: Tensor, graph: hk.Graph

@@ -1,10 +1,13 @@
 """Brings features of any scale to one."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 import torch
 from torch import Tensor, nn
 
 # Sums in float32 make a constant vary by this share of itself, and differently on each device.
 _ROUNDING = 1e-5
+_VALUES_AT_ONCE = 2**23
 
 
 class Standardize(nn.Module):
@@ -23,8 +26,23 @@ class Standardize(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, rows: Tensor) -> None:
-        mean = rows.double().nanmean(0)
-        spread = (rows - mean).square().nanmean(0).sqrt()
+        """Takes the mean and spread of `rows` [count, width]."""
+        self.fit_in_pieces(lambda: [rows])
+
+    def fit_in_pieces(self, pieces: Callable[[], Iterable[Tensor]]) -> None:
+        """As `fit`, on rows that need not be in memory at once. `pieces()` is called twice."""
+
+        def parts() -> Iterator[Tensor]:
+            for rows in pieces():
+                yield from rows.split(max(_VALUES_AT_ONCE // max(rows.shape[-1], 1), 1))
+
+        total, count, squares = self.mean.new_zeros(3, len(self.mean), dtype=torch.float64)
+        for rows in parts():
+            total, count = total + rows.double().nansum(0), count + (~rows.isnan()).sum(0)
+        mean = total / count
+        for rows in parts():
+            squares = squares + (rows - mean).square().nansum(0)
+        spread = (squares / count).sqrt()
         self.mean.copy_(mean.nan_to_num())
         self.scale.copy_(torch.where(spread > _ROUNDING * mean.abs(), 1 / spread, 1))
 

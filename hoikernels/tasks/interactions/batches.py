@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,11 +10,14 @@ from torch import Tensor
 import hoikernels as hk
 from hoikernels.data import Scene
 from hoikernels.data.features import features_of
+from hoikernels.nn.pieces import pieces_of
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.training import batches_within
 
 _MAX_EDGES = 2**16  # in a batch, unless one scene alone has more
 _MAX_VALUES = 2**26  # of edge features, likewise
+# A larger graph is worked on in pieces. Smaller pieces would fragment the heap, and save nothing.
+_PIECE_EDGES = 2**17
 
 
 def batches_of(scenes: Sequence[Scene], size: int, edge_width: int = 0) -> Iterator[list[Scene]]:
@@ -58,13 +62,16 @@ class SceneBatch:
             None if rows is None else sent(rows, device)
             for rows in (self.node_features, self.edge_features)
         )
+        graph = hk.Graph.complete(self.counts)
+        pieces = pieces_of(graph, _PIECE_EDGES) if graph.num_edges > _PIECE_EDGES else []
         return SceneGraph(
-            hk.Graph.complete(self.counts).to(device, non_blocking=True),
+            graph.to(device, non_blocking=True),
             sent(self.boxes, device),
             sent(self.categories, device),
             sent(self.interactions, device),
             nodes,
             edges,
+            [piece.to(device, non_blocking=True) for piece in pieces],
         )
 
 
@@ -78,10 +85,13 @@ class SceneGraph:
     interactions: Tensor
     node_features: Tensor | None
     edge_features: Tensor | None
+    pieces: list[hk.Graph]  # of a large graph
 
     @property
-    def inputs(self) -> tuple[Tensor, Tensor, hk.Graph, Tensor | None, Tensor | None]:
-        return self.boxes, self.categories, self.graph, self.node_features, self.edge_features
+    def inputs(self) -> tuple[Any, ...]:
+        """The model's arguments."""
+        features = self.node_features, self.edge_features
+        return self.boxes, self.categories, self.graph, *features, self.pieces
 
     def node_targets(self, actions: int) -> Tensor:
         """[V, 2, actions]: what each node does, and what is done to it."""

@@ -1,6 +1,7 @@
 """Finds who does what to which object, among given boxes."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,7 +51,13 @@ class InteractionDetector:
     def fit(
         self, data: SceneSet, progress: bool = False, checkpoint: Path | str | None = None
     ) -> "InteractionDetector":
-        """Uses the scenes' features if the first scene has any."""
+        """Uses the scenes' features if the first scene has any. If it fails, nothing changes."""
+        trained = copy(self)
+        trained._fit(data, progress, checkpoint)
+        vars(self).update(vars(trained))
+        return self
+
+    def _fit(self, data: SceneSet, progress: bool, checkpoint: Path | str | None) -> None:
         scenes, given = [scene for scene in data.scenes if len(scene.boxes)], self.settings
         if not any(len(scene.interactions) for scene in scenes):
             raise ValueError("there are no interactions to train on")
@@ -74,7 +81,6 @@ class InteractionDetector:
             checkpoint,
             progress,
         )
-        return self
 
     def loss(self, batch: SceneGraph) -> Tensor:
         """On each node's actions and on the adjacency. Only the hinge loss is class-weighted."""
@@ -100,9 +106,7 @@ class InteractionDetector:
         self.model.eval()
         parsed: list[ParsedScene] = []
         for scenes in self._batches(data.scenes, 512):
-            sizes = [len(scene.boxes) ** 2 for scene in scenes]
-            links, scores = (x.cpu().split(sizes) for x in self._edge_scores(self._batch(scenes)))
-            parsed += map(self._parse, scenes, links, scores)
+            parsed += map(self._parse, scenes, *self._outputs(scenes))
         return parsed
 
     def score(self, data: SceneSet) -> float:
@@ -171,22 +175,29 @@ class InteractionDetector:
             batch = with_distractors(batch, self.settings.distractors, len(self.categories))
         return mirrored_and_jittered(batch, self.settings.jitter).to(self.device)
 
-    def _edge_scores(self, batch: SceneGraph) -> tuple[Tensor, Tensor]:
-        """The adjacency [E], and that each receiver does each action to its sender [E, actions]."""
+    def _outputs(self, scenes: Sequence[Scene]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        """Each scene's adjacency, and the probabilities of its nodes or the baseline's edges."""
+        nodes = [len(scene.boxes) for scene in scenes]
+        edges, inputs = [count**2 for count in nodes], self._batch(scenes).inputs
         if isinstance(self.model, PairMLP):
-            scores = self.model(*batch.inputs).sigmoid()
-            return scores.amax(1), scores
-        nodes, links = (logits.sigmoid() for logits in self.model(*batch.inputs))
-        does, undergoes = nodes[batch.graph.receivers, 0], nodes[batch.graph.senders, 1]
-        return links, links[:, None] * does * undergoes
+            scores = self.model(*inputs).sigmoid_().cpu()
+            return scores.amax(1).split(edges), scores.split(edges)
+        of_nodes, links = (logits.sigmoid().cpu() for logits in self.model(*inputs))
+        return links.split(edges), of_nodes.split(nodes)
 
-    def _parse(self, scene: Scene, links: Tensor, scores: Tensor) -> ParsedScene:
+    def _parse(self, scene: Scene, links: Tensor, probabilities: Tensor) -> ParsedScene:
         count = len(scene.boxes)
         is_person = scene.categories == self.categories.index(PERSON)
         pairs = (is_person[:, None] & ~torch.eye(count, dtype=torch.bool)).nonzero()
-        scores = scores[pairs[:, 0] * count + pairs[:, 1]]
+        actors, targets = pairs.unbind(1)
+        edges = actors * count + targets
+        if isinstance(self.model, PairMLP):
+            scores = probabilities[edges]
+        else:
+            does, undergoes = probabilities.unbind(1)
+            scores = does[actors].mul_(links[edges, None]).mul_(undergoes[targets])
         if scene.scores is not None:
-            scores = scores * scene.scores[pairs].prod(1, keepdim=True)
+            scores *= scene.scores[pairs].prod(1, keepdim=True)
         return ParsedScene(links.view(count, count), pairs, scores)
 
 

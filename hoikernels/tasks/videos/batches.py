@@ -1,7 +1,7 @@
 """Packs videos into one graph, with their training targets."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -15,7 +15,8 @@ from hoikernels.ops.transfer import sent
 from hoikernels.tasks.training import batches_within
 
 UNLABELLED = -100  # what cross_entropy ignores
-_MAX_EDGES = 2**15  # in a batch, unless one video alone has more
+_MAX_EDGES = 2**15  # in a batch, or in a piece of a video that alone has more
+_BOXES_AT_ONCE = 2**19  # summarising takes ten times their memory
 
 
 class Targets(NamedTuple):
@@ -44,11 +45,10 @@ def targets_of(video: Video, activities: Sequence[str], affordances: Sequence[st
     )
     unknown = torch.tensor([[not name for name in row] for row in rows])
     absent = idle[:, :, None] | idle[:, None] | torch.eye(video.nodes, dtype=torch.bool)
-    links = torch.where(unknown[:, :, None] | unknown[:, None], UNLABELLED, 1).masked_fill(
-        absent, 0
-    )
+    links = torch.where(unknown[:, :, None] | unknown[:, None], float(UNLABELLED), 1.0)
+    links.masked_fill_(absent, 0)
     of_person = indices([[name] for name in video.activities], activities)
-    return Targets(*of_person, *indices(video.affordances, affordances), links.flatten().float())
+    return Targets(*of_person, *indices(video.affordances, affordances), links.flatten())
 
 
 @dataclass(frozen=True)
@@ -66,17 +66,58 @@ class PreparedVideo:
         content = video.content
         rows: tuple[Tensor, ...]
         if isinstance(content, Tracks):
-            boxes = content.boxes.float()
-            rows = summarize_tracks(boxes / frame_size, present(boxes), content.lengths)
+            rows = _summary(content, frame_size)
         else:
             rows = tuple(part.flatten(0, -2).float() for part in content if part is not None)
         names = video.object_types or [""] * (video.nodes - 1)
         kinds = [0, *(2 + types.index(name) if name in types else 1 for name in names)]
         return cls(video.nodes, video.segments, rows, torch.tensor(kinds).repeat(video.segments))
 
+    @property
+    def edges(self) -> int:
+        return self.segments * self.nodes**2
 
-def batches_of(videos: Sequence[PreparedVideo], size: int) -> Iterator[list[PreparedVideo]]:
-    return batches_within(videos, size, lambda video: video.segments * video.nodes**2, _MAX_EDGES)
+    @property
+    def is_large(self) -> bool:
+        """Whether it is worked on in pieces. It is then alone in its batch."""
+        return self.edges > _MAX_EDGES
+
+    def pieces(self) -> list["PreparedVideo"]:
+        """Runs of segments in order, each no larger than a batch."""
+        length = max(_MAX_EDGES // self.nodes**2, 1)
+        starts = range(0, self.segments, length)
+        return [self._part(start, min(start + length, self.segments)) for start in starts]
+
+    def moved(self, amount: float) -> "PreparedVideo":
+        """Seen from another camera, at random."""
+        if not (amount and isinstance(self.rows, TrackSummary)):
+            return self
+        return replace(self, rows=_moved(self.rows, [len(self.kinds)], amount))
+
+    def _part(self, start: int, end: int) -> "PreparedVideo":
+        def cut(rows: Tensor) -> Tensor:
+            each = len(rows) // self.segments
+            return rows[start * each : end * each]
+
+        rows = tuple(map(cut, self.rows))
+        if isinstance(self.rows, TrackSummary):
+            rows = TrackSummary(*rows)
+        targets = Targets(*map(cut, self.targets)) if self.targets else None
+        return PreparedVideo(self.nodes, end - start, rows, cut(self.kinds), targets)
+
+
+def _summary(tracks: Tracks, frame_size: float) -> TrackSummary:
+    lengths, frames = tracks.lengths.tolist(), _BOXES_AT_ONCE // tracks.boxes.shape[1]
+    runs = list(batches_within(lengths, len(lengths), int, frames))
+    parts = [
+        summarize_tracks(boxes.float() / frame_size, present(boxes.float()), torch.tensor(run))
+        for run, boxes in zip(runs, tracks.boxes.split([*map(sum, runs)]), strict=True)
+    ]
+    return TrackSummary(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def batches_of(videos: Iterable[PreparedVideo], size: int) -> Iterator[list[PreparedVideo]]:
+    return batches_within(videos, size, lambda video: video.edges, _MAX_EDGES)
 
 
 class VideoBatch:

@@ -1,6 +1,7 @@
 """Recognises and anticipates sub-activities and affordances in videos."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from hoikernels.data.videos import Video
 from hoikernels.models.video import State, VideoParse
 from hoikernels.models.video_features import EncodedVideoGPNN
-from hoikernels.nn import adjacency_loss
+from hoikernels.nn.pieces import summed_through_time
+from hoikernels.ops.transfer import sent
 from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.runs import Format, opened_run, save_run
 from hoikernels.tasks.training import seeded, shuffled, train
 from hoikernels.tasks.videos.batches import PreparedVideo, VideoBatch, batches_of, targets_of
+from hoikernels.tasks.videos.loss import VideoLoss, class_weights
 from hoikernels.tasks.videos.settings import VideoSettings
 from hoikernels.tasks.videos.vocabulary import VideoVocabulary
 
@@ -52,6 +54,13 @@ class VideoRecognizer:
     def fit(
         self, videos: Sequence[Video], progress: bool = False, checkpoint: Path | str | None = None
     ) -> "VideoRecognizer":
+        """Trains on labelled videos. If it fails, nothing changes."""
+        trained = copy(self)
+        trained._fit(videos, progress, checkpoint)
+        vars(self).update(vars(trained))
+        return self
+
+    def _fit(self, videos: Sequence[Video], progress: bool, checkpoint: Path | str | None) -> None:
         given, names = self.settings, VideoVocabulary.of(videos)
         with seeded(self.device, given.seed):
             self._build(names)
@@ -60,10 +69,9 @@ class VideoRecognizer:
             for v in videos
         ]
         with seeded(self.device, given.seed):
-            sample = self._changed(next(batches_of(shuffled(prepared), len(prepared))))
-        self.model.fit_scales(sample.nodes, sample.edges, sample.kinds)
+            self._fit_scales(next(batches_of(shuffled(prepared), len(prepared))))
         weights = [
-            _class_weights([v.targets[place] for v in prepared if v.targets], len(classes), given)
+            class_weights([v.targets[place] for v in prepared if v.targets], len(classes), given)
             for place, classes in ((0, names.activities), (2, names.affordances))
         ]
         weights = [part.to(self.device) for part in weights]
@@ -71,20 +79,22 @@ class VideoRecognizer:
             self.model,
             given,
             lambda: batches_of(shuffled(prepared), given.batch_size),
-            lambda chosen: self._loss(self._changed(chosen), weights),
+            lambda chosen: self._loss(chosen, weights),
             [names, *(part for v in prepared for part in (*v.rows, v.kinds, *(v.targets or ())))],
             checkpoint,
             progress,
         )
-        return self
 
     @torch.no_grad()
     @in_float32()
     def predict(self, videos: Sequence[Video]) -> list[ParsedVideo]:
         """The videos' own labels are not read."""
         parsed: list[ParsedVideo] = []
-        for chosen in batches_of([self._prepared(video) for video in videos], 256):
-            parsed += _by_video(self._parse(VideoBatch(chosen, self.device)), chosen)
+        for chosen in batches_of(map(self._prepared, videos), 256):
+            if chosen[0].is_large:
+                parsed.append(self._parse_in_pieces(chosen[0]))
+            else:
+                parsed += _by_video(self._parse(VideoBatch(chosen, self.device)), chosen)
         return parsed
 
     @torch.no_grad()
@@ -140,22 +150,51 @@ class VideoRecognizer:
     def _parse(self, batch: VideoBatch) -> VideoParse:
         return self.model.gpnn(*self._encoded(batch), batch.layout)
 
-    def _loss(self, batch: VideoBatch, weights: Sequence[Tensor]) -> Tensor:
-        *logits, links = self._parse(batch)
-        total, known = links.new_zeros(()), batch.labelled_edges
-        if self.model.gpnn.gpnn.linked_rounds:
-            total = adjacency_loss(links[known], batch.targets[-1][known], self.settings.link_loss)
-        for place, (found, labels) in enumerate(zip(logits, batch.targets, strict=False)):
-            # The mean by hand, as a batch may have no label of a kind.
-            own = weights[place // 2]
-            weight = (own[labels.clamp(min=0)] * (labels >= 0)).sum().clamp(min=1e-9)
-            total = total + cross_entropy(found, labels, own, reduction="sum") / weight
-        return total
+    def _resume(self, piece: PreparedVideo, state: State) -> tuple[VideoBatch, VideoParse, State]:
+        batch = VideoBatch([piece], self.device)
+        return batch, *self.model.gpnn.resume(*self._encoded(batch), batch.layout, state or None)
 
+    def _parse_in_pieces(self, video: PreparedVideo) -> ParsedVideo:
+        whole: list[Tensor] = []
+        state: State = ()
+        start = 0
+        for piece in video.pieces():
+            _, logits, state = self._resume(piece, state)
+            (parsed,) = _by_video(logits, [piece])
+            whole = whole or [part.new_empty(video.segments, *part.shape[1:]) for part in parsed]
+            for column, part in zip(whole, parsed, strict=True):
+                column[start : start + piece.segments] = part
+            start += piece.segments
+        return ParsedVideo(*whole)
 
-def _class_weights(labels: list[Tensor], classes: int, settings: VideoSettings) -> Tensor:
-    known = torch.cat(labels)
-    return known[known >= 0].bincount(minlength=classes).clamp(min=1) ** -float(settings.balance)
+    def _fit_scales(self, videos: Sequence[PreparedVideo]) -> None:
+        is_large = videos[0].is_large
+        pieces = videos[0].moved(self.settings.camera_moves).pieces() if is_large else []
+        whole = [] if is_large else [self._changed(videos)]
+
+        def sample() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+            for batch in whole or (VideoBatch([piece], self.device) for piece in pieces):
+                yield batch.nodes, batch.edges, batch.kinds
+
+        self.model.fit_scales(sample)
+
+    def _loss(self, videos: Sequence[PreparedVideo], weights: Sequence[Tensor]) -> Tensor:
+        link_loss = self.settings.link_loss if self.model.gpnn.gpnn.linked_rounds else "none"
+        if not videos[0].is_large:
+            batch = self._changed(videos)
+            loss = VideoLoss.of(batch.targets[:-1], len(batch.labelled_edges), weights, link_loss)
+            return loss(self._parse(batch), batch)
+        (video,) = videos
+        assert video.targets is not None
+        *labels, links = video.targets
+        known = int((links >= 0).count_nonzero())
+        loss = VideoLoss.of([sent(part, self.device) for part in labels], known, weights, link_loss)
+
+        def of_piece(piece: PreparedVideo, state: State) -> tuple[Tensor, State]:
+            batch, logits, state = self._resume(piece, state)
+            return loss(logits, batch), state
+
+        return summed_through_time(of_piece, video.moved(self.settings.camera_moves).pieces())
 
 
 def _by_video(logits: VideoParse, videos: Sequence[PreparedVideo]) -> list[ParsedVideo]:
