@@ -80,14 +80,17 @@ def real_data():
 
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
-    """Runs a command in a scratch folder. Gives its output, or its error message."""
+    """Runs a command in a scratch folder. Gives its output, or its error message.
+
+    `run.notes` is what the last command wrote to standard error.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run_command(*words):
         monkeypatch.setattr(sys, "argv", ["hoikernels", *map(str, words)])
         with pytest.raises(SystemExit) as stop:
             cli.main()
-        output = capsys.readouterr().out
+        output, run_command.notes = capsys.readouterr()
         return stop.value.code or (json.loads(output) if "--json" in words else output)
 
     return run_command

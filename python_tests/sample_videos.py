@@ -35,10 +35,11 @@ def write_cad120(folder, names=("0510175411", "0510175431")):
     """Videos of three segments and two objects. Each line's second feature tells its place."""
     features, indices = folder / "features_binary_svm_format", folder / "segments_svm_format"
     features.mkdir(parents=True), indices.mkdir()
-    for name in names:
+    for place, name in enumerate(names):
         for k in 1, 2, 3:
             (features / f"{name}_{k}.txt").write_text(
-                f"2 2 2 12 10 {k}\n2 2 1:1 2:{k}2 180:1\n3 1 2:{k}1\n{k} 1 2:{k}0 630:-1\n"
+                f"2 2 2 12 10 {k}\n2 2 1:1 2:{k}2 180:1\n3 1 2:{k}1\n"
+                f"{k} 1 2:{k}0 3:{place} 630:-1\n"
                 "2 3 2 1 2:21\n3 2 1 2 2:12 200:1\n2 1 2 2:2\n3 1 1 2:1 400:1\n"
             )
         for k in 1, 2:

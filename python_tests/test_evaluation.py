@@ -36,9 +36,12 @@ def test_an_iou_of_exactly_a_half_is_a_hit():
         assert evaluate(triplets(truth), found)["scenario_1"] == expected
 
 
-def test_a_recall_of_exactly_three_tenths_counts_and_no_detections_give_zero():
+@pytest.mark.parametrize(("hits", "reached"), [(2, 3), (3, 3), (4, 5), (6, 7), (7, 8), (10, 11)])
+def test_hico_dets_thresholds_are_the_official_ones_and_no_detections_give_zero(hits, reached):
+    """Three hits of ten give 27.27: the fourth threshold alone lies just above its tenth."""
     truth = [*((k, 0, PERSON, CUP) for k in range(10)), (9, 1, PERSON, CUP)]
-    assert hico(truth, truth[:3]) == pytest.approx({"full": 2 / 11, "rare": 0, "non_rare": 4 / 11})
+    expected = {"full": reached / 22, "rare": 0, "non_rare": reached / 11}
+    assert hico(truth, truth[:hits]) == pytest.approx(expected)
 
 
 def test_hico_det_gives_no_second_choice():
@@ -74,7 +77,8 @@ def literal_hico(truth, found, action):
         if max(fits) >= 0.5:
             used.add(fits.index(max(fits)))
         curve.append((len(used), len(used) / rank))
-    reaching = ([p for hits, p in curve if 10 * hits >= k * len(truth)] for k in range(11))
+    thresholds = [k * 0.1 if k <= 5 else 1 - (10 - k) * 0.1 for k in range(11)]  # as MATLAB does
+    reaching = ([p for hits, p in curve if hits / len(truth) >= least] for least in thresholds)
     return sum(max(values, default=0) for values in reaching) / 11
 
 

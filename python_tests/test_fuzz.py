@@ -12,7 +12,7 @@ import pytest
 from mutations import mutated, mutated_npz
 from PIL import Image
 from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text
-from sample_scenes import write_vcoco
+from sample_scenes import official_vcoco, write_vcoco
 from sample_videos import write_cad120, write_tracks
 
 from hoikernels import data
@@ -99,6 +99,13 @@ def vcoco(folder):
     return lambda: data.read_vcoco(path), [path]
 
 
+def official(folder):
+    paths = [folder / f"{name}.json" for name in official_vcoco()]
+    for path, content in zip(paths, official_vcoco().values(), strict=True):
+        path.write_text(json.dumps(content))
+    return lambda: data.read_triplets(*paths), paths
+
+
 def features(folder):
     scenes, path = data.synthetic_scenes(1), folder / "synthetic 0.npz"
     boxes, categories = scenes.scenes[0].boxes, scenes.scenes[0].categories
@@ -140,14 +147,14 @@ READERS = {
     "ntu": text("a.skeleton"),
     "g3d": text("a.xml"),
     "hico": text("a.json", data.read_hico_det),
-    **{f.__name__: f for f in (hdm05, archive, vcoco, features, tracks, cad120, photos)},
+    **{f.__name__: f for f in (hdm05, archive, vcoco, official, features, tracks, cad120, photos)},
     "hoi run": stored_run(InteractionDetector, "hoi-2"),
     "actions run": stored_run(ActionRecognizer, "actions-2"),
     "video run": stored_run(VideoRecognizer, "video-1"),
 }
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Reading `.npy`")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Reading `.npy`", "ignore:.*left out")
 @pytest.mark.parametrize("name", READERS)
 def test_a_damaged_file_gives_a_result_or_is_named(name, tmp_path):
     read, files = READERS[name](tmp_path)

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from hoikernels.tasks.ablations import IMAGE_ABLATIONS
 def test_hoi_train_stores_a_run_that_evaluate_scores(run, tmp_path):
     path = write_vcoco(tmp_path / "scenes.json", 60)
     words = "hoi", "train", path, "--epochs=6", "--set", "batch-size=8", "--out", "run"
-    assert "Pair mAP" in run(*words, "--test", path)
+    assert "Pair mAP" in run(*words, "--test", write_vcoco(tmp_path / "test.json", seed=1))
     assert InteractionDetector.load("run").settings.epochs == 6
     assert "already exists" in run(*words)
     assert run("hoi", "evaluate", path, "run", "--json")["scenario_1"] > 30
@@ -37,12 +38,14 @@ def test_evaluate_reads_a_file_of_detections(run, tmp_path):
     truth = read_triplets(path)
     write_triplets("found.json", replace(truth, score=np.ones(len(truth.image))))
     assert "scenario 2  100.00" in run("hoi", "evaluate", path, "found.json")
+    assert "--features needs a run" in run("hoi", "evaluate", path, "found.json", "--features=.")
     assert "truth.json: expected detections" in run("hoi", "evaluate", path, path)
 
 
 def test_one_command_gives_the_ablation_table(run, tmp_path):
     path = write_vcoco(tmp_path / "scenes.json", 10)
-    table = run("hoi", "ablation", path, "--test", path, "--epochs=2").splitlines()[1:]
+    test = write_vcoco(tmp_path / "test.json", 10, seed=1)
+    table = run("hoi", "ablation", path, "--test", test, "--epochs=2").splitlines()[1:]
     rows = dict(line.rsplit(None, 1) for line in table)
     assert [*rows] == [*IMAGE_ABLATIONS]
     assert len(set(rows.values())) > len(rows) / 2
@@ -51,11 +54,12 @@ def test_one_command_gives_the_ablation_table(run, tmp_path):
 def test_users_own_feature_files(run, tmp_path):
     path = write_vcoco(tmp_path / "scenes.json", 4)
     (tmp_path / "own").mkdir()
-    for scene in read_vcoco(path).scenes:
+    test = write_vcoco(tmp_path / "test.json", 4, seed=1)
+    for scene in read_vcoco(path).scenes + read_vcoco(test).scenes:
         count = len(scene.boxes)
         arrays = {"nodes": np.eye(count, 3), "edges": np.ones((count, count, 2))}
         np.savez(f"own/{scene.name}", boxes=scene.boxes, categories=scene.categories, **arrays)
-    words = "hoi", "train", path, "--test", path, "--features=own", "--epochs=1"
+    words = "hoi", "train", path, "--test", test, "--features=own", "--epochs=1"
     assert run(*words, "--out=run", "--json")["map"] > 0
     assert InteractionDetector.load("run").feature_widths == (3, 2)
     assert "your own features" in run("hoi", "detect", "run", "photo.jpg")
@@ -85,3 +89,40 @@ def test_a_test_image_never_gets_the_features_of_its_namesake_in_training(run, t
         assert "would share" in run(
             "hoi", "train", "train.json", "--test=test.json", "--features=."
         )
+
+
+def test_truth_with_an_object_in_every_entry_never_gives_role_map(run, tmp_path):
+    truth = read_triplets(write_vcoco(tmp_path / "truth.json"))
+    write_triplets("found.json", replace(truth, score=np.ones(len(truth.image))))
+    words = "hoi", "evaluate", "truth.json", "found.json"
+    assert "role" not in run(*words).lower()
+    assert run(*words, "--json")["metric"] == "Triplet mAP"
+    assert "about 20 points above the official one" in run.notes
+    truth.object_box[0] = 0
+    write_triplets("truth.json", truth)
+    assert "role mAP" in run(*words)
+    run("hoi", "train", "truth.json", "--epochs=1")
+    assert "entries with no object (1)" in run.notes
+
+
+@pytest.mark.parametrize("command", ["train", "ablation"])
+def test_images_that_are_trained_on_are_never_scored(command, run, tmp_path):
+    words = "hoi", command, write_vcoco(tmp_path / "a.json"), "--epochs=1", "--test"
+    assert "3 of 3 test images overlap" in run(*words, "a.json")
+    write_vcoco(tmp_path / "b.json", seed=1, file_name="Synthetic 1")
+    assert "1 of 3 test images overlap the training images: 'Synthetic 1'" in run(*words, "b.json")
+    write_vcoco(tmp_path / "b.json", 1, file_name="copy.jpg")
+    assert "'copy.jpg' has the very boxes and interactions of 'synthetic 0'" in run(
+        *words, "b.json"
+    )
+
+
+def test_images_with_no_names_overlap_only_by_their_contents(run, tmp_path):
+    for seed in 0, 1:
+        content = json.loads(write_vcoco(path := tmp_path / f"{seed}.json", seed=seed).read_text())
+        for entry in content["annotations"]:
+            del entry["file_name"]
+        path.write_text(json.dumps(content))
+    words = "hoi", "train", "0.json", "--epochs=1", "--test"
+    assert "Pair mAP" in run(*words, "1.json")
+    assert "3 of 3 test images overlap" in run(*words, "0.json")

@@ -8,7 +8,8 @@ import pytest
 import torch
 from PIL import Image
 
-from hoikernels.data import read_triplets, read_vcoco
+from hoikernels.data import read_triplets, read_vcoco, with_features
+from hoikernels.data.features import features_of
 from hoikernels.data.photo_files import open_photo, photos_in
 from hoikernels.tasks import InteractionDetector, photos
 
@@ -89,8 +90,45 @@ def test_the_cache_of_one_photo_is_never_given_to_its_namesake(album, detr, tmp_
     others = shutil.copytree(tmp_path / "photos", tmp_path / "test")
     photos.with_appearance(data, others, tmp_path / "cache", finder)
     Image.new("RGB", (80, 60)).save(others / "1.png")
-    with pytest.raises(FileExistsError, match=r"1\.npz: is for .*photos/1\.png, not .*test/1"):
+    with pytest.raises(FileExistsError, match=r"1\.npz: is for another photo than .*test/1"):
         photos.with_appearance(data, others, tmp_path / "cache", finder)
+
+
+def test_feature_files_hold_no_paths_and_follow_the_detectors_files(album, detr, tmp_path):
+    data, folders = read_vcoco(tmp_path / "truth.json"), (tmp_path / "photos", tmp_path / "cache")
+    photos.with_appearance(data, *folders, photos.BoxDetector(CATEGORIES, str(detr)))
+    with np.load(tmp_path / "cache/0.npz") as file:
+        assert not [key for key in file if file[key].dtype.kind == "U" and "/" in str(file[key])]
+    moved = shutil.copytree(detr, tmp_path / "moved")
+    photos.with_appearance(data, *folders, photos.BoxDetector(CATEGORIES, str(moved)))
+    (moved / "model.safetensors").write_bytes(b"trained further")
+    with pytest.raises(FileExistsError, match="choose another folder"):
+        photos.with_appearance(data, *folders, photos.BoxDetector(CATEGORIES, str(moved)))
+
+
+@pytest.mark.parametrize("has_path", [False, True])
+def test_an_older_feature_file_opens_but_is_no_cache(has_path, album, detr, tmp_path):
+    """Its photo may have been decoded wrongly."""
+    data, finder = read_vcoco(tmp_path / "truth.json"), photos.BoxDetector(CATEGORIES, str(detr))
+    folders, path = (tmp_path / "photos", tmp_path / "cache"), tmp_path / "cache/0.npz"
+    right = features_of(photos.with_appearance(data, *folders, finder).scenes[0])
+    with np.load(path) as file:
+        older = {key: file[key] for key in file if key not in ("extraction", "place_sha256")}
+    older |= {"detector": f"{detr} above 0.7", "nodes": 0 * older["nodes"]}
+    np.savez(path, **older, **({"photo": str(folders[0] / "0.png")} if has_path else {}))
+    assert not features_of(with_features(data, folders[1]).scenes[0]).nodes.any()
+    found = features_of(photos.with_appearance(data, *folders, finder).scenes[0])
+    assert found.nodes.equal(right.nodes)
+    with np.load(path) as file:
+        assert "photo" not in file
+
+
+def test_what_a_folder_holds_besides_photos_is_named(tmp_path):
+    for name in "a.jpg", "b.heic", ".hidden":
+        (tmp_path / name).touch()
+    (tmp_path / "more.png").mkdir()
+    with pytest.warns(UserWarning, match=r"left out .* \(2\): b\.heic, more\.png$"):
+        assert photos_in([tmp_path]) == [tmp_path / "a.jpg"]
 
 
 def test_a_photo_with_no_boxes_and_one_that_is_no_photo(album, detr, run, tmp_path):

@@ -105,7 +105,8 @@ def test_a_second_command_with_the_same_out_is_refused_before_it_reads(run, tmp_
 
 def test_two_processes_under_torchrun(tmp_path):
     data = write_vcoco(tmp_path / "a.json", 120)
-    words = ["hoi", "train", data, "--test", data, "--epochs=6", "--set=batch_size=12"]
+    test = write_vcoco(tmp_path / "b.json", 60, seed=1)
+    words = ["hoi", "train", data, "--test", test, "--epochs=6", "--set=batch_size=12"]
     launcher = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     done = subprocess.run(
         [sys.executable, "-m", *launcher, "--nproc-per-node=2", __file__, *words, "--out=run"],

@@ -129,3 +129,20 @@ def test_a_bad_cad120_file_is_named_with_its_line(old, new, complaint, tmp_path)
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ValueError, match=f"0510175411_2.txt: .*{complaint}"):
         read_videos(tmp_path)
+
+
+def test_files_and_objects_that_are_left_out_are_named(tmp_path):
+    folder, notes = write_cad120(tmp_path / "cad"), []
+    (folder / "features_binary_svm_format/0510175411_4.txt").touch()
+    read_videos(folder, notes.append)
+    (video,) = synthetic_videos(1)
+    video.content.boxes[:, 1], video.object_types[0] = 0, ""
+    read_videos(write_tracks(tmp_path / "a.npz", [video]), notes.append)
+    assert notes[0].endswith("lists (1): features_binary_svm_format/0510175411_4.txt")
+    assert notes[1].endswith(f"(1): object 0 of video {video.name}")
+
+
+def test_a_subjects_name_may_hold_spaces_and_commas(tmp_path):
+    table = '0510175411 "Anna Smith"\n0510175431, "Smith, Ben"\n'
+    (write_cad120(tmp_path) / "subjects.txt").write_text(table)
+    assert [video.subject for video in read_videos(tmp_path)] == ["Anna Smith", "Smith, Ben"]

@@ -137,6 +137,27 @@ def test_video_train_then_predict(run, tmp_path):
     )
 
 
+def test_a_video_or_a_person_is_never_on_both_sides(run):
+    first, second = synthetic_videos(2, subjects=2)
+    write_tracks("a.npz", [first, second, replace(first, name="copy", subject="2")])
+    for command in "train", "ablation":
+        assert "'copy' of subject 2 is a copy of" in run("video", command, "a.npz")
+    with pytest.raises(ValueError, match="'Anna' and 'anna' differ only in case"):
+        left_out_labels([replace(first, subject="Anna"), replace(second, subject="anna")])
+
+
+def test_predict_prints_only_rows_whatever_the_labels(run):
+    (video,) = synthetic_videos(1)
+    uses = [["c,\nd"] * (video.nodes - 1)] * video.segments
+    video = replace(video, name="v\t1", activities=["a\tb"] * video.segments, affordances=uses)
+    run("video", "train", write_tracks("a.npz", [video]), "--epochs=1", "--out=run")
+    write_tracks("b.npz", [replace(video, object_types=["kettle"] * (video.nodes - 1))])
+    _, *rows = run("video", "predict", "run", "b.npz").splitlines()
+    cells = ["a\\tb", ", ".join(["c\\,\\nd"] * (video.nodes - 1))] * 2
+    assert rows == ["\t".join(["v\\t1", str(k), *cells]) for k in range(video.segments)]
+    assert "read as unknown (1): kettle" in run.notes
+
+
 def test_features_train_and_every_ablation_runs(run, tmp_path):
     words = "video", "ablation", write_cad120(tmp_path), "--epochs=1", "--set=width=8", "--json"
     rows = run(*words)["variants"]

@@ -30,8 +30,8 @@ def training_command(task, scratch):
         train, test = (
             data / f"hoi/vcoco/instances_vcoco_{part}.json"
             if data
-            else write_vcoco(scratch / f"{part}.json", 200)
-            for part in ("trainval", "test")
+            else write_vcoco(scratch / f"{part}.json", 200, seed)
+            for seed, part in enumerate(("trainval", "test"))
         )
         files = [train, "--test", test]
     elif task == "video" and data:

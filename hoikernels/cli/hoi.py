@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
 import typer
 from tqdm import tqdm
 
@@ -17,19 +16,24 @@ from hoikernels.cli.common import (
     Out,
     Seed,
     chosen_device,
+    escaped,
     group,
+    note,
     report,
     report_table,
 )
+from hoikernels.cli.hoi_data import read_sets
 from hoikernels.cli.training_run import training
-from hoikernels.data import SceneSet, read_triplets, with_features, write_triplets
-from hoikernels.data.annotations import scenes_of
-from hoikernels.data.features import feature_files
+from hoikernels.data import SceneSet, Triplets, read_triplets, with_features, write_triplets
+from hoikernels.data.annotations import as_input_for, scenes_of
 from hoikernels.data.files import blaming
+from hoikernels.data.notices import announce
 from hoikernels.data.photo_files import open_photo, photos_in
+from hoikernels.data.triplets import plain_name
 from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate, photos
 from hoikernels.tasks.ablations import IMAGE_ABLATIONS
 from hoikernels.tasks.detections import described, triplets_of
+from hoikernels.tasks.evaluation import TRIPLET_MAP, metric_name
 
 app = group("Find human-object interactions in images.")
 
@@ -46,37 +50,10 @@ Detector = Annotated[
 ]
 
 
-def _read(
-    paths: list[Path],
-    features: Path | None,
-    images: Path | None,
-    detector: str | None,
-    device: torch.device,
-) -> list[SceneSet]:
-    """The training set, and any test set."""
-    if (images and not features) or (detector and not images):
-        raise ValueError("--detector needs --images, which needs --features to keep its results in")
-    sets = []
-    for path in paths:
-        triplets = read_triplets(path)
-        with blaming(path):
-            sets.append(scenes_of(triplets))
-    with blaming(paths[-1]):
-        sets[-1].check_names(sets[0].categories, sets[0].actions)
-    if features:  # refuses a test image that would get a training image's file
-        feature_files(features, [scene for data in sets for scene in data.scenes])
-    if images and features:
-        name = detector or photos.DEFAULT_DETECTOR
-        name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        finder = photos.BoxDetector(sets[0].categories, name, device=device)
-        return [photos.with_appearance(data, images, features, finder, True) for data in sets]
-    return [with_features(data, features) if features else data for data in sets]
-
-
 @app.command("train")
 def train_hoi(
     train: Train,
-    test: Annotated[Path | None, typer.Option(help="Annotations to score.")] = None,
+    test: Annotated[Path | None, typer.Option(help="Other images' annotations, to score.")] = None,
     out: Out = None,
     features: FeatureFolder = None,
     images: Images = None,
@@ -91,7 +68,7 @@ def train_hoi(
     settings = changed(InteractionSettings(epochs=epochs, seed=seed), changes)
     with training(device, out) as job:
         paths = [train, test] if test else [train]
-        scenes, *held_out = _read(paths, features, images, detector, job.device)
+        scenes, *held_out = read_sets(paths, features, images, detector, job.device)
         with blaming(train):
             task = InteractionDetector(settings, job.device).fit(scenes, True, job.checkpoint)
         with blaming(test):
@@ -110,7 +87,7 @@ def train_hoi(
 @app.command()
 def ablation(
     train: Train,
-    test: Annotated[Path, typer.Option(help="Annotations to score.")],
+    test: Annotated[Path, typer.Option(help="Other images' annotations, to score.")],
     features: FeatureFolder = None,
     epochs: Epochs = InteractionSettings.epochs,
     changes: Changes = None,
@@ -121,7 +98,7 @@ def ablation(
     """Train and score each variant of the paper's Table 4, and the MLP baseline."""
     settings = changed(InteractionSettings(epochs=epochs, seed=seed), changes)
     with training(device, None) as job:
-        scenes, held_out = _read([train, test], features, None, None, job.device)
+        scenes, held_out = read_sets([train, test], features, None, None, job.device)
         rows = {}
         for name, variant in IMAGE_ABLATIONS.items():
             task = InteractionDetector(replace(settings, **variant), job.device)
@@ -135,28 +112,57 @@ def evaluate_hoi(
     detections: Annotated[
         Path, typer.Argument(help="Detections (JSON); or a run, to parse the true boxes with.")
     ],
+    coco: Annotated[
+        Path | None,
+        typer.Option(help="COCO's instances (JSON), if the truth is an official V-COCO file."),
+    ] = None,
     features: FeatureFolder = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score detections by the official rules of the annotations' data set."""
-    wanted = read_triplets(truth)
+    if features and not detections.is_dir():
+        raise ValueError("--features needs a run in place of the file of detections")
+    wanted = read_triplets(truth, coco)
     if detections.is_dir():
         task = InteractionDetector.load(detections, chosen_device(device))
         with blaming(truth):
-            data = with_features(scenes_of(wanted), features) if features else scenes_of(wanted)
+            data = scenes_of(wanted)
+            # The official files give no order of names that a run could share.
+            data = as_input_for(data, task.categories, task.actions) if coco else data
+            data = with_features(data, features) if features else data
             found = triplets_of(data, task.predict(data))
     else:
         found = read_triplets(detections)
     with blaming(detections):
         scores = {key: value and 100 * value for key, value in evaluate(wanted, found).items()}
-    rules = "V-COCO role" if wanted.classes is None else "HICO-DET"
+    _note_caveats(wanted, found)
+    metric = metric_name(wanted)
+    if detections.is_dir() and not features:
+        metric += " on the true boxes"
+    first = next(iter(scores.values()))
+    width = max(12, *(len(key) + 2 for key in scores))
     report(
         as_json,
-        {"map": next(iter(scores.values())), **scores, "detections": len(found.image)},
-        f"{rules} mAP of {len(found.image)} detections in {len(wanted.images)} images",
-        *(f"  {key.replace('_', ' '):12}{v:5.2f}" for key, v in scores.items() if v is not None),
+        {"metric": metric, "map": first, **scores, "detections": len(found.image)},
+        f"{metric} of {len(found.image)} detections in {len(wanted.images)} images",
+        *(f"  {k.replace('_', ' '):{width}}{v:5.2f}" for k, v in scores.items() if v is not None),
     )
+
+
+def _note_caveats(truth: Triplets, found: Triplets) -> None:
+    if metric_name(truth) == TRIPLET_MAP:
+        note(
+            "Every entry of these annotations has an object. On V-COCO, such a score is about 20 "
+            "points above the official one; for that, give vcoco_test.json and --coco."
+        )
+    elif truth.classes is None and truth.people is None:
+        note("Only V-COCO's official files, with --coco, give figures to compare with papers'.")
+    if truth.classes is not None:  # V-COCO does not score the object's category
+        known = {*map(plain_name, truth.categories)}
+        used = [found.categories[index] for index in sorted({*found.category.tolist()})]
+        unknown = [name for name in used if plain_name(name) not in known]
+        announce(note, "Detected objects that the annotations lack, and are not scored", unknown)
 
 
 @app.command()
@@ -180,7 +186,7 @@ def detect(
     appearance = any(task.feature_widths)
     if appearance and not task.box_detector:
         raise ValueError(f"{run}: was trained on your own features, which photos do not give")
-    paths = photos_in(files)
+    paths = photos_in(files, note)
     drawings = {out / f"{path.name}.parse.png": path for path in paths}
     if len(drawings) < len(paths):
         raise ValueError("two photos have the same name; give them in separate calls")
@@ -200,7 +206,8 @@ def detect(
     listing = out / "detections.json"
     write_triplets(listing, triplets_of(data, parsed))
     lines = [line for result in results for line in _lines(result)]
-    report(as_json, {"photos": results, "detections": str(listing)}, *lines, f"Written to {out}")
+    report(as_json, {"photos": results, "detections": str(listing)}, *map(escaped, lines))
+    note(f"Written to {out}")
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:

@@ -15,13 +15,17 @@ from hoikernels.cli.common import (
     Out,
     Seed,
     chosen_device,
+    escaped,
     group,
+    note,
     report,
     report_table,
+    row,
 )
 from hoikernels.cli.training_run import training
 from hoikernels.data import Video, read_videos
 from hoikernels.data.files import blaming
+from hoikernels.data.notices import announce
 from hoikernels.jobs import processes
 from hoikernels.tasks import VideoRecognizer, VideoSettings
 from hoikernels.tasks.ablations import VIDEO_ABLATIONS
@@ -59,7 +63,7 @@ def train_video(
     """Score by leaving each subject out in turn. With --out, also train on all and store that."""
     settings = changed(VideoSettings(epochs=epochs, seed=seed), changes)
     with training(device, out, pictures) as job:
-        videos = read_videos(data)
+        videos = read_videos(data, note)
         subjects, found = subjects_of(videos), []
         with blaming(data):
             if subjects or not out:
@@ -111,7 +115,7 @@ def ablation(
     """Score each variant of the paper's Table 4, leaving each subject out in turn."""
     settings, rows = changed(VideoSettings(epochs=epochs, seed=seed), changes), {}
     with training(device, None) as job:
-        videos = read_videos(data)
+        videos = read_videos(data, note)
         for name, variant in VIDEO_ABLATIONS.items():
             with blaming(data):
                 found = left_out_labels(videos, replace(settings, **variant), job.device, True)
@@ -134,9 +138,12 @@ def predict_video(
     results: list[dict[str, Any]] = []
     lines = ["video\tsegment\tactivity\taffordances\tnext activity\tnext affordances"]
     for path in files:
-        videos = read_videos(path)
+        videos = read_videos(path, note)
         with blaming(path):
             found = labels_of(recognizer, videos)
+        types = {kind for video in videos for kind in video.object_types}
+        new = sorted(types - {"", *recognizer.names.object_types})
+        announce(note, f"{path}: types of object not met in training, and read as unknown", new)
         for video, labels in zip(videos, found, strict=True):
             segments = [
                 dict(zip(TASKS, (now[0], now[1:], then[0], then[1:]), strict=True))
@@ -146,8 +153,7 @@ def predict_video(
                 {"video": video.name, "objects": video.object_types, "segments": segments}
             )
             for index, (now, then) in enumerate(zip(*labels, strict=True)):
-                cells = now[0], ", ".join(now[1:]), then[0], ", ".join(then[1:])
-                lines.append("\t".join([video.name, str(index), *cells]))
+                lines.append("\t".join([row(video.name, index), _cells(now), _cells(then)]))
             if pictures:
                 from hoikernels.tasks.plots.videos import draw_timeline
 
@@ -155,3 +161,9 @@ def predict_video(
                 draw_timeline(video, labels, pictures / name)
                 results[-1]["picture"] = str(pictures / name)
     report(as_json, {"videos": results}, *lines)
+
+
+def _cells(labels: list[str]) -> str:
+    """The activity, and the affordances in one cell, where a comma within a label is escaped."""
+    activity, *affordances = map(escaped, labels)
+    return f"{activity}\t" + ", ".join(label.replace(",", "\\,") for label in affordances)

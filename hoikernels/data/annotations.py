@@ -1,7 +1,7 @@
 """From annotated triplets to scenes, with one node for each person or thing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from hoikernels.data.files import blaming
 from hoikernels.data.hoi_json import read_triplets
 from hoikernels.data.scenes import MAX_BOXES, Scene, SceneSet
-from hoikernels.data.triplets import Triplets
+from hoikernels.data.triplets import Triplets, plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
 
 _Box = tuple[float, ...]
@@ -49,6 +49,18 @@ def scenes_of(triplets: Triplets) -> SceneSet:
         triples = torch.tensor(sorted(interactions), dtype=torch.long).view(-1, 3)
         scenes.append(Scene(name, *nodes.tensors(), triples))
     return SceneSet(scenes, triplets.categories, triplets.actions)
+
+
+def as_input_for(data: SceneSet, categories: list[str], actions: list[str]) -> SceneSet:
+    """The boxes alone, with their categories looked up by name among a model's."""
+    index = {plain_name(name): place for place, name in enumerate(categories)}
+    places = torch.tensor([index.get(plain_name(name), -1) for name in data.categories])
+    scenes = []
+    for scene in data.scenes:
+        if len(unknown := scene.categories[places[scene.categories] < 0]):
+            raise ValueError(f"the object '{data.categories[unknown[0]]}' was not in training")
+        scenes.append(Scene(scene.name, scene.boxes, places[scene.categories]))
+    return replace(data, scenes=scenes, categories=categories, actions=actions)
 
 
 @dataclass

@@ -10,6 +10,7 @@ import torch
 from hoikernels.data.cad120_files import EDGE_WIDTH, NODE_WIDTH, Line, Segment, TextFile, objects_in
 from hoikernels.data.clips import subject_name
 from hoikernels.data.files import blaming, check_distinct, read_text
+from hoikernels.data.notices import Notify, announce
 from hoikernels.data.scenes import Features
 from hoikernels.data.videos import Video, check_size
 
@@ -17,6 +18,7 @@ MAX_BYTES = 4 * 2**30  # of all videos' features, which short lines can claim mu
 
 _INDEX_FOLDER, _FEATURE_FOLDER = "segments_svm_format", "features_binary_svm_format"
 _SUBJECTS = "subjects.txt"
+_WORD, _CELL = r'"[^"]*"|\S+', r' *"[^"]*" *|[^,;\t]+'  # quotes hold a name together
 
 
 class _Index(NamedTuple):
@@ -32,9 +34,10 @@ class _Index(NamedTuple):
         return 4 * len(self.segments) * self.nodes * (NODE_WIDTH + self.nodes * EDGE_WIDTH)
 
 
-def read_cad120(folder: Path) -> list[Video]:
+def read_cad120(folder: Path, notify: Notify) -> list[Video]:
     """From the folder that holds both published folders, at any depth."""
-    paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() == ".txt"]
+    everything = [path for path in sorted(folder.rglob("[!.]*")) if not path.is_dir()]
+    paths = [path for path in everything if path.suffix.lower() == ".txt"]
     listings = [path for path in paths if path.parent.name.lower() == _INDEX_FOLDER]
     features = [path for path in paths if path.parent.name.lower() == _FEATURE_FOLDER]
     if not listings:
@@ -48,7 +51,12 @@ def read_cad120(folder: Path) -> list[Video]:
         raise ValueError(
             f"{folder}: claims {size >> 20} MB of features; the limit is {MAX_BYTES >> 30} GB"
         )
-    subjects = _subjects([path for path in paths if path.name.lower() == _SUBJECTS], listings)
+    tables = [path for path in paths if path.name.lower() == _SUBJECTS]
+    subjects = _subjects(tables, listings)
+    listed = {path for one in indices for path in (*one.segments.values(), *one.changes.values())}
+    unread = sorted(set(everything) - {*listings, *listed, *tables})
+    names = [path.relative_to(folder) for path in unread]
+    announce(notify, f"{folder}: left out files that no video lists", names)
     return [_video(index, subjects.get(subject_name(index.path.stem))) for index in indices]
 
 
@@ -60,7 +68,7 @@ def _subjects(tables: list[Path], listings: list[Path]) -> dict[str, str]:
         with blaming(table):
             for number, line in enumerate(read_text(table).splitlines(), 1):
                 is_spaced = not re.search(r"[,;\t]", line.strip())
-                cells = line.split() if is_spaced else re.split(r"[,;\t]+", line.strip())
+                cells = re.findall(_WORD if is_spaced else _CELL, line.strip())
                 cells = [subject_name(cell.strip(' "')) for cell in cells]
                 if len(cells) < 2 or cells[0] not in videos or not cells[1]:
                     continue

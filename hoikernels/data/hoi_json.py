@@ -14,16 +14,26 @@ import numpy as np
 from hoikernels.data.files import blaming, check_distinct
 from hoikernels.data.image_lists import ImageLists
 from hoikernels.data.json_file import JsonFile, has, list_in, opened_json
-from hoikernels.data.scenes import PERSON
-from hoikernels.data.triplets import HoiClasses, Triplets
+from hoikernels.data.scenes import PERSON, UNNAMED
+from hoikernels.data.triplets import MAX_NAMES, HoiClasses, Triplets
+from hoikernels.data.vcoco import is_official, read_official_vcoco
 from hoikernels.saving import creating
 
-MAX_NAMES = 10_000  # of objects, and of actions: evaluation has a table of their pairs
 
+def read_triplets(path: Path | str, coco: Path | str | None = None) -> Triplets:
+    """Reads annotations, or detections with their scores.
 
-def read_triplets(path: Path | str) -> Triplets:
-    """Either layout, with or without scores."""
+    The file has the V-COCO or the HICO-DET layout. Or it is one of V-COCO's official files, which
+    hold no boxes, and `coco` is the COCO instances file that does.
+    """
+    if coco is not None:
+        return read_official_vcoco(Path(path), Path(coco))
     with blaming(path), opened_json(Path(path)) as file:
+        if is_official(file.outline):
+            raise ValueError(
+                "V-COCO's official files hold no boxes, and are read only as the truth of "
+                "`hoi evaluate`, with --coco and COCO's instances file"
+            )
         return _hico_det(file) if has(file.outline, "correspondence") else _vcoco(file)
 
 
@@ -144,7 +154,7 @@ def _is_indices(row: Any, limits: Sequence[int]) -> bool:
 def _image_name(given: Any, index: int) -> str:
     if isinstance(given, list | dict):
         raise ValueError(f"image number {index}: expected text as its file name")
-    return ("" if given is None else str(given).strip()) or f"number {index}"
+    return ("" if given is None else str(given).strip()) or UNNAMED.format(index)
 
 
 def _names(content: Any, key: str) -> list[str]:

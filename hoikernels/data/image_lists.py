@@ -8,8 +8,8 @@ import numpy as np
 from hoikernels._native import leading_numbers
 from hoikernels.data.files import MAX_COORDINATE, blaming
 from hoikernels.data.json_file import has, list_in
+from hoikernels.data.triplets import MAX_ROWS
 
-MAX_ROWS = 20_000  # in one image: matching detections takes time with their product
 _NO_BOX = [0, 0, 0, 0]
 
 

@@ -77,3 +77,10 @@ def list_in(holder: Any, key: str) -> list[Any]:
     if not has(holder, key) or not isinstance(holder[key], list):
         raise ValueError(f"expected an object with a list '{key}'")
     return holder[key]
+
+
+def field_in(holder: Any, key: str, *types: type) -> Any:
+    """The value of a key, which must have exactly one of these types."""
+    if not has(holder, key) or type(holder[key]) not in types:
+        raise ValueError(f"expected an object with '{key}' of type {types[-1].__name__}")
+    return holder[key]

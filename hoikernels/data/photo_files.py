@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from hoikernels.data.notices import Notify, announce
+
 MAX_ELONGATION = 100  # beyond it, a detector's resizing leaves no pixels across
 
 _ENDINGS = ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"
@@ -41,15 +43,17 @@ def _in_rgb(photo: Image.Image) -> Image.Image:
     return photo if photo.mode == "RGB" else photo.convert("RGB")
 
 
-def photos_in(paths: Sequence[Path]) -> list[Path]:
-    """The files given, and the photos in the folders given."""
+def photos_in(paths: Sequence[Path], notify: Notify = warnings.warn) -> list[Path]:
+    """The files given, and the photos in the folders given. `notify` hears of the rest."""
     found = []
     for path in paths:
         if not path.exists():
             raise FileNotFoundError(f"{path}: no such file or folder")
-        inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
-        inside = [file for file in inside if file.suffix.lower() in _ENDINGS]
+        entries = sorted(path.glob("[!.]*")) if path.is_dir() else []
+        inside = [file for file in entries if file.suffix.lower() in _ENDINGS and not file.is_dir()]
         if path.is_dir() and not inside:
             raise ValueError(f"{path}: has no photos")
+        others = sorted({entry.name for entry in entries} - {file.name for file in inside})
+        announce(notify, f"{path}: left out folders, and files not named as photos", others)
         found += inside or [path]
     return found

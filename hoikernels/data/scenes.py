@@ -1,5 +1,6 @@
 """Images of people and objects in memory, as boxes."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 PERSON = "person"
+UNNAMED = "number {}"  # an image with no file name, by its place
 MAX_BOXES = 1000  # in one image: the edges grow with the square
 
 
@@ -28,6 +30,11 @@ class Scene:
     features: Features | Path | None = None  # or the file that holds them
     # The actions of annotated interactions that lack a box here, and so cannot be found.
     missed: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
+
+    @property
+    def is_named(self) -> bool:
+        """False if the annotations gave the image no name, only a place."""
+        return not re.fullmatch(UNNAMED.format(r"\d+"), self.name)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import torch
 
 from hoikernels.data.clips import subject_name
 from hoikernels.data.files import MAX_COORDINATE, blaming
+from hoikernels.data.notices import Notify, announce
 from hoikernels.data.npz import INTEGERS, NUMBERS, Arrays, Size, UpTo, check_lengths, opened_npz
 from hoikernels.data.triplets import plain_name
 from hoikernels.data.videos import Tracks, Video, check_size
@@ -20,16 +21,19 @@ VERSION = 1
 _SEGMENTS, _OBJECTS = UpTo(1_000_000, "segments"), UpTo(10_000, "objects")  # in one file
 
 
-def read_tracks(path: Path) -> list[Video]:
+def read_tracks(path: Path, notify: Notify) -> list[Video]:
     with opened_npz(path, VERSION) as file:
         table = _Table.of(file)
         names = _column(file, "video", len(table.lengths)) or [path.stem] * len(table.lengths)
-    members, videos = defaultdict(list), []
+    members, videos, absent = defaultdict(list), [], []
     for segment, name in enumerate(names):
         members[name].append(segment)
     for name, rows in members.items():
         with blaming(f"video {name}"):
-            videos.append(table.video(name, rows))
+            video, slots = table.video(name, rows)
+        videos.append(video)
+        absent += [f"object {slot} of video {name}" for slot in slots]
+    announce(notify, "left out objects with no box and no type, counting from 0", absent)
     return videos
 
 
@@ -66,7 +70,8 @@ class _Table:
         starts = lengths.cumsum() - lengths
         return cls(lengths, starts, person, objects, subjects, activities, affordances, types)
 
-    def video(self, name: str, rows: list[int]) -> Video:
+    def video(self, name: str, rows: list[int]) -> tuple[Video, list[int]]:
+        """Also gives the objects left out that have labels or lie before others, unlike padding."""
         lengths, slots = self.lengths[rows], self.objects.shape[1]
         shifts = self.starts[rows] - (lengths.cumsum() - lengths)
         frames = np.arange(lengths.sum()) + shifts.repeat(lengths)
@@ -77,7 +82,12 @@ class _Table:
         check_size(len(kept), len(rows))
         boxes = boxes.take([0, *(k + 1 for k in kept)], 1).astype(np.float32, copy=False)
         uses = None if self.affordances is None else self.affordances[rows][:, kept].tolist()
-        return Video(
+        is_labelled = np.zeros(slots, bool)
+        if self.affordances is not None:
+            is_labelled = (self.affordances[rows] != "").any(0)
+        last = max(kept, default=0)
+        absent = [k for k in sorted({*range(slots)} - {*kept}) if k < last or is_labelled[k]]
+        video = Video(
             name,
             Tracks(torch.from_numpy(boxes), torch.from_numpy(lengths)),
             [kinds[k] for k in kept],
@@ -85,6 +95,7 @@ class _Table:
             [self.activities[row].lower() for row in rows] if self.activities else None,
             uses and [[label.lower() for label in row] for row in uses],
         )
+        return video, absent
 
 
 def _column(file: Arrays, name: str, segments: int) -> list[str]:

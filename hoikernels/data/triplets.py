@@ -7,6 +7,9 @@ import numpy as np
 
 from hoikernels.data.scenes import PERSON
 
+MAX_NAMES = 10_000  # of objects, and of actions: evaluation has a table of their pairs
+MAX_ROWS = 20_000  # in one image: matching detections takes time with their product
+
 
 def plain_name(name: str) -> str:
     """One spelling for "Cell_phone" and "cell phone"."""
@@ -19,6 +22,16 @@ class HoiClasses:
 
     pairs: np.ndarray  # [classes, 2]
     rare: np.ndarray  # [classes] of bool
+
+
+@dataclass(frozen=True)
+class People:
+    """Everyone in V-COCO's images, also those who do nothing and those whom nobody labelled."""
+
+    image: np.ndarray  # [people]
+    box: np.ndarray  # [people, 4]
+    is_annotated: np.ndarray  # [people]
+    actor: np.ndarray  # [triplets]: the person of each
 
 
 @dataclass(frozen=True)
@@ -36,10 +49,16 @@ class Triplets:
     score: np.ndarray | None = None  # detections have one
     classes: HoiClasses | None = None  # HICO-DET has them
     unannotated: tuple[np.ndarray, np.ndarray] | None = None  # V-COCO's people: images and boxes
+    people: People | None = None  # V-COCO's official files have them
 
     @property
     def person(self) -> int:
         return self.categories.index(PERSON)
+
+    @property
+    def has_object(self) -> np.ndarray:
+        """[count] of bool."""
+        return (self.object_box != 0).any(axis=1)
 
     def rows_by_image(self) -> Iterator[tuple[str, slice]]:
         ends = np.searchsorted(self.image, np.arange(len(self.images) + 1)).tolist()

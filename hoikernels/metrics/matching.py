@@ -3,10 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from hoikernels.metrics.ranking import area_under, interpolated
 
 _PAIRS_AT_ONCE = 2**18
+# HICO-DET's script has MATLAB's 0:0.1:1, whose fourth is just above 0.3. These are the same bits;
+# NumPy's linspace differs at 0.6 and 0.7.
+_RECALLS = torch.linspace(0, 1, 11, dtype=torch.float64, device="cpu").numpy()
 
 
 def best_matches(
@@ -54,8 +58,7 @@ def class_precisions(
         taken = np.sort(ranks[truths >= 0]) + 1
         hits = np.arange(1, len(taken) + 1)
         if eleven_points:
-            # In integers, so that a recall of exactly 0.3 reaches the threshold 0.3.
-            reached = np.searchsorted(10 * hits, np.arange(11) * positives[index])
+            reached = np.searchsorted(hits / positives[index], _RECALLS)
             precisions[index] = np.append(interpolated(hits, taken), 0)[reached].mean()
         else:
             precisions[index] = area_under(hits, taken, positives[index])

@@ -7,16 +7,20 @@ from pathlib import PurePath
 import numpy as np
 
 from hoikernels.data.files import check_distinct
-from hoikernels.data.triplets import Triplets, plain_name
+from hoikernels.data.triplets import People, Triplets, plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
 from hoikernels.metrics.matching import best_matches, class_precisions
+
+TRIPLET_MAP = "Triplet mAP"
 
 
 def evaluate(truth: Triplets, detections: Triplets) -> dict[str, float | None]:
     """Mean AP, from 0 to 1, by the rules of the truth's layout.
 
-    HICO-DET gives "full", "rare" and "non_rare"; V-COCO gives "scenario_1" and "scenario_2". Means
-    are over the classes that occur in the truth. Images and classes are matched by name.
+    HICO-DET gives "full", "rare" and "non_rare". V-COCO gives "scenario_1" and "scenario_2",
+    without the action `point`; its official files also give "scenario_1_with_point" and
+    "scenario_2_with_point", the means that the official script prints. Means are over the classes
+    that occur in the truth. Images and classes are matched by name. See also `metric_name`.
     """
     if detections.score is None and len(detections.image):
         raise ValueError("expected detections, with a list 'scores' for each image")
@@ -24,6 +28,17 @@ def evaluate(truth: Triplets, detections: Triplets) -> dict[str, float | None]:
         raise ValueError("the annotations have no interactions to score against")
     found = _renumbered(detections, truth)
     return _vcoco(truth, found) if truth.classes is None else _hico_det(truth, found)
+
+
+def metric_name(truth: Triplets) -> str:
+    """What `evaluate` measures on this truth.
+
+    A quarter of V-COCO's positives have no object, and they are the hard ones. A score on truth
+    that has dropped them is far above role mAP, and does not get its name.
+    """
+    if truth.classes is not None:
+        return "HICO-DET mAP"
+    return TRIPLET_MAP if truth.has_object.all() else "V-COCO role mAP"
 
 
 def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
@@ -49,20 +64,28 @@ def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
     return {name: _mean(values) for name, values in subsets.items()}
 
 
-def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+def _people(truth: Triplets) -> People:
+    """Without the official files, those who act, and then any that are listed as unannotated."""
+    if truth.people is not None:
+        return truth.people
     rows = np.column_stack([truth.image, truth.person_box])
-    people, actor = np.unique(rows, axis=0, return_inverse=True)
-    images, boxes = people[:, 0].astype(int), people[:, 1:]
+    actors, actor = np.unique(rows, axis=0, return_inverse=True)
+    images, boxes = actors[:, 0].astype(int), actors[:, 1:]
     if truth.unannotated is not None:
         images, boxes = map(np.concatenate, zip((images, boxes), truth.unannotated, strict=True))
+    return People(images, boxes, np.arange(len(images)) < len(actors), actor.ravel())
+
+
+def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+    people, count = _people(truth), len(truth.actions)
     person, fit = best_matches(
-        found.image, images, lambda mine, theirs: iou(found.person_box[mine], boxes[theirs], 1)
+        found.image,
+        people.image,
+        lambda mine, theirs: iou(found.person_box[mine], people.box[theirs], 1),
     )
-    count = len(truth.actions)
-    counted = np.array([plain_name(name).split()[:1] != ["point"] for name in truth.actions])
-    given = np.where(person < len(people), found.action, -1)
+    given = np.where((person < 0) | people.is_annotated[person], found.action, -1)
     keys = np.where(fit >= SAME_THING, person * count + found.action, -1)
-    positives = np.bincount(truth.action, minlength=count) * counted
+    positives = np.bincount(truth.action, minlength=count)
 
     def role_overlap(without_object: np.ndarray) -> Callable[..., np.ndarray]:
         return lambda mine, theirs: np.where(
@@ -71,16 +94,17 @@ def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
             without_object[mine],
         )
 
-    results, is_empty = {}, np.all(found.object_box == 0, axis=1)
-    for scenario, accepted in (1, is_empty), (2, np.ones_like(is_empty)):
+    is_point = np.array([plain_name(name).split()[:1] == ["point"] for name in truth.actions])
+    means, with_point = {}, {}
+    for scenario, accepted in (1, ~found.has_object), (2, np.ones(len(keys), bool)):
         match, best = best_matches(
-            keys, actor.ravel() * count + truth.action, role_overlap(accepted)
+            keys, people.actor * count + truth.action, role_overlap(accepted)
         )
         match[best < SAME_THING] = -1
-        results[f"scenario_{scenario}"] = _mean(
-            class_precisions(given, _scores(found), match, positives)
-        )
-    return results
+        precisions = class_precisions(given, _scores(found), match, positives)
+        means[f"scenario_{scenario}"] = _mean(precisions[~is_point])
+        with_point[f"scenario_{scenario}_with_point"] = _mean(precisions)
+    return means if truth.people is None else means | with_point
 
 
 def _scores(found: Triplets) -> np.ndarray:

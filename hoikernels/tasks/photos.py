@@ -19,11 +19,13 @@ from hoikernels.data.features import feature_files, notes_in, write_features
 from hoikernels.data.photo_files import open_photo
 from hoikernels.data.triplets import plain_name
 from hoikernels.jobs import processes
+from hoikernels.jobs.hashing import digest_of
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 DEFAULT_THRESHOLD = 0.7
 MOST_BOXES = 30
 _STRIDE, _BINS = 32, 2  # of DETR's feature map, and of the pooling over each box
+_EXTRACTION = 2  # raise it when photos are decoded or pooled in another way
 
 
 class BoxDetector:
@@ -41,6 +43,17 @@ class BoxDetector:
     ) -> None:
         self.categories, self.name = list(categories), name
         self.threshold, self.device = threshold, torch.device(device)
+
+    @cached_property
+    def identity(self) -> str:
+        """What feature files record. A folder is told by its files, and not by where it lies."""
+        folder = Path(self.name)
+        if not folder.is_dir():
+            return f"{self.name} above {self.threshold}"
+        files = [
+            path for path in sorted(folder.iterdir()) if path.suffix in (".json", ".safetensors")
+        ]
+        return f"local detector {digest_of(map(_checksum, files))[:16]} above {self.threshold}"
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any, Tensor]:
@@ -102,18 +115,21 @@ def with_appearance(
 ) -> SceneSet:
     """The scenes with the detector's boxes and features, which are extracted once, into `cache`.
 
-    Processes share the work. A photo that has changed since is done again.
+    Processes share the work. A photo is done again if it has changed since, or if it was extracted
+    by an earlier version or for other categories.
     """
     photos = _photos_named([scene.name for scene in data.scenes], images)
     tasks = list(zip(photos, feature_files(cache, data.scenes), strict=True))
     mine = tasks[processes.rank() :: processes.count()]
+    extraction = digest_of([_EXTRACTION, sorted(map(plain_name, detector.categories))])
     for photo, path in tqdm(mine, "features", disable=not progress or processes.rank() > 0):
         notes = {
-            "detector": f"{detector.name} above {detector.threshold}",
-            "photo": str(photo.resolve()),
-            "photo_sha256": hashlib.sha256(photo.read_bytes()).hexdigest(),
+            "detector": detector.identity,
+            "extraction": extraction,
+            "photo_sha256": _checksum(photo),
+            "place_sha256": digest_of([str(photo.resolve())]),  # a path would name its user
         }
-        if not _is_cached(path, **notes):
+        if not _is_cached(path, notes, photo, detector):
             scene = detector.scene(open_photo(photo), photo.name, features=True)
             write_features(path, scene, data.categories, **notes)
     processes.gathered(None)
@@ -135,15 +151,27 @@ def _photos_named(images: list[str], folder: Path) -> list[Path]:
     return [photos[name] for name in names]
 
 
-def _is_cached(path: Path, detector: str, photo: str, photo_sha256: str) -> bool:
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _is_cached(path: Path, notes: dict[str, str], photo: Path, detector: BoxDetector) -> bool:
     """Raises if the file is another detector's or another photo's, and so is not to be replaced."""
     if not path.exists():
         return False
-    made_by, made_for, digest = notes_in(path, "detector", "photo", "photo_sha256")
-    if made_by != detector:
-        raise FileExistsError(f"{path}: is not from {detector}; choose another folder")
-    if digest != photo_sha256 and made_for and made_for != photo and Path(made_for).exists():
+    found = dict(zip(notes, notes_in(path, *notes), strict=True))
+    same = {key for key in notes if found[key] == notes[key]}
+    # Files of the first extraction name a local detector by its path.
+    if (
+        "detector" not in same
+        and found["detector"] != f"{detector.name} above {detector.threshold}"
+    ):
         raise FileExistsError(
-            f"{path}: is for {made_for}, not {photo}; rename one, or choose another folder"
+            f"{path}: is not from {detector.name} above {detector.threshold}; choose another folder"
         )
-    return digest == photo_sha256
+    if found["place_sha256"] and not same & {"photo_sha256", "place_sha256"}:
+        raise FileExistsError(
+            f"{path}: is for another photo than {photo}, from another folder; "
+            "rename the photo, remove this file, or choose another folder"
+        )
+    return same >= {"detector", "extraction", "photo_sha256"}

@@ -8,9 +8,12 @@ import torch
 
 from hoikernels.data.videos import Video
 from hoikernels.metrics import macro_f1
+from hoikernels.tasks.overlap import check_subjects_apart
+from hoikernels.tasks.training import batches_within
 from hoikernels.tasks.videos import ParsedVideo, VideoRecognizer, VideoSettings, VideoVocabulary
 
 TASKS = ("activity", "affordance", "next_activity", "next_affordance")
+_EDGES = 2**24
 
 
 class VideoLabels(NamedTuple):
@@ -40,7 +43,12 @@ class VideoLabels(NamedTuple):
 
 
 def labels_of(recognizer: VideoRecognizer, videos: Sequence[Video]) -> list[VideoLabels]:
-    return [VideoLabels.predicted(found, recognizer.names) for found in recognizer.predict(videos)]
+    """The likeliest labels. Only some videos' probabilities are in memory at a time."""
+    return [
+        VideoLabels.predicted(found, recognizer.names)
+        for some in batches_within(videos, len(videos), lambda v: v.segments * v.nodes**2, _EDGES)
+        for found in recognizer.predict(some)
+    ]
 
 
 def outcomes(
@@ -82,6 +90,7 @@ def left_out_labels(
             "leaving one subject out needs two or more, and one for every video: give an array "
             "'subject' with tracks, or a subjects.txt with features"
         )
+    check_subjects_apart(videos)
     found: dict[int, VideoLabels] = {}
     for subject in subjects_of(videos):
         held = {k: video for k, video in enumerate(videos) if video.subject == subject}

@@ -142,17 +142,28 @@ def test_steps_never_wait_round_or_vary(data, options, tmp_path, careless_caller
     assert_close(found["losses"], first_steps(CPU, 2, words)["losses"], rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize("task", ["hoi", "video"])
+def test_steps_in_pieces_never_wait(task, tmp_path, monkeypatch):
+    monkeypatch.setattr("hoikernels.tasks.interactions.batches._PIECE_EDGES", 64)
+    monkeypatch.setattr("hoikernels.tasks.videos.batches._MAX_EDGES", 64)
+    words = [task, "train", DATA[task](tmp_path), "--set=batch_size=4"]
+    found = first_steps(GPU, 1, words)
+    assert found["waits"] == found["tf32"] == found["unordered"] == []
+    assert_close(found["losses"], first_steps(CPU, 1, words)["losses"], rtol=1e-5, atol=0)
+
+
 @pytest.mark.parametrize(
     ("task", "score", "options"),
     [
-        ("hoi", "map", "--test={data}"),
+        ("hoi", "map", "--test=test.json"),
         ("video", "activity_f1", ""),
         ("actions", "accuracy", "--train-subjects=1 --frames=8"),
     ],
 )
 def test_a_whole_command_scores_as_on_the_cpu(task, score, options, run, tmp_path, monkeypatch):
     data, scores = DATA[task](tmp_path), []
-    words = [task, "train", data, "--epochs=1", "--json", *options.format(data=data).split()]
+    words = [task, "train", data, "--epochs=1", "--json", *options.split()]
+    write_vcoco(tmp_path / "test.json", 12, seed=1)
     for device in GPU, CPU:
         monkeypatch.setattr(cli.training_run, "chosen_device", lambda _, device=device: device)
         scores.append(run(*words, "--out", device.type)[score])
