@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # Which torch to install, such as TORCH=torch==2.13.0
 TORCH ?= torch>=2.10
+# The libraries to compare with. PEERS= goes without them, and skips those comparisons.
+PEERS ?= .venv/peers
 # For gpu-check; see docs/gpu.md
 DEVICE ?= cuda
 REPORT ?= build/gpu-check
@@ -10,15 +12,15 @@ PIP := .venv/bin/python -m pip
 CXX_FILES := $(shell find csrc python_tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*) setup.py pyproject.toml
 
-.PHONY: demo test bench gpu-check build lint format clean
+.PHONY: demo test test-torchvision bench gpu-check build lint format clean
 
 demo: build
 	.venv/bin/hoikernels demo
 
-test: lint .venv/peers
+test: lint $(PEERS)
 	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-bench: build .venv/peers
+bench: build $(PEERS)
 	.venv/bin/python -m pytest -q bench $(ARGS)
 
 # Uses the Python that is there, as the machine may have no network.
@@ -50,9 +52,19 @@ build: .venv/built
 	@.venv/bin/hoikernels info
 	touch $@
 
-# Peers that this Python cannot install are reported as skipped.
 .venv/peers: pyproject.toml | build
-	-$(PIP) install -q --no-build-isolation -e '.[peers]'
+	$(PIP) install -q --no-build-isolation -e '.[peers]'
+	touch $@
+
+# torchvision must be built for its torch, so it gets an environment of its own, from conda-forge.
+test-torchvision: build .venv/torchvision/ready
+	.venv/torchvision/bin/python -c 'import torchvision.ops'
+	.venv/torchvision/bin/python -m pytest -q python_tests/test_union_roi_align.py -k torchvision
+
+.venv/torchvision/ready: | .venv/ready
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch-cpu>=2.10' torchvision pip \
+	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+	$(@D)/bin/python -m pip install -q hypothesis pytest jiter matplotlib safetensors tqdm typer
 	touch $@
 
 clean:

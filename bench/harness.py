@@ -13,11 +13,11 @@ OURS = "hoikernels"
 BATCH_SECONDS = 0.02  # of calls on a GPU that one wait covers
 
 
-def assert_agree(theirs, ours):
-    """Within 1e-3 in norm: a peer's rare bad element does not void its timing."""
+def assert_agree(theirs, ours, tolerance=1e-3):
+    """In norm: a peer's rare bad element does not void its timing."""
     for a, b in zip(theirs, ours, strict=True):
         a = torch.as_tensor(a).to(b).reshape(b.shape)
-        assert (a - b).norm() <= 1e-3 * b.norm()
+        assert (a - b).norm() <= tolerance * b.norm()
 
 
 @dataclass
@@ -50,6 +50,7 @@ class Result:
     workload: Workload
     seconds: dict = field(default_factory=dict)
     peak_bytes: dict = field(default_factory=dict)
+    missing: list = field(default_factory=list)  # peers that are not installed
 
 
 @dataclass
@@ -57,9 +58,10 @@ class Timing:
     """One cell of the sweep, in seconds."""
 
     op: str
-    form: str
+    case: str
     ours: float
     plain: float
+    against_reference: bool  # which is written for clarity, and is no fair peer
 
     @property
     def speed_up(self):
@@ -133,8 +135,13 @@ def queued(run, most):
     return lambda: batch(calls), calls
 
 
+def result_of(workload):
+    return RESULTS.setdefault(f"{workload.device} {workload.name}", Result(workload))
+
+
 def measure(benchmark, workload, contender):
     if contender.package and not importlib.util.find_spec(contender.package):
+        result_of(workload).missing.append(contender.name)
         pytest.skip(f"{contender.package} is not installed")
     if workload.threads:
         torch.set_num_threads(workload.threads)
@@ -151,6 +158,6 @@ def measure(benchmark, workload, contender):
     benchmark.group = f"{workload.device} {workload.name}"
     benchmark(timed)
     peak = peak_bytes(run, workload.device)
-    result = RESULTS.setdefault(benchmark.group, Result(workload))
+    result = result_of(workload)
     result.seconds[contender.name] = benchmark.stats.stats.median / calls
     result.peak_bytes[contender.name] = peak

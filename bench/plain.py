@@ -1,9 +1,16 @@
 """What a user would write in eager PyTorch, for the ops that take only a few lines there."""
 
+from contextlib import contextmanager
+
 import torch
+
+import hoikernels as hk
+from hoikernels.nn import recurrent
 
 
 def aggregate(weights, messages, graph=None, normalize=None):
+    if weights.dim() == 3 and normalize is None:
+        return (weights[:, :, None] @ messages)[:, :, 0]
     shares = _normalized(weights, graph, normalize)
     if graph is None:
         return torch.einsum("bvwh,bvwhd->bvhd", shares, _by_head(messages, shares)).flatten(2)
@@ -51,14 +58,73 @@ def edge_concat(receivers, senders, edges, graph=None):
 
 def edge_sum(receivers, senders, edges=None, graph=None, activation=None):
     total = torch.add(*_ends(receivers, senders, graph))
-    total = total if edges is None else total + edges
-    return total.relu() if activation else total
+    total = total if edges is None else total.add_(edges)
+    return total.relu_() if activation else total
 
 
-def edge_mlp(receivers, senders, edges, weight, bias, readout, readout_bias, graph=None):
+def edge_mlp(
+    receivers,
+    senders,
+    edges,
+    weight,
+    bias,
+    readout,
+    readout_bias,
+    gate=None,
+    gated_receivers=None,
+    gated_senders=None,
+    graph=None,
+):
     linear = torch.nn.functional.linear
+    if gated_receivers is not None:
+        edges = edge_sum(gated_receivers, gated_senders, edges, graph)
+    edges = edges if gate is None else gate[..., None] * edges
     hidden = linear(edge_sum(receivers, senders, edges, graph, "relu"), weight, bias)
-    return linear(hidden.relu(), readout, readout_bias)[..., 0]
+    return linear(hidden.relu_(), readout, readout_bias)[..., 0]
+
+
+class _StepProducts(torch.autograd.Function):
+    """Passes the inputs on, and later finds the weight's gradient in one product for all steps."""
+
+    @staticmethod
+    def forward(ctx, inputs, weight, earlier):
+        ctx.earlier = earlier
+        return inputs.view_as(inputs)
+
+    @staticmethod
+    def backward(ctx, grad):
+        hidden = torch.cat(ctx.earlier)
+        return grad, grad[len(grad) - len(hidden) :].T @ hidden, None
+
+
+def lstm_scan(inputs, weight, state, sizes):
+    """Gives the hidden states first, as the op does. Precondition: it starts from zero."""
+    assert state is None
+    earlier, hiddens, cell, matrix = [], [], 0, weight.detach().T
+    for gates in _StepProducts.apply(inputs, weight, earlier).split(list(sizes)):
+        if hiddens:
+            hidden, cell = hiddens[-1][: len(gates)], cell[: len(gates)]
+            earlier.append(hidden.detach())
+            gates = torch.addmm(gates, hidden, matrix)
+        admit, keep, candidate, show = gates.chunk(4, 1)
+        cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+        hiddens.append(show.sigmoid() * cell.tanh())
+    return [torch.cat(hiddens)]
+
+
+@contextmanager
+def in_place_of_the_ops():
+    """Makes the library's own networks the peer: the same algebra, packed, in plain PyTorch."""
+    names = ("aggregate", "propagate", "edge_sum", "edge_mlp")
+    ours = {(hk, name): getattr(hk, name) for name in names}
+    ours[recurrent, "lstm_scan"] = recurrent.lstm_scan
+    for module, name in ours:
+        setattr(module, name, globals()[name])
+    try:
+        yield
+    finally:
+        for (module, name), op in ours.items():
+            setattr(module, name, op)
 
 
 def box_pair_features(boxes, image_size):

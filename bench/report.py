@@ -41,6 +41,10 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
+def times(ratio):
+    return f"{ratio:.2f}x" if ratio < 1.5 else f"{ratio:.1f}x"
+
+
 def megabytes(count):
     return f"{count / 2**20:.1f}" if count else "-"
 
@@ -48,11 +52,12 @@ def megabytes(count):
 def row(result):
     load, ours = result.workload, result.seconds[OURS]
     peers = sorted((seconds, name) for name, seconds in result.seconds.items() if name != OURS)
+    absent = [f"**{name} is not installed**" for name in result.missing]
     memory = [OURS, *(name for _, name in peers[:1])]
     return [
         f"{load.device} {load.name}",
         duration(ours) + (f", {load.cells / ours / 1e9:.3g} Gcell/s" if load.cells else ""),
-        ", ".join(f"{seconds / ours:.1f}x {name}" for seconds, name in peers),
+        ", ".join([*(f"{times(seconds / ours)} {name}" for seconds, name in peers), *absent]),
         " / ".join(megabytes(result.peak_bytes[name]) for name in memory),
         share_of_limit(load, ours),
     ]
@@ -64,20 +69,25 @@ def markdown(header, rows):
 
 
 def sweep_table(timings):
-    """Each op's median speed-up, and its worst form."""
-    by_op = {}
-    for timing in sorted(timings, key=lambda timing: timing.speed_up):
-        by_op.setdefault(timing.op, []).append(timing)
-    rows = [
-        [
-            op,
-            f"{sum(timing.speed_up < 1 for timing in forms)} of {len(forms)}",
-            f"{forms[len(forms) // 2].speed_up:.1f}x",
-            f"{forms[0].speed_up:.2f}x at {duration(forms[0].ours)}: {forms[0].form}",
+    """Each op's median speed-up and worst case; apart, those that only have their reference."""
+    lines = []
+    for against_reference, peer in ((False, "PyTorch"), (True, "the op's reference")):
+        chosen = [timing for timing in timings if timing.against_reference == against_reference]
+        chosen.sort(key=lambda timing: timing.speed_up)
+        by_op = {"All": chosen} if chosen else {}
+        for timing in chosen:
+            by_op.setdefault(timing.op, []).append(timing)
+        rows = [
+            [
+                op,
+                f"{sum(timing.speed_up < 1 for timing in cases)} of {len(cases)}",
+                times(cases[len(cases) // 2].speed_up),
+                f"{times(cases[0].speed_up)} at {duration(cases[0].ours)}: {cases[0].case}",
+            ]
+            for op, cases in by_op.items()
         ]
-        for op, forms in by_op.items()
-    ]
-    return markdown(["Op", "Forms slower than PyTorch", "Median", "Worst"], rows)
+        lines += markdown(["Op", f"Cases slower than {peer}", "Median", "Worst"], rows)
+    return lines
 
 
 def table(results):

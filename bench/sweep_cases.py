@@ -72,7 +72,8 @@ def dense_cases(graphs, nodes, width):
 
 
 def packed_cases(nodes, edges, width):
-    graph = hk.Graph.from_edge_index(torch.randint(nodes, (2, edges)), nodes)
+    index = torch.randint(nodes, (2, edges))
+    graph = hk.Graph.from_edge_index(index[:, index[1].argsort()], nodes)
     return graph_cases(f"V={nodes}, E={edges}", graph, (nodes,), (edges,), width)
 
 

@@ -1,5 +1,5 @@
 import torch
-from harness import OURS, Contender, Workload, assert_agree, every_contender, measure
+from harness import OURS, Contender, Workload, every_contender, measure
 
 import hoikernels as hk
 
@@ -43,6 +43,9 @@ def gemm_and_torchdtw(x, y, _):
     columns = min(len(y), pairs)
     lengths = torch.full((len(x),), time, device=x.device)
 
+    sample = torch.cartesian_prod(*[torch.arange(min(len(x), 4))] * 2).T
+    path_lengths = hk.dtw_path(x[sample[0]], y[sample[1]]).lengths
+
     def block(a, b):
         costs = (a.flatten(0, 1) @ b.flatten(0, 1).T).view(len(a), time, len(b), time)
         return torchdtw.dtw_batch(
@@ -57,14 +60,17 @@ def gemm_and_torchdtw(x, y, _):
         for a, rows in zip(left, result.split(pairs // columns), strict=True):
             for b, part in zip(right, rows.split(columns, 1), strict=True):
                 part.copy_(block(a, b))
-        return [result]
+        return [result, sample, path_lengths]
 
     return run
 
 
 def agree_up_to_path_length(theirs, ours):
-    """torchdtw divides each cost by the number of cells on its path."""
-    assert_agree([theirs[0] * (ours[0] / theirs[0]).nan_to_num().round()], ours)
+    """torchdtw divides each cost by the number of cells on its path, known here for a sample."""
+    means, (rows, columns), path_lengths = theirs
+    errors = (means[rows, columns] * path_lengths - ours[0][rows, columns]).abs()
+    # Rounding may give a few pairs another path of about the same cost.
+    assert errors.quantile(0.7) <= 1e-4 * ours[0][rows, columns].mean()
 
 
 def aeon(x, y, radius):

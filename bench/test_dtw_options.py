@@ -34,8 +34,7 @@ def sdtw_cuda_torch(x, y):
 
 
 def soft_workload(device, count, time, channels):
-    options = {"gamma": 1.0, "memory_limit": 2**32}  # room for the whole batch, as the peer takes
-    contenders = [torch_contender(OURS, lambda x, y: hk.dtw(x, y, **options), backward=True)]
+    contenders = [torch_contender(OURS, lambda x, y: hk.dtw(x, y, gamma=1.0), backward=True)]
     if device == "cpu" or time <= 1024:  # its CUDA kernel takes no more
         contenders.append(torch_contender("pysdtw", pysdtw, backward=True, package="pysdtw"))
     only = {"package": "dtw_loss_functions", "devices": ("cuda",)}

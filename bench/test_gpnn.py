@@ -2,47 +2,18 @@
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
+import plain
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure, torch_contender
-from torch.nn.functional import linear
 
 import hoikernels as hk
 from hoikernels import reference
 from hoikernels.models import GPNN
 
 CLASSES = 26
-
-
-def factored(model, nodes, edges, present=None):
-    """The same algebra as the library's, in plain PyTorch. `present` masks padded senders."""
-    link, messages, states = model.link, model.messages, nodes
-    of_receiver, of_sender, of_edge = link.message.weight.chunk(3, 1)
-    term, edge_term = link.first_message(edges), linear(edges, of_edge @ messages.edge.weight)
-    for rounds_left in reversed(range(model.rounds)):
-        hidden = link.receiver(states)[:, :, None] + link.sender(states)[:, None] + term
-        logits = link.rest(hidden.relu()).squeeze(-1)
-        adjacency = logits.sigmoid() if present is None else logits.sigmoid() * present[:, None]
-        projected = messages.node(states)
-        from_edges = messages.edge((adjacency[..., None, :] @ edges).squeeze(-2))
-        parts = [adjacency.sum(-1, keepdim=True) * projected, adjacency @ projected, from_edges]
-        states = model.update(torch.cat(parts, -1).flatten(0, 1), states.flatten(0, 1))
-        states = states.view_as(nodes)
-        if rounds_left:
-            ends = (
-                linear(projected, of_receiver)[:, :, None] + linear(projected, of_sender)[:, None]
-            )
-            term = adjacency[..., None] * (ends + edge_term)
-    return model.readout(states), logits
-
-
-def padded(counts, nodes, edges):
-    present = torch.arange(max(counts), device=nodes.device) < nodes.new_tensor(counts)[:, None]
-    pairs = present[:, :, None] & present[:, None]
-    dense = [x.new_zeros(*at.shape, x.shape[1]) for x, at in ((nodes, present), (edges, pairs))]
-    dense[0][present], dense[1][pairs] = nodes, edges
-    return *dense, present, pairs
 
 
 def captured(run):
@@ -57,29 +28,26 @@ def captured(run):
 
 
 def step(name, forward, compiled=False, graphed=False, autocast=False):
-    """The inputs are packed. Dense forms get them padded, outside the timing."""
+    """Scenes of different sizes are packed; those of one size are dense."""
 
     def prepare(model, nodes, edges, counts):
         torch.compiler.reset()
-        dense_nodes, dense_edges, present, pairs = padded(counts, nodes, edges)
-        inputs, masks = (dense_nodes, dense_edges), (None, None)
-        if not present.all() and name == OURS:
+        if len(set(counts)) == 1:
+            batch = len(counts), counts[0]
+            inputs = nodes.unflatten(0, batch), edges.unflatten(0, (*batch, counts[0]))
+        else:
             inputs = nodes, edges, hk.Graph.complete(counts, nodes.device)
-        elif not present.all():
-            inputs, masks = (*inputs, present), (present[..., None], pairs)
 
         def loss():
             with torch.autocast(nodes.device.type, torch.bfloat16, autocast):
                 outputs = forward(model, *inputs)
-            return sum(
-                (y.float().sigmoid() if mask is None else y.float().sigmoid() * mask).sum()
-                for y, mask in zip(outputs, masks, strict=True)
-            )
+            return sum(output.float().sigmoid().sum() for output in outputs)
 
         total = torch.compile(loss, dynamic=False) if compiled else loss
 
         def run():
-            return torch.autograd.grad(total(), [*model.parameters()])
+            with nullcontext() if name == OURS else plain.in_place_of_the_ops():
+                return torch.autograd.grad(total(), [*model.parameters()])
 
         return captured(run) if graphed else run
 
@@ -96,7 +64,7 @@ def step_workload(device, name, counts, width, literal=True, **options):
         rows = [torch.randn(size, width, device=device) for size in sizes]
         return GPNN(width, width, CLASSES), *rows, counts
 
-    forms = {"factored": factored, **({"literal": reference.gpnn} if literal else {})}
+    forms = {"factored": GPNN.__call__, **({"literal": reference.gpnn} if literal else {})}
     contenders = [step(OURS, GPNN.__call__, **options)]
     for form, forward in forms.items():
         contenders += [
@@ -113,12 +81,6 @@ def vcoco_sizes():
     return [len({*map(tuple, image["boxes_h"] + image["boxes_o"])}) for image in images]
 
 
-def plain_mlp(p, q, e, weight, bias, readout, readout_bias, gate, gated_p, gated_q):
-    message = gate[..., None] * (gated_p[:, :, None] + gated_q[:, None] + e)
-    first = (p[:, :, None] + q[:, None] + message).relu()
-    return linear(linear(first, weight, bias).relu(), readout, readout_bias).squeeze(-1)
-
-
 def mlp_workload(device, b, n, backward, width=128):
     def make():
         nodes, layers = [(b, n, width)] * 2, [(width, width), (width,), (1, width), (1,)]
@@ -126,8 +88,8 @@ def mlp_workload(device, b, n, backward, width=128):
 
     contenders = [
         torch_contender(OURS, hk.edge_mlp, backward),
-        torch_contender("eager torch", plain_mlp, backward),
-        torch_contender("compiled torch", plain_mlp, backward, compiled=True),
+        torch_contender("eager torch", plain.edge_mlp, backward),
+        torch_contender("compiled torch", plain.edge_mlp, backward, compiled=True),
     ]
     name = f"edge_mlp{' with backward' * backward}, B={b}, N={n}, D={width}"
     work = b * n * n * width**2 * (1 + 2 * backward)

@@ -1,6 +1,7 @@
 import itertools
 from functools import partial
 
+import packed
 import plain
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure, torch_contender
@@ -13,10 +14,23 @@ from hoikernels.ops.graph import indices, sorted_by_torch
 LARGE, SMALL = (32, 100, 256), (32, 16, 64)
 
 
-def pyg_aggregate(weights, messages, graph, receivers):
+def pyg_aggregate(weights, messages, edges):
     from torch_geometric.utils import scatter
 
-    return scatter(weights[:, None] * messages, receivers, 0, graph.num_receivers)
+    return scatter(weights[:, None] * messages, edges.receivers, 0, len(edges.offsets) - 1)
+
+
+def on_packed(ours, peers, backward, pyg=None):
+    """For the inputs weights, values, a Graph, and the same as SortedEdges."""
+
+    def peer(name, function, **options):
+        return torch_contender(name, lambda a, b, _, e: function(a, b, e), backward, **options)
+
+    return [
+        torch_contender(OURS, lambda a, b, graph, _: ours(a, b, graph), backward),
+        *(peer(name, function, compiled="compiled" in name) for name, function in peers.items()),
+        *([peer("PyG", pyg, package="torch_geometric")] if pyg else []),
+    ]
 
 
 def eager_and_compiled(ours, eager, backward, for_compiler=None):
@@ -44,9 +58,9 @@ def workloads(device, size, backward):
             0 if passes else b * n * n * d * (1 + 2 * backward),
         )
 
-    def packed():
+    def packed_messages():
         graph = hk.Graph.complete([n] * b, device)
-        return randn(b * n * n), randn(b * n * n, d), graph, graph.receivers
+        return randn(b * n * n), randn(b * n * n, d), graph, packed.SortedEdges.of(graph)
 
     def three_parts():
         return randn(b, n, d), randn(b, n, d), randn(*edges, d)
@@ -67,11 +81,16 @@ def workloads(device, size, backward):
     )
     yield workload(
         "packed aggregate",
-        packed,
-        [
-            torch_contender(OURS, lambda a, m, graph, _: hk.aggregate(a, m, graph), backward),
-            torch_contender("PyG", pyg_aggregate, backward, package="torch_geometric"),
-        ],
+        packed_messages,
+        on_packed(
+            hk.aggregate,
+            {
+                "embedding_bag": packed.aggregate,
+                "compiled index_add": packed.aggregate_by_index_add,
+            },
+            backward,
+            pyg_aggregate,
+        ),
         1 + 2 * backward,
     )
     yield workload(
@@ -112,33 +131,50 @@ def box_workload(device, b, n):
     return Workload(f"box_pair_features, B={b}, N={n}", device, make, contenders, moved)
 
 
-def pyg_attend(weights, senders, graph, receivers, sources):
+def pyg_attend(weights, senders, edges):
     from torch_geometric.utils import scatter, softmax
 
-    shares = softmax(weights, receivers, num_nodes=graph.num_receivers)[..., None]
-    messages = shares * senders[sources].unflatten(1, (weights.shape[1], -1))
-    return scatter(messages, receivers, 0, graph.num_receivers).flatten(1)
+    nodes = len(edges.offsets) - 1
+    shares = softmax(weights, edges.receivers, num_nodes=nodes)[..., None]
+    messages = shares * senders[edges.senders].unflatten(1, (weights.shape[1], -1))
+    return scatter(messages, edges.receivers, 0, nodes)
+
+
+def sparse_inputs(device, nodes, index, heads, channels):
+    """The edges are sorted by receiver and sender, for every contender."""
+    index = index[:, (index[1] * nodes + index[0]).argsort()].to(device)
+    graph = hk.Graph.from_edge_index(index, nodes)
+    weights, senders = torch.randn(graph.num_edges, *heads), torch.randn(nodes, channels)
+    return weights, senders, graph, packed.SortedEdges.of(graph, *heads)
+
+
+def propagate_workload(device, channels, backward, nodes=20_000, edges=400_000):
+    def make():
+        index = torch.randint(nodes, (2, edges)).unique(dim=1)
+        return sparse_inputs(device, nodes, index, (), channels)
+
+    peers = {"embedding_bag": packed.propagate}
+    peers |= {} if backward else {"CSR sparse.mm": packed.propagate_by_csr}
+    name = f"packed propagate{' with backward' * backward}, {edges:,} edges, D={channels}"
+    return Workload(name, device, make, on_packed(hk.propagate, peers, backward))
 
 
 def attention_workload(device, hub_share, backward, nodes=20_000, edges=400_000):
-    """With two threads on the CPU, as a hub could only cost what they would share."""
+    """A hub gets two threads on the CPU, as it could only cost what they would share."""
 
     def make():
         index = torch.randint(nodes, (2, edges))
         index[1, torch.rand(edges) < hub_share] = 0
-        graph = hk.Graph.from_edge_index(index, nodes)
-        return torch.randn(edges, 4), torch.randn(nodes, 128), graph, index[1], index[0]
+        return sparse_inputs(device, nodes, index, (4,), 128)
 
-    def ours(weights, senders, graph, *_):
-        return hk.propagate(weights, senders, graph, "softmax")
+    def ours(weights, senders, graph):
+        return hk.propagate(weights, senders, graph, "softmax").unflatten(1, (4, -1))
 
     name = f"softmax propagate{' with backward' * backward}, 4 heads, {edges:,} edges"
-    name += f", {hub_share:.0%} at one node" * (hub_share > 0)
-    contenders = [
-        torch_contender(OURS, ours, backward),
-        torch_contender("PyG", pyg_attend, backward, package="torch_geometric"),
-    ]
-    return Workload(name, device, make, contenders, threads=2)
+    name += f", {hub_share:.0%} at one node, 2 threads" * (hub_share > 0)
+    peers = dict.fromkeys(["embedding_bag", "compiled embedding_bag"], packed.softmax_propagate)
+    contenders = on_packed(ours, peers, backward, pyg_attend)
+    return Workload(name, device, make, contenders, threads=2 if hub_share else None)
 
 
 def building_workload(device, nodes=20_000, edges=400_000):
@@ -165,6 +201,8 @@ def all_workloads():
         for size, backward in itertools.product((LARGE, SMALL), (False, True)):
             yield from workloads(device, size, backward)
         yield from (box_workload(device, *size) for size in ((128, 100), (32, 16)))
+        for channels, backward in itertools.product((16, 128), (False, True)):
+            yield propagate_workload(device, channels, backward)
         for hub_share, backward in itertools.product((0, 0.9), (False, True)):
             yield attention_workload(device, hub_share, backward)
 

@@ -1,26 +1,42 @@
 """Every op beside eager PyTorch, across sizes, dtypes, strides and both passes; the worst first.
 
-Where `plain` has no short form, the peer is the op's reference, computing in float32 or float64.
+Where `plain` has no short form, the op's reference stands in, in float32 or float64. Those
+ops are reported apart. For sums over sparse graphs, the faster of `plain` and `packed` counts.
 """
 
 import itertools
 import timeit
+from functools import partial
 
+import packed
 import plain
 import pytest
 import torch
-from harness import SWEEP, Timing, torch_contender
+from harness import SWEEP, Timing, assert_agree, torch_contender
 from sweep_cases import all_cases
 
 import hoikernels as hk
 from hoikernels import reference
 
 DTYPES = torch.float32, torch.float64, torch.bfloat16
+# In bfloat16 the peers round after every step, and the ops only once.
+TOLERANCE = {torch.float32: 1e-3, torch.float64: 1e-6, torch.bfloat16: 0.15}
 
 
 def strided(tensor):
     """The same values, as a slice of longer rows."""
     return torch.cat([tensor, tensor[..., :1]], -1)[..., :-1]
+
+
+def bag_peers(case, options):
+    if case.op not in ("aggregate", "propagate") or options["graph"] is None:
+        return []
+    edges = packed.SortedEdges.of(options["graph"], *case.tensors[0].shape[1:])
+    if "normalize" not in options:
+        return [partial(getattr(packed, case.op), edges=edges)]
+    if case.op == "propagate":
+        return [lambda *inputs: packed.softmax_propagate(*inputs, edges).flatten(1)]
+    return []
 
 
 def seconds(run, device):
@@ -48,16 +64,19 @@ def lazy_imports():
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: f"{case.op}-{case.size}")
 def test_sweep(case, device, monkeypatch):
     options = {k: v.to(device) if hasattr(v, "to") else v for k, v in case.options.items()}
-    functions = getattr(hk, case.op), getattr(plain, case.op, None) or getattr(reference, case.op)
+    ops = getattr(hk, case.op), getattr(plain, case.op, None) or getattr(reference, case.op)
+    functions = [*(partial(op, **options) for op in ops), *bag_peers(case, options)]
     for dtype, stride, backward in itertools.product(DTYPES, (False, True), (False, True)):
         working = torch.promote_types(dtype, torch.float32)
         monkeypatch.setattr(reference.common, "WORKING_DTYPE", working)
         inputs = [tensor.to(device, dtype) for tensor in case.tensors]
         inputs = [strided(tensor) for tensor in inputs] if stride else inputs
-        runs = [
-            torch_contender("", lambda *x, f=f: f(*x, **options), backward).prepare(*inputs)
-            for f in functions
-        ]
+        # embedding_bag has no gradient for bfloat16 weights on a GPU.
+        usable = functions[:2] if device == "cuda" and dtype == torch.bfloat16 else functions
+        runs = [torch_contender("", f, backward).prepare(*inputs) for f in usable]
+        for run in runs[1:]:
+            assert_agree(run(), runs[0](), TOLERANCE[dtype])
         form = [str(dtype).removeprefix("torch."), *["strided"] * stride, *["backward"] * backward]
         label = f"{device} {case.size}, {', '.join(form)}"
-        SWEEP.append(Timing(case.op, label, *(seconds(run, device) for run in runs)))
+        ours, *theirs = (seconds(run, device) for run in runs)
+        SWEEP.append(Timing(case.op, label, ours, min(theirs), not hasattr(plain, case.op)))
