@@ -108,3 +108,63 @@ def test_the_papers_losses():
 def test_an_empty_module_is_a_function_too():
     model = GPNN(6, 4, 3, readout=torch.nn.Sequential())
     assert model(torch.randn(1, 2, 6), torch.randn(1, 2, 2, 4)).node_logits.shape == (1, 2, 6)
+
+
+def with_another_activation(model):
+    model.link.rest[1] = torch.nn.PReLU().double()
+
+
+def with_a_hook(model):
+    model.link.rest.register_forward_hook(lambda _, __, output: 2 * output)
+
+
+def with_a_hook_on_the_activation(model):
+    model.link.rest[1].register_forward_hook(lambda _, __, output: output + 1)
+
+
+def with_no_bias(model):
+    model.link.rest[2].bias = None
+
+
+def with_spectral_norms(model):
+    for layer in (model.link.rest[0], model.link.message, model.messages.edge):
+        torch.nn.utils.spectral_norm(layer)
+
+
+def with_a_parametrisation(model):
+    torch.nn.utils.parametrizations.spectral_norm(model.link.rest[2])
+
+
+def with_other_projections(model):
+    model.link.message = torch.nn.Sequential(model.link.message, torch.nn.Tanh())
+    model.messages.edge.register_forward_hook(lambda _, __, output: output.tanh())
+
+
+def calling_every_module(model, nodes, edges):
+    link, states, term = model.link, nodes, model.link.first_message(edges)
+    for _ in range(model.rounds):
+        first = link.receiver(states)[:, :, None] + link.sender(states)[:, None] + term
+        logits = link.rest(first.relu())
+        ends = model.messages.node(states)
+        messages = logits.sigmoid() * hk.edge_concat(ends, ends, model.messages.edge(edges))
+        states = model.update(messages.sum(2).flatten(0, 1), states.flatten(0, 1)).view_as(nodes)
+        term = link.message(messages)
+    return model.readout(states), logits[..., 0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *(with_another_activation, with_a_hook, with_a_hook_on_the_activation, with_no_bias),
+        *(with_spectral_norms, with_a_parametrisation, with_other_projections),
+    ],
+)
+def test_changed_layers_and_hooks_are_honoured(change):
+    model = GPNN(4, 3, 2, link_widths=(6, 5)).double()
+    change(model)
+    inputs, found = (torch.randn(2, 3, 4).double(), torch.randn(2, 3, 3, 3).double()), []
+    for forward in (GPNN.__call__, calling_every_module):
+        outputs = [*forward(model.eval(), *inputs)]
+        loss = sum(output.square().sum() for output in outputs)
+        found.append([outputs, torch.autograd.grad(loss, [*model.parameters()])])
+    assert_close(*found)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 import hoikernels as hk
+from hoikernels.nn.fusing import is_plain, is_plain_linear
 from hoikernels.nn.messages import Message
 
 Memory = dict[str, Any]  # lasts for the rounds of one forward pass
@@ -43,10 +44,14 @@ class FactoredInput(nn.Module):
         self.first_message = nn.Linear(edge_width, width, bias=False)  # m_vw = e_vw at first
         self.message = nn.Linear(message_width, width, bias=False)
 
-    def terms(self, states: Tensor, message: Message, memory: Memory) -> Terms:
+    def terms(
+        self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
+    ) -> Terms:
         ends = self.receiver(states), self.sender(states)
         if message.adjacency is None:
             return Terms(*ends, self.first_message(message.edges))
+        if not is_plain_linear(self.message, bias=False):
+            return Terms(*ends, self.message(message.per_edge(graph)))
         # The paper's message has the same edge part in every round.
         kept = memory.get("message")
         if (
@@ -73,7 +78,10 @@ class FactoredInput(nn.Module):
 
 
 class Link(FactoredInput):
-    """The logit of A_vw: 1x1 layers with ReLU between. With two widths, it is one fused op."""
+    """The logit of A_vw: 1x1 layers with ReLU between.
+
+    With two widths it is one fused op, unless `rest` has been changed or given hooks.
+    """
 
     def __init__(
         self, node_width: int, edge_width: int, message_width: int, widths: Sequence[int]
@@ -88,11 +96,18 @@ class Link(FactoredInput):
     def forward(
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Tensor:
-        terms = self.terms(states, message, memory)
-        if len(self.rest) != 3:
+        terms = self.terms(states, message, graph, memory)
+        if not self._can_fuse():
             return self.rest(terms.summed(graph, "relu")).squeeze(-1)
         hidden: Any
         last: Any
         hidden, _, last = self.rest
         layers = hidden.weight, hidden.bias, last.weight, last.bias
         return hk.edge_mlp(*terms[:3], *layers, *terms[3:], graph)
+
+    def _can_fuse(self) -> bool:
+        if not is_plain(self.rest, nn.Sequential) or len(self.rest) != 3:
+            return False
+        hidden, activation, last = self.rest
+        linear_ends = is_plain_linear(hidden, bias=True) and is_plain_linear(last, bias=True)
+        return linear_ends and is_plain(activation, nn.ReLU)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 import hoikernels as hk
+from hoikernels.nn.fusing import is_plain_linear
 
 
 class Message(NamedTuple):
@@ -58,4 +59,6 @@ class Messages(nn.Module):
         self.width = 3 * part_width
 
     def forward(self, states: Tensor, edges: Tensor, graph: hk.Graph | None) -> Message:
+        if not is_plain_linear(self.edge, bias=False):
+            return Message(self.edge(edges), self.node(states))
         return Message(edges, self.node(states), self.edge.weight)

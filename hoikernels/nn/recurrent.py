@@ -56,7 +56,7 @@ class RecurrentLink(FactoredInput):
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Tensor:
         time = memory["edge_sizes"], memory["past"]
-        hidden = self.layers[0](self.terms(states, message, memory).summed(graph), *time)
+        hidden = self.layers[0](self.terms(states, message, graph, memory).summed(graph), *time)
         for projection, layer in zip(self.inputs, self.layers[1:], strict=True):
             hidden = layer(projection(hidden), *time)
         return LINK_GAIN * hidden.squeeze(-1)
