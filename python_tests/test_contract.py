@@ -143,6 +143,25 @@ def test_bad_input_is_refused_with_what_was_expected(case, bad, torch_device):
         op(*inputs[:-1], spoil[bad](inputs[-1]))
 
 
+@pytest.mark.parametrize("autocast", [False, True])
+def test_none_or_an_array_in_place_of_a_tensor_is_named(case, autocast):
+    op, _, inputs = case.build(TINY, torch.device("cpu"))
+    takes_arrays = case.op in ("dtw", "dtw_matrix", "dtw_alignment")
+    wrong = [[None, *inputs[1:]]]
+    for place in range(0 if takes_arrays else len(inputs)):
+        wrong.append([t.numpy() if k == place else t for k, t in enumerate(inputs)])
+    for given in wrong:
+        complaint = pytest.raises(TypeError, match=r"^\w+: expected a tensor.*, got (None|ndarray)")
+        with torch.autocast("cpu", enabled=autocast), complaint:
+            op(*given)
+
+
+def test_the_result_may_be_changed_in_place(case):
+    op, _, inputs = case.build(TINY, torch.device("cpu"))
+    doubled = results(lambda *tensors: op(*tensors).mul_(2), inputs)
+    assert_match(doubled, [2 * tensor for tensor in results(op, inputs)])
+
+
 def test_several_threads_and_a_forked_worker(case):
     op, _, inputs = case.build(WIDE, torch.device("cpu"), torch.float32)
     expected = op(*inputs)

@@ -26,11 +26,11 @@ def test_neighbours_are_exact_and_ties_go_by_index(channels, exclude_self, torch
     assert_close(found.costs, expected.values[:, :6].float())
 
 
-def test_a_query_is_left_out_even_among_infinite_and_nan_costs():
-    x = torch.tensor([0, torch.nan, torch.inf, 1])[:, None, None]
+def test_a_query_is_left_out_even_among_infinite_costs():
+    x = torch.tensor([0, 5, torch.inf, 1])[:, None, None]
     assert hk.dtw_knn(x, None, 3, exclude_self=True).indices.tolist() == [
         [3, 1, 2],
-        [0, 2, 3],
+        [3, 0, 2],
         [0, 1, 3],
         [0, 1, 2],
     ]

@@ -1,4 +1,4 @@
-"""Similar series, where nearest neighbours lie, on tensor cores that truncate as they add."""
+"""Similar series, where nearest neighbours lie, on CPUs and on tensor cores that truncate."""
 
 import contextlib
 
@@ -19,11 +19,11 @@ def tensor_cores(request):
 
 
 def similar_series(count, time, channels, kind, device):
-    """Their costs lie on both sides of 1/32 of their energy, below which pairs are done again."""
+    """Their costs lie on both sides of 1/24 of their energy, below which pairs are done again."""
     base = torch.randn(time, channels)
     if kind == "one-signed":
         base = (1 + 0.1 * base) * (torch.arange(time) % 2 * 2 - 1)[:, None]
-    x, y = base + torch.linspace(0.12, 0.3, count)[:, None, None] * torch.randn(
+    x, y = base + torch.linspace(0.14, 0.34, count)[:, None, None] * torch.randn(
         2, count, time, channels
     )
     if kind == "shared channels":

@@ -137,8 +137,9 @@ def test_poses_of_any_float_type_move_in_vectors(name):
     assert kernel.stack_bytes == 0
     assert kernel.resident_warps >= 48
     assert all(code.kinds[kind] for kind in ("copy 16", "copy 8", "copy 4", "store 16", "store 8"))
-    # Only fields of two bytes that lie apart are loaded singly, four at a time.
-    assert code.kinds["load 2"] == 4
+    # Only fields of two bytes that lie apart are loaded singly, four at a time; and so are the
+    # three of such a pose's last row, in either type.
+    assert code.kinds["load 2"] == 4 + (0 if name == "Exp" else 2 * 3)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,38 @@ def test_sums_at_both_ends_move_whole_vectors(term, waits):
     assert row.memory_waits <= waits
     assert row.kinds["spill"] <= 4
     assert code.kinds["store 4"] == 0
+
+
+@pytest.mark.parametrize(
+    ("cells", "most"),
+    [("SoftCells<float, true, true>", 60), ("FlowCells<float, false, false>", 35)],
+)
+def test_a_cell_of_soft_dtw_takes_few_instructions_and_no_float64(cells, most):
+    ((kernel, code),) = built(f"sweep_strips<float, hk::cuda::{cells}")
+    eight_steps = max(loops_with(code, "shuffle"), key=len)
+    assert len(eight_steps) < 8 * most
+    assert (kernel.stack_bytes, eight_steps.memory_waits) == (0, 0)
+
+
+def test_no_sweep_in_float32_has_float64_in_its_steps():
+    for _, code in built("sweep_strips<float"):
+        assert not any(loop.kinds["float64"] for loop in loops_with(code, "shuffle"))
+
+
+def test_fused_dtw_multiplies_without_moving_registers():
+    ((kernel, code),) = built("align_fused")
+    (step,) = loops_with(code, "tensor")
+    assert (kernel.stack_bytes, step.kinds["tensor"], step.kinds["copy 16"]) == (0, 48, 4)
+    assert len(step) < 110
+
+
+@pytest.mark.parametrize("rows", [17, 23, 27, 32])
+def test_one_channel_dtw_has_a_steady_loop(rows):
+    ((kernel, code),) = built(rf"align_pairs<float, .*<float, 1, 1, {rows}>, \S*StepKind\)0")
+    two_steps = min(loops_with(code, "shuffle"), key=len)
+    assert kernel.stack_bytes == 0
+    assert len(two_steps) <= 2 * (6 * rows + 16)
+    assert two_steps.kinds["branch"] <= 2  # the loop's own, and one for a warp that has diverged
 
 
 def test_the_library_is_under_25_megabytes():

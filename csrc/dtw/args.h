@@ -36,9 +36,9 @@ struct DtwJob : Recurrence {
   SeriesBatch x, y;
   int channels;
   int64_t memory_limit;
-  DType dtype;
+  DType dtype;     // the compute type
   bool symmetric;  // y is x, and only x <= y is computed
-  void* output;    // the totals; may be null if something else is asked for
+  void* output;    // the totals, in the compute type; may be null if something else is asked for
 };
 
 // Hard DTW of all pairs, a pair per lane or group of lanes.
@@ -55,8 +55,12 @@ struct DtwMatrix : DtwJob {
 // Any DTW, with lanes along a pair's anti-diagonals, and what follows from its alignments. With
 // Metric::given, x.values holds the costs [count, x.time, y.time].
 struct DtwPairs : DtwJob {
-  bool all_pairs;    // or x[i] with y[i]
-  int length_gap;    // no pair's lengths differ by more
+  bool all_pairs;  // or x[i] with y[i]
+  // For the self terms of a divergence: a pair's window is wider on each side by the difference
+  // between its length and that of its rival in this batch, whose values are not read. Else no
+  // series.
+  SeriesBatch rivals;
+  int length_gap;    // no pair's band is wider than twice the radius by more
   const void* grad;  // of each total, in the compute type; null for ones
   // Null, or [count, x.time, y.time] in the compute type: the gradients are then those of the soft
   // alignments' product with this, and not of the totals.

@@ -90,8 +90,7 @@ class Worker {
       const Entry& y = y_[lane];
       if ((args_.symmetric && &y < &x) || !(lanes >> lane & 1)) continue;
       write_result<S>(args_, x.index, y.index, x, y, totals[lane]);
-      if (from_products && &y != &x &&
-          cancelled<S>(args_, x, y, totals[lane], ProductCosts<S>::kThreshold)) {
+      if (from_products && &y != &x && cancelled<S>(args_, x, y, totals[lane])) {
         again |= 1u << lane;
       }
     }

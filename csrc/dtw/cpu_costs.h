@@ -93,7 +93,6 @@ struct ProductCosts {
   using V = Pack<S>;
   static constexpr int kRows = DifferenceCosts<S>::kRows;
   static constexpr bool kStored = true;
-  static constexpr S kThreshold = 1.0 / 64;  // see `cancelled`
   static constexpr int kTileRows = 6, kTileColumns = kRegisters / 8;
   static constexpr int kBlockRows = 18 * kTileRows,
                        kBlockColumns = lesser(52, DifferenceCosts<S>::kBlockColumns);
@@ -124,7 +123,7 @@ struct ProductCosts {
     for (int column = 0; block.metric == Metric::euclidean && column < block.columns; ++column) {
       for (int row = 0; row < block.rows; ++row) {
         costs[column][row] =
-            root_of_product_cost(costs[column][row], y_norms[column] + x_norms[row], kThreshold);
+            root_of_product_cost(costs[column][row], y_norms[column] + x_norms[row]);
       }
     }
     for (int column = columns - 1; fold > 1 && column > 0; --column) {

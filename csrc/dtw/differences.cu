@@ -29,7 +29,8 @@ __device__ __forceinline__ void align_pair(const CudaJob<S>& job, const Pair<S>&
     Walk<S> walk(pair, strip, shared.links);
     const Span blocks = pair.blocks_of(strip);
     for (int first = blocks.first; first <= blocks.last; first += kCostTiles) {
-      TileCosts<S>(pair, strip, first).template write_differences<Manhattan>(shared.frames, shared.costs[warp]);
+      TileCosts<S>(pair, strip, first)
+          .template write_differences<Manhattan>(shared.frames, shared.costs[warp]);
       __syncthreads();
       for (int n = 0; warp == 0 && n < lesser(kCostTiles, blocks.last + 1 - first); ++n) {
         walk.enter(first + n, first + n == blocks.first);
@@ -48,8 +49,8 @@ __device__ __forceinline__ void align_pair(const CudaJob<S>& job, const Pair<S>&
 template <bool Manhattan, class S>
 __global__ void __launch_bounds__(kCostThreads)
     align_by_differences(const __grid_constant__ CudaJob<S> job,
-                         const __grid_constant__ PairChunk<S> chunk, bool only_marked, int64_t tasks,
-                         unsigned long long* next_task) {
+                         const __grid_constant__ PairChunk<S> chunk, bool only_marked,
+                         int64_t tasks, unsigned long long* next_task) {
   const DtwMatrix& args = job.args;
   auto& shared = *reinterpret_cast<Shared<S>*>(shared_memory);
   for (;;) {
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(kCostThreads)
     const int64_t place = x * args.x.output_stride + y * args.y.output_stride;
     const unsigned wanted =
         lanes_where(x < args.x.count && (!args.symmetric || x <= y) &&
-                    (!only_marked || load_as<S>(args.dtype, args.output, place) < 0));
+                    (!only_marked || static_cast<const S*>(args.output)[place] < 0));
     if (lane_index() == 0) shared.wanted[threadIdx.x / kWarp] = wanted;
     __syncthreads();
     HK_ROLLED
@@ -88,10 +89,12 @@ void run_differences(const Device& device, const CudaJob<S>& job, bool only_mark
   PairChunk<S> chunk(DtwPairs{args});
   chunk.lay_out(0);
   const int64_t pairs = args.x.count * args.y.count;
-  const int64_t blocks = clamp<int64_t>(lesser(pairs, args.memory_limit / chunk.slot_bytes), 1,
-                                        resident_blocks(device, kernel, kCostThreads, sizeof(Shared<S>)));
+  const int64_t blocks =
+      clamp<int64_t>(lesser(pairs, args.memory_limit / chunk.slot_bytes), 1,
+                     resident_blocks(device, kernel, kCostThreads, sizeof(Shared<S>)));
   const int64_t tasks = greater(ceil_div(pairs, kCostThreads), lesser(pairs, 16 * blocks));
-  const Allocation seams(device, blocks * chunk.slot_bytes), counter(device, sizeof(unsigned long long));
+  const Allocation seams(device, blocks * chunk.slot_bytes),
+      counter(device, sizeof(unsigned long long));
   chunk.scratch = seams.as<char>();
   launch(device, kernel, {blocks, kCostThreads, sizeof(Shared<S>)}, job, chunk, only_marked, tasks,
          zeroed_counter(device, counter));

@@ -1,5 +1,6 @@
 // The DTW ops share their arguments. `pairing` is "all" for every x with every y (or with every x,
-// if y is None), "each" for x[i] with y[i], and "costs" if x holds cost matrices.
+// if y is None), "each" for x[i] with y[i], "self" for x[i] with itself and y[i] as its rival
+// (see DtwPairs), and "costs" if x holds cost matrices.
 #include "common/lengths.h"
 #include "dtw/args.h"
 
@@ -18,6 +19,9 @@ using torch::stable::detail::to;
 
 constexpr int64_t kMaxChannels = 1 << 24;
 constexpr int64_t kLeastMemory = 1 << 16;
+// Longer series are computed in float64. Each float32 addition along a path can lose 2e-8 of the
+// total, and where costs are alike, those losses add up.
+constexpr int64_t kLongestInFloat32 = 10'000;
 
 // Takes the arguments off a boxed op's stack, in the schema's order.
 class Arguments {
@@ -66,24 +70,30 @@ class Call {
     job.x.output_stride = job.all_pairs ? job.y.count : 1;
     job.y.output_stride = job.all_pairs;
     job.symmetric = job.all_pairs && !y_ && !job.open();
-    if (job.radius >= lesser(job.x.time, job.y.time)) job.radius = Recurrence::kNoBand;
+    const int other_time = pairing_ == "self" ? job.x.time : job.y.time;
+    if (job.radius >= lesser(job.x.time, other_time)) job.radius = Recurrence::kNoBand;
     if (job.channels == 1 && job.metric == Metric::euclidean) job.metric = Metric::manhattan;
     job.length_gap = job.banded() ? length_gap() : 0;
+    if (pairing_ != "self") return;
+    job.rivals = job.y;
+    job.y = job.x;
+    job.y.output_stride = 0;
+    job.length_gap *= 2;
   }
 
   bool is_empty() const { return job.x.count == 0 || job.y.count == 0; }
-  bool has_y() const { return y_.has_value(); }
+  bool has_y() const { return y_ && pairing_ != "self"; }
   Shape totals_shape() const {
     return job.all_pairs ? Shape{job.x.count, job.y.count} : Shape{job.x.count};
   }
-  ScalarType compute_type() const { return scalar_type(compute_dtype(job.dtype)); }
+  ScalarType compute_type() const { return scalar_type(job.dtype); }
   Tensor in_own_type(const Tensor& tensor) const {
-    return contiguous(device, tensor, scalar_type(job.dtype));
+    return contiguous(device, tensor, x_.scalar_type());
   }
 
   Tensor new_totals() {
     check_matrix_fits(x_, job.x.count, job.x.output_stride);
-    Tensor totals = empty(device, totals_shape(), x_.scalar_type());
+    Tensor totals = empty(device, totals_shape(), compute_type());
     job.output = totals.data_ptr();
     return totals;
   }
@@ -142,16 +152,24 @@ class Call {
             static_cast<int>(along.size(1))};
   }
 
+  void choose_dtype(const char* name, int64_t longest) {
+    job.dtype = compute_dtype(floating_dtype(x_, name));
+    if (longest > kLongestInFloat32) job.dtype = DType::float64;
+  }
+
   void take_costs() {
-    job.dtype = floating_dtype(x_, "costs");
+    choose_dtype("costs", x_.dim() == 3 ? greater(x_.size(1), x_.size(2)) : 0);
     HK_CHECK(x_.dim() == 3, "costs: expected shape [count, n, m], got ", describe(x_));
     job.x = batch(0, x_, x_, "costs");
     job.y = batch(1, *values_[0], torch::stable::transpose(x_, 1, 2), "costs");
   }
 
   void take_series() {
-    job.dtype = floating_dtype(x_, "x");
-    HK_CHECK(pairing_ == "all" || (pairing_ == "each" && y_),
+    const auto time_of = [](const Tensor& series) {
+      return series.dim() == 3 ? series.size(1) : 0;
+    };
+    choose_dtype("x", greater(time_of(x_), time_of(y_.value_or(x_))));
+    HK_CHECK(pairing_ == "all" || ((pairing_ == "each" || pairing_ == "self") && y_),
              "y: expected series to pair with x, got None");
     HK_CHECK(y_ || !given_lengths_[1], "y_lengths: expected None when y is None, got a tensor");
     HK_CHECK(x_.dim() == 3, "x: expected shape [count, time, channels], got ", describe(x_));
@@ -214,7 +232,7 @@ void dtw(StableIValue* stack, uint64_t, uint64_t) {
     suits_matrix_kernel(call) ? dispatch(call.device, DtwMatrix{call.job})
                               : dispatch(call.device, call.job);
   }
-  stack[0] = from(totals);
+  stack[0] = from(call.in_own_type(totals));
 }
 
 // Gives the gradients of x and y, of which one that is not wanted has no elements. Without `grad`,
@@ -282,7 +300,7 @@ void dtw_spans(StableIValue* stack, uint64_t, uint64_t) {
   const Tensor spans = empty(call.device, {call.job.x.count, call.job.x.time, 2}, ScalarType::Int);
   call.job.spans = static_cast<int32_t*>(spans.data_ptr());
   if (!call.is_empty()) dispatch(call.device, call.job);
-  stack[0] = from(totals);
+  stack[0] = from(call.in_own_type(totals));
   stack[1] = from(spans);
 }
 

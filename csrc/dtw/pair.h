@@ -105,7 +105,8 @@ struct PairChunk {
     int64_t record = 0, notes = 0;
     if (has_tables) {
       record = tables() * cells * sizeof(S);
-      notes = (gradient_values(false) + gradient_values(true)) * sizeof(S) + int64_t{strips} * tiles;
+      notes =
+          (gradient_values(false) + gradient_values(true)) * sizeof(S) + int64_t{strips} * tiles;
     } else if (args.traces()) {
       record = cells;
       notes = diagonals() * (sizeof(Span) + sizeof(S));
@@ -130,7 +131,7 @@ struct Pair {
   const PairChunk<S>& chunk;
   const DtwPairs& args;
   int64_t x, y;
-  int rows, columns;
+  int rows, columns, slack;
   bool valid;  // its lengths were
   Band band;
   char* slot;
@@ -141,7 +142,9 @@ struct Pair {
     valid = of_x.taint + of_y.taint == 0;
     rows = valid ? of_x.length : 1;
     columns = valid ? of_y.length : 1;
-    band = Band::of(args.radius, rows, columns);
+    slack = args.rivals.count ? std::abs(start_summary<S>(args.rivals, x).length - rows) : 0;
+    slack *= valid;
+    band = Band::of(args.radius + (args.banded() ? slack : 0), rows, columns);
     slot = chunk.scratch + slot_index * chunk.slot_bytes;
   }
 
@@ -177,8 +180,8 @@ struct Pair {
   // The diagonals on which a row's cells are allowed.
   HK_FN Span diagonals_of_row(int row) const {
     const Span window = window_of(args, row, rows, columns);
-    const int last = row > last_row() ? -1 : row + lesser(window.last, columns - 1);
-    return {row + greater(window.first, 0), last};
+    const int last = row > last_row() ? -1 : row + lesser(window.last + slack, columns - 1);
+    return {row + greater(window.first - slack, 0), last};
   }
 
   // Within a band, a strip starts a diagonal early, to take in its first cell's diagonal neighbour.
@@ -222,7 +225,8 @@ struct Pair {
     }
     if (table == kCosts) table = chunk.keeps_costs() ? chunk.tables() - 1 : 0;
     return reinterpret_cast<T*>(slot + chunk.record_at) +
-           (int64_t{table} * chunk.strips * chunk.tiles + tile_number(strip, block)) * kTileCells<S>;
+           (int64_t{table} * chunk.strips * chunk.tiles + tile_number(strip, block)) *
+               kTileCells<S>;
   }
 
   HK_FN Span* row_spans() const { return reinterpret_cast<Span*>(slot + chunk.notes_at); }

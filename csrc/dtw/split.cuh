@@ -12,10 +12,6 @@ namespace hk::cuda {
 // With more, the whole numbers would be too small to carry the product.
 constexpr int kMostProductChannels = 1 << 16;
 
-// For `cancelled`. A cost is off by at most 3e-7 of its frames' norms, so this keeps totals to
-// 1e-5.
-constexpr float kProductThreshold = 1.0f / 32;
-
 struct alignas(8) FrameScale {
   float norm;   // squared, about the centre
   float scale;  // frame = centre + scale * (high + low)
@@ -66,7 +62,7 @@ __device__ __forceinline__ float product_cost(float product, FrameScale x, Frame
 // A pair that must be done again from differences is marked by a negative result.
 __device__ __forceinline__ void write_or_mark(const CudaJob<float>& job, int64_t x, int64_t y,
                                               float total) {
-  const bool again = cancelled(job.args, job.x[x], job.y[y], total, kProductThreshold);
+  const bool again = cancelled(job.args, job.x[x], job.y[y], total);
   write_result(job.args, x, y, job.x[x], job.y[y], again ? -1 : total);
 }
 

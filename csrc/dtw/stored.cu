@@ -80,7 +80,7 @@ struct StoredCosts {
   __device__ float cost(const Column& column, int r) const {
     const float cost = product_cost(column.products.values[r], rows[r], column.frame);
     if (!General || !rooted) return cost;
-    return root_of_product_cost(cost, rows[r].norm + column.frame.norm, 2 * kProductThreshold);
+    return root_of_product_cost(cost, rows[r].norm + column.frame.norm);
   }
 };
 
@@ -107,7 +107,8 @@ __global__ void __launch_bounds__(kThreads)
                     of_y.scales + y_offset * of_y.frames,
                     args.metric == Metric::euclidean};
   float* const seam = seams + (y_offset * of_x.count + x_offset) * (args.y.time + 1) + 1;
-  const Alignment<float> alignment{args, rows, columns, Band::of(args.radius, rows, columns), seam, 1};
+  const Alignment<float> alignment{args, rows, columns, Band::of(args.radius, rows, columns),
+                                   seam, 1};
   const int end = lesser(group_max(rows), of_x.first_frame + of_x.frames);
   sweep_rows<Kind>(costs, alignment, groups, of_x.first_frame, end,
                    [&](float total) { write_or_mark(job, x, y, total); });
@@ -158,7 +159,11 @@ void run_stored(const Device& device, const CudaJob<float>& job, const float* ce
 
   // `place` counts the frames before these in the split memory, where x comes before y.
   const auto block_of = [&](int64_t first, int64_t end, int frames, int64_t place) {
-    return FrameBlock{first, end - first, 0, frames, halves.as<Half>() + place * size.depth,
+    return FrameBlock{first,
+                      end - first,
+                      0,
+                      frames,
+                      halves.as<Half>() + place * size.depth,
                       scales.as<FrameScale>() + place};
   };
   const auto split = [&](const FrameBlock& block, bool is_x) {
@@ -173,12 +178,14 @@ void run_stored(const Device& device, const CudaJob<float>& job, const float* ce
     const int64_t end_x = args.symmetric ? end_y : args.x.count;
     for (int64_t x = 0; x < end_x; x += size.x_count) {
       const int64_t first_y = args.symmetric ? greater(y, x) : y;
-      const FrameBlock of_y = block_of(first_y, end_y, args.y.time, x_frames + (first_y - y) * args.y.time);
+      const FrameBlock of_y =
+          block_of(first_y, end_y, args.y.time, x_frames + (first_y - y) * args.y.time);
       FrameBlock of_x = block_of(x, lesser(x + size.x_count, end_x), size.rows, 0);
       const int64_t warps = ceil_div(of_x.count, size.groups.per_warp()) * of_y.count;
       for (; of_x.first_frame < args.x.time; of_x.first_frame += size.rows) {
         split(of_x, true);
-        half_product(of_y.halves, of_y.size(), of_x.halves, of_x.size(), size.depth, products.as<float>());
+        half_product(of_y.halves, of_y.size(), of_x.halves, of_x.size(), size.depth,
+                     products.as<float>());
         launch(device, align, grid_covering(warps * kWarp, kThreads), job, of_x, of_y,
                products.as<float>(), size.groups, seams.as<float>());
       }

@@ -33,9 +33,9 @@ HK_FN Summary<S> start_summary(const SeriesBatch& batch, int64_t series) {
 
 template <class S>
 HK_FN void write_total(const DtwJob& args, int64_t x, int64_t y, S total) {
-  store_as(args.dtype, args.output, x * args.x.output_stride + y * args.y.output_stride, total);
-  if (args.symmetric)
-    store_as(args.dtype, args.output, y * args.x.output_stride + x * args.y.output_stride, total);
+  S* const totals = static_cast<S*>(args.output);
+  totals[x * args.x.output_stride + y * args.y.output_stride] = total;
+  if (args.symmetric) totals[y * args.x.output_stride + x * args.y.output_stride] = total;
 }
 
 // Every frame lies on every path, so one tainted series decides the result.
@@ -47,14 +47,18 @@ HK_FN void write_result(const DtwJob& args, int64_t x, int64_t y, const Summary<
   write_total(args, x, y, result);
 }
 
+// A cost from products is off by up to 4e-7 of its frames' norms, so this keeps totals to 1e-5.
+constexpr float kProductThreshold = 1.0f / 24;
+
 // With many channels, costs come from products: |x|^2 + |y|^2 - 2 x.y, about a common centre. Each
 // is off by a few roundings of |x|^2 + |y|^2, and along any path those norms add up to at most
 // 3 * energy + 2 * total. So a total that is not small beside the energy is accurate, and only
 // the other pairs, near duplicates, need doing again from differences.
 template <class S>
 HK_FN bool cancelled(const Recurrence& rule, const Summary<S>& of_x, const Summary<S>& of_y,
-                     S total, S threshold) {
-  const S floor = rule.metric == Metric::euclidean ? 0 : threshold * (of_x.energy + of_y.energy);
+                     S total) {
+  const S floor =
+      rule.metric == Metric::euclidean ? 0 : kProductThreshold * (of_x.energy + of_y.energy);
   return of_x.taint + of_y.taint == 0 &&
          !(total > floor && total + of_x.energy + of_y.energy < S(INFINITY));
 }
@@ -62,8 +66,9 @@ HK_FN bool cancelled(const Recurrence& rule, const Summary<S>& of_x, const Summa
 // A root magnifies the error of a small cost, so there the test is per cell: one that cancels makes
 // its pair's total negative.
 template <class V>
-HK_FN V root_of_product_cost(V squared, V norms, Scalar<V> threshold) {
-  return squared >= norms * (threshold / 4) ? square_root(squared) : splat<V>(-1e30);
+HK_FN V root_of_product_cost(V squared, V norms) {
+  return squared >= norms * Scalar<V>(kProductThreshold / 2) ? square_root(squared)
+                                                             : splat<V>(-1e30);
 }
 
 // The centre: the mean of the finite values in a sample of frames. Any point would be correct.

@@ -1,6 +1,6 @@
 // Vectors, and the two forms of a rotation. Both forms multiply and invert alike, and for both the
 // gradient of a product a b is (g b^-1, a^-1 g), so the group's formulas are written once over
-// them.
+// them. inverse() is the transpose or the conjugate.
 #pragma once
 
 #include "simd/lanes.h"
@@ -61,6 +61,9 @@ struct Mat3 {
             {z.x - w.y, z.y + w.x, z.z + scale}};
   }
 
+  HK_FN Mat3 plus_identity() const {
+    return {{x.x + 1, x.y, x.z}, {y.x, y.y + 1, y.z}, {z.x, z.y, z.z + 1}};
+  }
   HK_FN Mat3 operator+(const Mat3& b) const { return {x + b.x, y + b.y, z + b.z}; }
   HK_FN Mat3 scaled(V factor) const { return {x * factor, y * factor, z * factor}; }
   HK_FN Mat3 transposed() const { return {{x.x, y.x, z.x}, {x.y, y.y, z.y}, {x.z, y.z, z.z}}; }
@@ -78,11 +81,20 @@ struct Mat3 {
   // The vector a with <this, hat(w)> = a . w.
   HK_FN Vec3<V> skew() const { return {z.y - y.z, x.z - z.x, y.x - x.y}; }
 
+  HK_FN V determinant() const { return dot(x, cross(y, z)); }
+  HK_FN Mat3 adjugate() const { return Mat3{cross(y, z), cross(z, x), cross(x, y)}.transposed(); }
+  // For results that may be fed back: the transpose would double a rounded rotation's error.
+  HK_FN Mat3 true_inverse() const { return adjugate().scaled(1 / determinant()); }
+
   // this^-1 b, or zero if the matrix is singular.
   HK_FN Vec3<V> solve(const Vec3<V>& b) const {
-    const Mat3 cofactors{cross(y, z), cross(z, x), cross(x, y)};
-    const V determinant = dot(x, cofactors.x);
-    return cofactors.transposed() * b * (determinant == 0 ? V{} : 1 / determinant);
+    return adjugate() * b * (determinant() == 0 ? V{} : 1 / determinant());
+  }
+
+  // A mask of reflections, and of matrices that are flat or stretched far past any rounding. Only a
+  // rotation has both determinant 1 and a squared norm of 3.
+  HK_FN auto is_no_rotation() const {
+    return (determinant() < Scalar<V>(0.5)) | (dot(x, x) + dot(y, y) + dot(z, z) > Scalar<V>(4.5));
   }
 };
 

@@ -21,7 +21,7 @@ struct Resampling {
       : layout(Layout::of(curves, "curves", rigid)),
         dtype(floating_dtype(curves, "curves")),
         device(curves) {
-    const RecordTensor poses = layout.records(curves, "curves");
+    const RecordTensor poses = layout.poses(curves, "curves");
     batch = poses.batch();
     HK_CHECK(batch.size() >= 2 && batch[1] >= 1 && batch[1] <= kMaxFrames,
              "curves: expected shape [count, time, ..., pose] with a time from 1 to ", kMaxFrames,

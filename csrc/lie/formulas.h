@@ -33,8 +33,8 @@ template <class G>
 struct Log {
   using In = Sizes<G::kSize>;
   static constexpr int kOut = G::kTangent;
-  HK_FORWARD { G::write(G::log(G::read_raw(in)), out); }
-  HK_BACKWARD { G::write(G::log_grad(G::read_raw(in), G::read_twist(grad)), out); }
+  HK_FORWARD { G::write(G::log(G::checked(G::read_raw(in))), out); }
+  HK_BACKWARD { G::write(G::log_grad(G::checked(G::read_raw(in)), G::read_twist(grad)), out); }
 };
 
 template <class G>
@@ -82,7 +82,7 @@ template <class G, class Two = TwoPoses<G>>
 struct Distance : Two {
   static constexpr int kOut = 1;
   HK_FORWARD {
-    const auto step = G::relative(G::read(in), Two::second(in));
+    const auto step = G::step(G::read_checked(in), G::checked(Two::second(in)));
     if constexpr (G::kRigid) {
       const Twist<V> twist = G::log(step);
       out[0] = square_root(G::inner(twist, twist));
@@ -91,11 +91,11 @@ struct Distance : Two {
     }
   }
   HK_BACKWARD {
-    const auto a = G::read(in), b = Two::second(in), step = G::relative(a, b);
+    const auto a = G::read_checked(in), b = G::checked(Two::second(in)), step = G::step(a, b);
     const Twist<V> twist = G::log(step);
     const V length = square_root(G::inner(twist, twist));
     const Twist<V> by_twist = twist.scaled(length == 0 ? V{} : grad[0] / length);
-    Two::write_grads(in, G::relative_grad(a, b, G::log_grad(step, by_twist)), out);
+    Two::write_grads(in, G::step_grad(a, b, G::log_grad(step, by_twist)), out);
   }
 };
 
@@ -104,18 +104,19 @@ template <class G, class Two = TwoPoses<G>>
 struct Interpolate : Two {
   using In = Sizes<G::kSize, G::kSize, 1>;
   HK_FORWARD {
-    const auto a = G::read(in);
-    G::write(G::compose(a, G::power(G::relative(a, Two::second(in)), in[2 * G::kSize])), out);
+    const auto a = G::read_checked(in);
+    G::write(G::compose(a, G::power(G::step(a, G::checked(Two::second(in))), in[2 * G::kSize])),
+             out);
   }
   HK_BACKWARD {
-    const auto a = G::read(in), b = Two::second(in), step = G::relative(a, b);
+    const auto a = G::read_checked(in), b = G::checked(Two::second(in)), step = G::step(a, b);
     const V t = in[2 * G::kSize];
     const Logarithm<V> log(G::quaternion(step));
     const Twist<V> twist{log.velocity(step.t), log.w}, part = twist.scaled(t);
     const Exponential<V> e(part.w, Angle<V>::exactly(2 * t * log.half_angle));
     const auto outer = G::compose_grad(a, G::exp(part, e), G::read_raw(grad));
     const Twist<V> by_part = G::exp_grad(part, e, outer.second);
-    auto by = G::relative_grad(a, b, G::log_grad(step, by_part.scaled(t)));
+    auto by = G::step_grad(a, b, G::log_grad(step, by_part.scaled(t)));
     by.first = {by.first.r + outer.first.r, by.first.t + outer.first.t};
     Two::write_grads(in, by, out);
     out[2 * G::kSize] = G::inner(by_part, twist);
@@ -141,7 +142,7 @@ struct Convert {
   using In = Sizes<G::kSize>;
   static constexpr int kOut = To::kSize;
   HK_FORWARD {
-    const auto a = G::read(in);
+    const auto a = G::read_checked(in);
     if constexpr (Matrix) {
       To::template write<V>({G::matrix(a), a.t}, out);
     } else {
@@ -150,7 +151,7 @@ struct Convert {
     }
   }
   HK_BACKWARD {
-    const auto a = G::read(in);
+    const auto a = G::read_checked(in);
     const auto g = To::read_raw(grad);
     if constexpr (Matrix) {
       G::write_grad(in, {G::matrix_grad(a, g.r), g.t}, out);
@@ -245,12 +246,13 @@ struct Unroll {
   static constexpr int kOut = 3;
   HK_FORWARD {
     const V* rolled = in + G::kSize;
-    const Logarithm<V> log(Q::read_raw(rolled).r.inverse() * G::quaternion(G::read_raw(in)));
+    const Logarithm<V> log(Q::read_raw(rolled).r.inverse() *
+                           G::quaternion(G::checked(G::read_raw(in))));
     (Vec3<V>::read(rolled + 8) + Q::read(rolled + 4).r * log.w).write(out);
   }
   HK_BACKWARD {
     const V* rolled = in + G::kSize;
-    const auto rotation = G::read_raw(in);
+    const auto rotation = G::checked(G::read_raw(in));
     const Quaternion<V> mean = Q::read_raw(rolled).r, turn = Q::read(rolled + 4).r,
                         q = G::quaternion(rotation);
     const Logarithm<V> log(mean.inverse() * q);

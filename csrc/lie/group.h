@@ -57,6 +57,19 @@ struct Group {
     if constexpr (!Matrix) pose.r = pose.r.unit();
     return pose;
   }
+  // For ops that take a rotation's angle or axis. What is no rotation becomes NaN throughout.
+  template <class V>
+  static HK_FN Pose<V> checked(const Pose<V>& pose) {
+    if constexpr (Matrix) {
+      const V factor = pose.r.is_no_rotation() ? splat<V>(NAN) : splat<V>(1);
+      return {pose.r.scaled(factor), pose.t * factor};
+    }
+    return pose;
+  }
+  template <class V>
+  static HK_FN Pose<V> read_checked(const V* fields) {
+    return checked(read(fields));
+  }
   template <class V>
   static HK_FN void write_grad(const V* fields, Pose<V> g, V* out) {
     if constexpr (!Matrix) g.r = read_raw(fields).r.unit_grad(g.r);
@@ -95,20 +108,49 @@ struct Group {
 
   template <class V>
   static HK_FN Pose<V> inverse(const Pose<V>& a) {
-    return {a.r.inverse(), -(a.r.inverse() * a.t)};
+    Rotation<V> back = a.r.inverse();
+    if constexpr (Matrix) back = a.r.true_inverse();
+    return {back, -(back * a.t)};
   }
   template <class V>
   static HK_FN Pose<V> inverse_grad(const Pose<V>& a, const Pose<V>& g) {
+    if constexpr (Matrix) return true_inverse_grad(a, inverse(a), g).first;
     return {(Rigid ? g.r + a.r.inverse().action_grad(-a.t, g.t) : g.r).inverse(), -(a.r * g.t)};
   }
 
-  // a^-1 b. Subtracting the translations first keeps nearby poses accurate far from the origin.
+  // a^-1 b, and exactly the identity for equal arguments.
   template <class V>
   static HK_FN Pose<V> relative(const Pose<V>& a, const Pose<V>& b) {
-    return {a.r.until(b.r), a.r.inverse() * (b.t - a.t)};
+    if constexpr (Matrix) {
+      const Mat3<V> back = a.r.true_inverse(), change{b.r.x - a.r.x, b.r.y - a.r.y, b.r.z - a.r.z};
+      return {(back * change).plus_identity(), back * (b.t - a.t)};
+    }
+    return step(a, b);
   }
   template <class V>
   static HK_FN Both<Pose<V>> relative_grad(const Pose<V>& a, const Pose<V>& b, const Pose<V>& g) {
+    if constexpr (Matrix) return true_inverse_grad(a, relative(a, b), g);
+    return step_grad(a, b, g);
+  }
+  // Of a and b, where the matrices `result` are a^-1 b.
+  template <class V>
+  static HK_FN Both<Pose<V>> true_inverse_grad(const Pose<V>& a, const Pose<V>& result,
+                                               const Pose<V>& g) {
+    const Mat3<V> back = a.r.true_inverse().transposed();
+    const Pose<V> by_b{back * g.r, back * g.t};
+    Mat3<V> by_a = by_b.r * result.r.transposed();
+    if constexpr (Rigid) by_a = by_a + Mat3<V>::outer(by_b.t, result.t);
+    return {{by_a.scaled(splat<V>(-1)), -by_b.t}, by_b};
+  }
+
+  // a^-1 b by the transpose, which is enough for a logarithm. Subtracting the translations first
+  // keeps nearby poses accurate far from the origin.
+  template <class V>
+  static HK_FN Pose<V> step(const Pose<V>& a, const Pose<V>& b) {
+    return {a.r.until(b.r), a.r.inverse() * (b.t - a.t)};
+  }
+  template <class V>
+  static HK_FN Both<Pose<V>> step_grad(const Pose<V>& a, const Pose<V>& b, const Pose<V>& g) {
     const auto by = compose_grad(Pose<V>{a.r.inverse(), Vec3<V>{}}, Pose<V>{b.r, b.t - a.t}, g);
     return {{by.first.r.inverse(), -by.second.t}, by.second};
   }

@@ -17,6 +17,10 @@ struct Layout {
   RecordTensor records(const Tensor& tensor, const char* name) const {
     return {tensor, record_dims(), name};
   }
+  // Records that must be poses, unlike gradients.
+  RecordTensor poses(const Tensor& tensor, const char* name) const {
+    return {tensor, record_dims(), name, rows == 4};
+  }
 
   static const Layout& named(const std::string& name, bool rigid);
   // Told from the shape.

@@ -16,7 +16,9 @@ struct MeanSeedTerms {
   template <class V>
   static HK_FN void apply(const V* in, V* out, const MapOptions&) {
     const auto pose = G::read(in);
-    const V weight = in[G::kSize];
+    V weight = in[G::kSize];
+    if constexpr (G::kMatrix)  // with no weight, it is padding
+      weight = pose.r.is_no_rotation() & (weight != 0) ? splat<V>(NAN) : weight;
     G::matrix(pose).scaled(weight).write(out, 3);
     (pose.t * weight).write(out + 9);
     out[12] = weight;
@@ -67,7 +69,7 @@ struct MeanTerms {
   using Out = Sizes<kNewtonSums<G>>;
   template <class V>
   static HK_FN void apply(const V* in, V* out, const MapOptions&) {
-    const Twist<V> twist = G::log(G::relative(G::read(in), G::read(in + G::kSize)));
+    const Twist<V> twist = G::log(G::step(G::read(in), G::read(in + G::kSize)));
     const Jacobian<V> jacobian(twist.w, true);
     const V weight = in[2 * G::kSize];
     NewtonSums<G, V>{twist.scaled(weight), jacobian.matrix().scaled(weight),
@@ -121,11 +123,10 @@ struct MeanGradients {
   using Out = Sizes<G::kSize, 1>;
   template <class V>
   static HK_FN void apply(const V* in, V* out, const MapOptions&) {
-    const auto pose = G::read(in), mean = G::read(in + G::kSize + 1),
-               step = G::relative(mean, pose);
+    const auto pose = G::read(in), mean = G::read(in + G::kSize + 1), step = G::step(mean, pose);
     const Twist<V> multiplier = G::read_twist(in + 2 * G::kSize + 1);
     G::write_grad(
-        in, G::relative_grad(mean, pose, G::log_grad(step, multiplier.scaled(in[G::kSize]))).second,
+        in, G::step_grad(mean, pose, G::log_grad(step, multiplier.scaled(in[G::kSize]))).second,
         out);
     out[G::kSize] = G::inner(multiplier, G::log(step));
   }

@@ -17,7 +17,7 @@ class Mean {
         layout_(Layout::of(poses, name_, rigid)),
         dtype_(floating_dtype(poses, name_)),
         device_(poses),
-        poses_(layout_.records(poses, name_)),
+        poses_(layout_.poses(poses, name_)),
         weights_(scalars(weights, "weights", poses_)),
         batch_(broadcast_batch({poses_, weights_})) {
     HK_CHECK(poses_.batch_dims() > 0 && batch_.back() > 0, name_,

@@ -81,7 +81,7 @@ struct Arguments {
         if (inputs.empty()) layout = &own;
         HK_CHECK(own.matrix() == layout->matrix(), name, ": expected layout '", layout->name,
                  "' like ", inputs[0].name, ", got '", own.name, "'");
-        inputs.push_back(own.records(tensor, name));
+        inputs.push_back(op == Op::nearest ? own.records(tensor, name) : own.poses(tensor, name));
       } else {
         const int64_t other = parameter.kind == Kind::point ? 3 : LieMap::kRolledSize;
         inputs.push_back(vectors(tensor, name, parameter.kind == Kind::tangent ? tangent : other));

@@ -6,6 +6,8 @@
 // and `out` hold the records' fields one after another.
 #pragma once
 
+#include <cmath>
+
 #include "common/device.h"
 
 namespace hk {
@@ -67,8 +69,9 @@ struct MapInput {
   DType dtype;
   int columns;  // field k is at row k / columns, column k % columns
   int64_t row_stride, column_stride;
-  bool adjacent;  // the fields lie one after another
-  int pitch;      // if not 0, they are adjacent, and record i is at i * pitch
+  bool adjacent;      // the fields lie one after another
+  int pitch;          // if not 0, they are adjacent, and record i is at i * pitch
+  bool has_last_row;  // a 4x4 pose, which reads as NaN if is_transposed
   int64_t strides[kMaxRank];
   // If not null, record i is moved on by lookup[i / lookup_every] * lookup_stride.
   const int32_t* lookup;
@@ -164,6 +167,20 @@ HK_FN void with_stored_as(DType dtype, Pointer* data, const Body& body) {
     if (dtype == DType::bfloat16) return as(static_cast<BFloat16*>(nullptr));
   }
   as(static_cast<S*>(nullptr));
+}
+
+// A 4x4 pose's last row starts with three zeros. A transposed pose has its translation there.
+constexpr float kLastRowTolerance = 1e-4f;
+
+template <class T>
+HK_FN bool is_transposed(const MapInput& input, const T* pose) {
+  bool found = false;
+  HK_UNROLL
+  for (int column = 0; column < 3; ++column) {
+    const Compute<T> value = pose[3 * input.row_stride + column * input.column_stride];
+    found |= std::abs(value) > kLastRowTolerance;
+  }
+  return found;
 }
 
 template <class S, class T>

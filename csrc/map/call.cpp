@@ -72,6 +72,7 @@ void MapCall::gathered_input(const RecordTensor& source, const Shape& strides,
   input.adjacent = input.column_stride == 1 && input.row_stride == input.columns;
   // Provisional: kept if the batch turns out to be packed at this spacing.
   input.pitch = input.columns * (source.record_dims > 1 ? sizes[sizes.size() - 2] : 1);
+  input.has_last_row = source.has_last_row;
   input.lookup = lookup;
   input.lookup_every = every;
   input.lookup_stride = stride;

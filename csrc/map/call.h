@@ -12,6 +12,7 @@ struct RecordTensor {
   Tensor tensor;
   int record_dims;
   const char* name;
+  bool has_last_row = false;  // see MapInput
 
   int batch_dims() const { return tensor.dim() - record_dims; }
   Shape batch() const;

@@ -41,7 +41,8 @@ HK_FN void gather_records(const RecordMap& map, const MapInput& input, const T* 
       stop = lesser(stop, round_up(record + 1, input.lookup_every));
     int64_t at = map.offset(input, record) -
                  (looks_up_each ? input.lookup[record] * input.lookup_stride : 0);
-    if (input.adjacent && !looks_up_each && (stride == K || (K == 1 && stride == 0))) {
+    if (input.adjacent && !looks_up_each && !input.has_last_row &&
+        (stride == K || (K == 1 && stride == 0))) {
       const int64_t values = (stop - record) * K;
       stride ? convert_tile(data + at, buffer, values)
              : void(std::fill_n(buffer, values, data[at]));
@@ -60,8 +61,26 @@ HK_FN void gather_records(const RecordMap& map, const MapInput& input, const T* 
       } else {
         read_record(input, source, K, buffer);
       }
+      if (K == 12 && input.has_last_row && is_transposed(input, source))
+        std::fill_n(buffer, K, NAN);
     }
   }
+}
+
+// Precondition: the fields are adjacent.
+template <class T>
+HK_FN bool any_transposed(const MapInput& input, const T* pose, int64_t stride, int count) {
+  if constexpr (std::is_same_v<T, float>) {
+    Mask<Part<T>> found{};
+    for (int n = 0; n < count; ++n) {
+      const auto row = load<Part<T>>(pose + n * stride + 12);
+      found |= (row > kLastRowTolerance) | (row < -kLastRowTolerance);
+    }
+    return found[0] | found[1] | found[2];
+  }
+  bool found = false;
+  for (int n = 0; n < count; ++n) found |= is_transposed(input, pose + n * stride);
+  return found;
 }
 
 template <int K, class S>
@@ -73,15 +92,22 @@ __attribute__((noinline)) Records<const S> read_tile(const RecordMap& map, const
   const bool evenly_spaced = !input.lookup && tile.count <= ahead;
   const int padded = round_up(tile.count, kStepRecords<S>);
   const bool overruns = K > 1 && K * sizeof(S) < 16;
-  if (evenly_spaced && input.adjacent && input.dtype == map.dtype && padded + overruns <= ahead &&
-      (K == 1 ? stride == 1 : stride > 0)) {
+  bool spoilt = false;  // then the records are gathered, which looks at each
+  if (K == 12 && input.has_last_row && evenly_spaced && input.adjacent) {
+    with_stored_as<S>(input.dtype, input.data, [&](const auto* data) {
+      spoilt = any_transposed(input, data + map.offset(input, tile.first), stride,
+                              stride ? tile.count : 1);
+    });
+  }
+  if (!spoilt && evenly_spaced && input.adjacent && input.dtype == map.dtype &&
+      padded + overruns <= ahead && (K == 1 ? stride == 1 : stride > 0)) {
     return {static_cast<const S*>(input.data) + map.offset(input, tile.first), stride};
   }
 
   const bool repeats = K > 1 && evenly_spaced && stride == 0;
-  const int count = repeats ? 1 : tile.count, pitch = input.pitch ? input.pitch : K;
+  const int count = repeats ? 1 : tile.count, pitch = input.pitch && !spoilt ? input.pitch : K;
   with_stored_as<S>(input.dtype, input.data, [&](const auto* data) {
-    if (input.pitch)
+    if (input.pitch && !spoilt)
       return convert_tile(data + tile.first * pitch, buffer, (count - 1) * pitch + K);
     gather_records<K>(map, input, data, tile.first, count, buffer);
   });

@@ -183,19 +183,31 @@ __global__ void __launch_bounds__(kTileRecords) map_records(const __grid_constan
     if (in_chunks[k]) Staged<S, size>(at).fetch_tile(input, tile);
     gathers |= !in_chunks[k];
   });
+  int64_t offsets[In::kCount];
   if (gathers && has_record) {
-    int64_t offsets[In::kCount];
     map.offsets(map.inputs, tile.first + threadIdx.x, offsets);
     each_staged<S, In>([&](int k, auto size, int at, int) {
       if (!in_chunks[k]) Staged<S, size>(at).fetch_record(map.inputs[k], offsets[k]);
     });
   }
   commit_copies();
+  bool transposed[In::kCount] = {};
+  In::each([&](int k, auto size, auto) {
+    const MapInput& input = map.inputs[k];
+    if constexpr (size == 12) {
+      if (!input.has_last_row || !has_record) return;
+      transposed[k] = holds_transposed<S>(
+          input, in_chunks[k] ? (tile.first + threadIdx.x) * input.pitch : offsets[k]);
+    }
+  });
   wait_for_copies<0>();
   __syncthreads();
   S in[In::kTotal], out[Out::kTotal];
   each_staged<S, In>([&](int k, auto size, int at, auto field) {
     Staged<S, size>(at).read(map.inputs[k], in_chunks[k], in + field);
+    HK_UNROLL
+    for (int n = 0; size == 12 && n < size; ++n)
+      in[field + n] = transposed[k] ? NAN : in[field + n];
   });
   __syncthreads();  // the outputs reuse the inputs' memory
   if (has_record) {

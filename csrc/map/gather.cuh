@@ -75,4 +75,23 @@ __device__ __forceinline__ bool copied_whole(T* target, const MapInput& input, i
   return true;
 }
 
+// is_transposed, in one load if the rows allow it. One small call for all formulas.
+template <class S>
+__device__ __noinline__ bool holds_transposed(const MapInput& input, int64_t offset) {
+  bool found = false;
+  with_stored_as<S>(input.dtype, input.data, [&](const auto* data) {
+    if (input.piece_bytes < lesser(16, int{4 * sizeof(*data)}) || input.column_stride != 1)
+      return void(found = is_transposed(input, data + offset));
+    constexpr int kStep = lesser(4, int{16 / sizeof(*data)});
+    HK_UNROLL
+    for (int first = 0; first < 4; first += kStep) {
+      const auto part = load_chunk<kStep>(data + offset + 3 * input.row_stride + first);
+      HK_UNROLL
+      for (int n = 0; n < lesser(kStep, 3 - first); ++n)
+        found |= std::abs(static_cast<S>(part.values[n])) > kLastRowTolerance;
+    }
+  });
+  return found;
+}
+
 }  // namespace hk::cuda

@@ -45,6 +45,7 @@ class Case:
     dtypes: tuple[torch.dtype, ...] = DTYPES
     gradients: bool = True
     float32_tolerance: float = TOLERANCE[torch.float32]
+    widens: bool = False  # half-precision input gives a float32 output
     large: bool = False  # too much work for a GPU that is simulated on the host
 
     def at(self, purpose: str, *sizes: Size) -> "Case":

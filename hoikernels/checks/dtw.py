@@ -29,7 +29,7 @@ def dtw_case(
             options[key] = torch.randint(1, one.shape[1] + 1, (len(one),)).to(device)
         return [randn(batch, time, time + 1)] if op == "dtw_from_costs" else series, options
 
-    return Case(f"{op}-{name}", op, make)
+    return Case(f"{op}-{name}", op, make, widens=op != "dtw_alignment")
 
 
 SINGLE, WIDE_DTYPES = (torch.float32,), (torch.float32, torch.float64)
@@ -98,8 +98,8 @@ def matrix_cases() -> list[Case]:
         sized_case("fused-alone", (50, 49), (9, 10), 20),
         sized_case("fused-teams", (50, 49), (22, 10), 20),
         replace(sized_case("fused-whole-gpu", (270, 270), (14, 6), 20), large=True),
-        similar_case("similar-fused", 48, 14, 75, 0.2),
-        similar_case("similar-stored", 4, 14, 2280, 0.2),
+        similar_case("similar-fused", 48, 14, 75, 0.24),
+        similar_case("similar-stored", 4, 14, 2280, 0.24),
         similar_case("near-duplicates", 3, 40, 75, 0.01),
     ]
 

@@ -70,8 +70,10 @@ class Trial:
         """Raises `AssertionError` unless the kernels give what the reference gives in float64."""
         op, reference, inputs = self._build(device)
         actual = self._results(op, inputs)
-        for tensor in actual:
-            if tensor.is_floating_point() and tensor.dtype != self.dtype:
+        wide = torch.promote_types(self.dtype, torch.float32)
+        for place, tensor in enumerate(actual):
+            dtype = wide if self.case.widens and place == 0 else self.dtype
+            if tensor.is_floating_point() and tensor.dtype != dtype:
                 raise AssertionError(f"a result has dtype {tensor.dtype}")
         expected = self._results(reference, [tensor.double() for tensor in inputs])
         assert_match(actual, expected, self.case.tolerance(self.dtype))

@@ -14,8 +14,8 @@ import hoikernels as hk
 from hoikernels.jobs import processes
 from hoikernels.jobs.hashing import digest_of
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series
-from hoikernels.ops.dtw_search import Batch, Comparison, Neighbours, Search
+from hoikernels.ops.dtw_input import Batch, Options, Series
+from hoikernels.ops.dtw_search import Comparison, Neighbours, Search
 from hoikernels.ops.library import kernel
 from hoikernels.reference.common import usable_lengths
 from hoikernels.reference.warping import unpadded
@@ -55,8 +55,8 @@ def _blocks(job: Comparison, size: int, symmetric: bool) -> list[_Block]:
 
 
 def _identity(job: Comparison, settings: tuple[Any, ...]) -> Iterator[object]:
-    options = {**DEFAULTS, **job.options, "memory_limit": None}
-    yield [float(v) if isinstance(v, int | np.number) else v for v in options.values()], settings
+    options = {**job.options, "memory_limit": None}
+    yield [float(v) if isinstance(v, int) else v for v in options.values()], settings
     for side in (job.x, job.y):
         yield tuple(side.values.shape), side.values.dtype
         for first in range(0, len(side.values), 256):
@@ -108,6 +108,8 @@ def dtw_matrix(
         mirrored = [(block.columns, block.rows, costs.T)] if symmetric and not on_diagonal else []
         return [(block.rows, block.columns, costs), *mirrored]
 
+    job.x = job.x.widened()
+    job.y = job.x if y is None else job.y.widened()
     if out is None:
         kernel("check_dtw_matrix_fits")(job.x.values, *shape)
         matrix = job.x.values.new_zeros(shape)
@@ -116,8 +118,6 @@ def dtw_matrix(
                 matrix[rows, columns] = costs
         return processes.summed(matrix)
 
-    job.x = job.x.widened()
-    job.y = job.x if y is None else job.y.widened()
     dtype = job.x.values[:0].cpu().numpy().dtype
     file = MatrixFile(Path(out), shape, dtype, fingerprint, len(blocks))
     left = [number for number, done in enumerate(processes.on_first(file.start)) if not done]
@@ -142,9 +142,9 @@ def dtw_knn(
     """`hk.dtw_knn` with the queries shared out. Every process gets the whole result."""
     search = Search(x, y, k, exclude_self, options)
     search.rows = min(search.rows, _block_size(search))
-    _fingerprint(search, k, exclude_self, search.rows)
+    _fingerprint(search, search.k, exclude_self, search.rows)
     blocks, lengths = list(search.blocks()), usable_lengths(*search.x)[0]
-    costs = search.x.values.new_zeros(len(lengths), k)
+    costs = search.candidates.values.new_zeros(len(lengths), search.k)
     indices = torch.zeros_like(costs, dtype=torch.long)
     for task in _my_tasks([float(lengths[rows].sum()) for rows in blocks], progress):
         costs[blocks[task]], indices[blocks[task]] = search.of_block(blocks[task])

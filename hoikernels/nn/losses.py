@@ -5,7 +5,7 @@ from typing_extensions import Unpack
 
 import hoikernels as hk
 from hoikernels.ops.binding import Lengths
-from hoikernels.ops.dtw_binding import Options, Series
+from hoikernels.ops.dtw_input import Options, Series
 from hoikernels.reference.common import check_choice
 
 

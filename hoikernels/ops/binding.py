@@ -1,6 +1,7 @@
 """Joins a compiled op to its fake kernel, its gradients and its reference."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -46,6 +47,12 @@ def with_fake(name: str, fake_kernel: Callable[..., Any]) -> Callable[..., Any]:
     return kernel(name)
 
 
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        found = "None" if value is None else type(value).__name__
+        raise TypeError(f"{name}: expected a tensor, got {found}")
+
+
 def as_lengths(lengths: Lengths) -> Tensor | None:
     return lengths if lengths is None or isinstance(lengths, Tensor) else torch.as_tensor(lengths)
 
@@ -79,7 +86,8 @@ def bind(
     gradients.
     """
     op, run = getattr(kernels, name).default, with_fake(name, fake_kernel)
-    tensors = sum("Tensor" in str(argument.type) for argument in op._schema.arguments)
+    kinds = [(argument.name, str(argument.type)) for argument in op._schema.arguments]
+    tensors = sum("Tensor" in kind for _, kind in kinds)
     first_saved = 0 if needs_output else 1
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Tensor:
@@ -108,6 +116,9 @@ def bind(
     record = super(torch.autograd.Function, function).apply
 
     def call(*args: Any) -> Tensor:
+        for (parameter, kind), value in zip(kinds[:tensors], args, strict=False):
+            if value is not None or kind == "Tensor":
+                check_tensor(parameter, value)
         if transforming():
             return reference(*args)
         if is_grad_enabled() and not is_compiling():
@@ -120,10 +131,14 @@ def bind(
 
 
 def promoted(*tensors: Any) -> tuple[Any, ...]:
-    """Under autocast, where dtypes mix by design, casts to the widest. None passes through."""
+    """Under autocast, where dtypes mix by design, casts floating tensors to the widest dtype."""
     if not _is_any_autocast_enabled():
         return tensors
-    dtype = tensors[0].dtype
-    for tensor in tensors[1:]:
-        dtype = dtype if tensor is None else torch.promote_types(dtype, tensor.dtype)
-    return tuple([t.to(dtype) if t is not None and t.is_floating_point() else t for t in tensors])
+    floating = [isinstance(t, Tensor) and t.is_floating_point() for t in tensors]
+    dtypes = [t.dtype for t, casts in zip(tensors, floating, strict=True) if casts]
+    return tuple(
+        [
+            t.to(reduce(torch.promote_types, dtypes)) if casts else t
+            for t, casts in zip(tensors, floating, strict=True)
+        ]
+    )

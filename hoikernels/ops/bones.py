@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from hoikernels import reference
@@ -51,9 +52,9 @@ def bone_pairs(
     Pairs are in the order of m, then n: all with m != n, or with m < n if not `ordered`. `output`
     is "twist" for their logs, or a layout of poses.
     """
-    if directions is not None and directions.requires_grad:
+    if isinstance(directions, Tensor) and directions.requires_grad:
         raise ValueError("directions: expected a constant, got a tensor that requires a gradient")
-    rows = bones.tolist() if isinstance(bones, Tensor) else bones
+    rows = bones.tolist() if isinstance(bones, Tensor | np.ndarray) else bones
     if any(len(bone) != 2 for bone in rows):
         raise ValueError(f"bones: expected (start, end) pairs, got {rows}")
     flat = [joint for bone in rows for joint in bone]

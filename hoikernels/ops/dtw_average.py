@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -9,7 +10,8 @@ from typing_extensions import Unpack
 
 from hoikernels.ops.aggregate import aggregate
 from hoikernels.ops.binding import widened_half
-from hoikernels.ops.dtw_binding import Options, Series, arguments, spans
+from hoikernels.ops.dtw_binding import arguments, spans
+from hoikernels.ops.dtw_input import Batch, Options, Series, as_tensor, whole_number
 from hoikernels.ops.dtw_search import Comparison
 from hoikernels.ops.graph import Graph
 from hoikernels.reference.common import usable_lengths
@@ -24,7 +26,7 @@ def dtw_barycenter(
     groups: Tensor | Sequence[int] | None = None,
     *,
     frames: int | None = None,
-    initial: Tensor | None = None,
+    initial: Tensor | np.ndarray | None = None,
     iterations: int = 10,
     **options: Unpack[Options],
 ) -> Tensor:
@@ -33,16 +35,23 @@ def dtw_barycenter(
     With `groups`, a number from 0 for each series, gives one for each group: [groups, frames, D].
     Each round aligns every series with its average, and moves each frame of that to the mean of the
     frames it met. The start is `initial`, or else the mean of the series stretched to `frames` (by
-    default the longest length). It takes `x_lengths`, a window and `penalty`.
+    default the longest length). It takes `x_lengths`, a window and `penalty`, and refuses a
+    series with a NaN.
     """
     if others := set(options) - _TAKEN:
         raise TypeError(f"{', '.join(sorted(others))}: not an option of dtw_barycenter")
     given = Comparison(x, None, options)
+    given.refuse_nan()
     series, lengths = widened_half(given.x.values), usable_lengths(*given.x)[0]
     count, time, channels = series.shape
     members = _group_numbers(groups, count, series.device)
+    if initial is not None:
+        initial = as_tensor(initial, "initial")
+        if channels == 1 and initial.dim() == (1 if groups is None else 2):
+            initial = initial[..., None]
     if frames is None:
         frames = int(lengths.max()) if initial is None or initial.dim() < 2 else initial.shape[-2]
+    frames = whole_number("frames", frames, "frames")
     if frames < 1:
         raise ValueError(f"frames: expected at least 1, got {frames}")
     size = int(members.max()) + 1
@@ -55,8 +64,8 @@ def dtw_barycenter(
         if centres is None:
             times = torch.linspace(0, 1, frames, device=series.device)
             return [(times * (lengths[part, None] - 1)).round().long()] * 2
-        ragged = {**given.options, "y_lengths": lengths[part]}
-        return spans(*arguments("each", centres[members[part]], series[part], ragged)[0])[1:]
+        pairs = Batch(centres[members[part]], None), Batch(series[part], lengths[part])
+        return spans(*arguments("each", *pairs, options))[1:]
 
     def averaged(centres: Tensor | None) -> Tensor:
         sums = series.new_zeros(size, frames * (channels + 1), dtype=torch.float64)
@@ -71,7 +80,7 @@ def dtw_barycenter(
         return (totals / counts).to(series.dtype)
 
     centres = averaged(None) if initial is None else initial.to(series).reshape(size, frames, -1)
-    for _ in range(iterations):
+    for _ in range(whole_number("iterations", iterations, "rounds")):
         centres = averaged(centres)
     return centres.reshape(shape).to(given.x.values.dtype)
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from hoikernels.ops.binding import widened_half
+from hoikernels.ops.binding import transforming
 from hoikernels.ops.dtw import dtw, dtw_matrix
-from hoikernels.ops.dtw_binding import DEFAULTS, Options, Series, padded
+from hoikernels.ops.dtw_input import Batch, Options, Series, batches, checked_options, whole_number
+from hoikernels.ops.transfer import beside
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
 
@@ -19,33 +20,14 @@ class Neighbours(NamedTuple):
     indices: Tensor  # [nx, k], into y
 
 
-class Batch(NamedTuple):
-    """Padded series with their lengths."""
-
-    values: Tensor
-    lengths: Tensor | None
-
-    def widened(self) -> "Batch":
-        return Batch(widened_half(self.values), self.lengths)
-
-    def part(self, index: slice | Tensor) -> "Batch":
-        if self.lengths is None:
-            return Batch(self.values[index], None)
-        lengths = self.lengths.to(index.device) if isinstance(index, Tensor) else self.lengths
-        return Batch(self.values[index], lengths[index])
-
-
 class Comparison:
     """Two checked batches and their options, to be compared part by part."""
 
     def __init__(self, x: Series, y: Series | None, options: Options) -> None:
-        self.x = self.y = Batch(*padded(x, options.get("x_lengths"), "x"))
-        if y is not None:
-            self.y = Batch(*padded(y, options.get("y_lengths"), "y"))
-        elif options.get("y_lengths") is not None:
-            raise ValueError("y_lengths: expected None when y is None, got lengths")
-        self.options: Any = {k: v for k, v in options.items() if not k.endswith("_lengths")}
-        self.memory_limit: int = {**DEFAULTS, **options}["memory_limit"]
+        self.x, second = batches(x, y, options, sets=True)
+        self.y = second or self.x
+        self.options = checked_options(options)
+        self.memory_limit: int = self.options["memory_limit"]
         # With no pairs, only the checks run.
         self.run(dtw_matrix, self.x, self.y.part(slice(0)))
         self.run(dtw_matrix, self.x.part(slice(0)), self.y)
@@ -55,10 +37,35 @@ class Comparison:
         options = {**self.options, **changes}
         return function(x.values, values, x_lengths=x.lengths, y_lengths=lengths, **options)
 
+    def refuse_nan(self) -> None:
+        """A search or an average would pass over such a series, and nobody would see it."""
+        sides = {"x": self.x} if self.y is self.x else {"x": self.x, "y": self.y}
+        for name, (values, lengths) in sides.items():
+            if not values.numel() or not _can_look_at(values):
+                continue
+            spoilt = values.detach().amax(-1).isnan()
+            if lengths is not None:
+                frames = torch.arange(values.shape[1], device=values.device)
+                spoilt &= frames < beside(lengths, values)[:, None]
+            if spoilt.any():
+                series, frame = spoilt.nonzero()[0].tolist()
+                raise ValueError(
+                    f"{name}: expected no NaN, got one in frame {frame} of series {series}. Only "
+                    f"at the end of a NumPy series is NaN padding; else give {name}_lengths."
+                )
+
+
+def _can_look_at(values: Tensor) -> bool:
+    capturing = values.is_cuda and torch.cuda.is_current_stream_capturing()
+    return not (capturing or torch.compiler.is_compiling() or transforming())
+
 
 def _smallest(costs: Tensor, k: int, excluded: Tensor | None) -> Tensor:
-    """The columns of each row's k smallest costs, in order, ties by column and NaN last."""
-    costs = costs.nan_to_num(torch.inf, torch.inf)
+    """The columns of each row's k smallest costs, in order, ties by column.
+
+    NaN comes first, so that it is seen.
+    """
+    costs = costs.nan_to_num(-torch.inf, torch.inf, -torch.inf)
     columns = torch.arange(costs.shape[1], device=costs.device, dtype=torch.int32)
     if excluded is not None:
         costs.scatter_(1, excluded, torch.inf)
@@ -79,6 +86,8 @@ class Search(Comparison):
         self, x: Series, y: Series | None, k: int, exclude_self: bool, options: Options
     ) -> None:
         super().__init__(x, y, options)
+        self.refuse_nan()
+        k = whole_number("k", k, "neighbours")
         self.k, self.exclude_self, count = k, exclude_self, len(self.y.values)
         if exclude_self and len(self.x.values) != count:
             raise ValueError(
@@ -88,7 +97,7 @@ class Search(Comparison):
             raise ValueError(f"k: expected 1 to {count - exclude_self}, got {k}")
         self.rows = max(1, self.memory_limit // 2 // (_BYTES_PER_CANDIDATE * count))
         self.rows -= self.rows % 16 if self.rows > 16 else 0  # whole packs and tiles
-        self.candidates = self.y.widened()  # half precision would make ties that are not there
+        self.candidates = self.y.widened()  # once, and not for each block
 
     def blocks(self) -> Iterator[slice]:
         count = len(self.x.values)
@@ -102,7 +111,7 @@ class Search(Comparison):
         costs = self.run(dtw_matrix, x, y, memory_limit=max(self.memory_limit // 2, 2**16))
         own = torch.arange(rows.start, rows.stop, device=costs.device)[:, None]
         indices = _smallest(costs, self.k, own if self.exclude_self else None)
-        return Neighbours(costs.gather(1, indices).to(self.x.values.dtype), indices)
+        return Neighbours(costs.gather(1, indices), indices)
 
 
 def dtw_knn(
@@ -110,8 +119,8 @@ def dtw_knn(
 ) -> Neighbours:
     """The k series of y nearest to each of x, exactly, without ever holding the whole matrix.
 
-    `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index,
-    and NaN counts as infinite. The costs have gradients.
+    `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index.
+    A series with a NaN is refused. The costs have gradients.
     """
     search = Search(x, y, k, exclude_self, options)
     costs, indices = map(torch.cat, zip(*map(search.of_block, search.blocks()), strict=True))

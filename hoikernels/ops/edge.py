@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, promoted, with_fake
+from hoikernels.ops.binding import (
+    Gradients,
+    bind,
+    check_tensor,
+    contiguous_like,
+    promoted,
+    with_fake,
+)
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
 from hoikernels.ops.transfer import beside
 
@@ -121,5 +128,8 @@ def box_pair_features(
     `image_size` is (height, width): [B, 2] with a row per graph, or [2] for all. A graph from
     `from_edge_index` has no batch, and takes a row per node instead. It gets no gradient.
     """
+    check_tensor("boxes", boxes)
+    if image_size is None:
+        raise TypeError("image_size: expected (height, width), got None")
     sizes = reference.edge.node_image_sizes(beside(torch.as_tensor(image_size), boxes), graph)
     return _box_pair_features(boxes, sizes, *indices(graph))

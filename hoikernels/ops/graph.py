@@ -171,6 +171,8 @@ def sorted_by_torch(
 
 
 def _as_integers(values: Counts, name: str) -> Tensor:
+    if values is None:
+        raise TypeError(f"{name}: expected integers, got None")
     tensor = torch.as_tensor(values)
     if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
         raise ValueError(f"{name}: expected integers, got {tensor.dtype}")

@@ -1,6 +1,7 @@
 """Loads the compiled op library, and calls into it."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,10 @@ if _instruction_set := os.environ.get("HOIKERNELS_ISA"):
     kernels.use_instruction_set(_instruction_set.lower())
 
 
+# How the dispatcher refuses an argument, before it prints the whole schema.
+_WRONG_TYPE = re.compile(r"type '(.+?)' for argument '(\w+)' but instead found type '(.+?)'")
+
+
 class GpuMemoryError(torch.OutOfMemoryError, MemoryError):
     """A GPU has too little memory for an op. Code that catches either base class catches it."""
 
@@ -45,6 +50,8 @@ def kernel(name: str) -> Callable[..., Any]:
         except (MemoryError, RuntimeError) as error:
             if str(error).startswith("CUDA out of memory. "):  # see csrc/common/device.h
                 raise GpuMemoryError(str(error)) from None
+            if wrong := _WRONG_TYPE.search(str(error)):
+                raise TypeError(wrong.expand(r"\2: expected \1, got \3")) from None
             raise
 
     return call

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, with_fake
+from hoikernels.ops.binding import Gradients, bind, contiguous_like, promoted, with_fake
 from hoikernels.reference.layouts import layout_shape, record_dims
 
 # name: (the kind of each tensor argument, the kind of the result), as in csrc/lie/ops.cpp
@@ -78,9 +79,10 @@ MAPS = {
 }
 
 
-def as_scalars(value: Tensor | float, poses: Tensor) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
+def as_scalars(value: Any, poses: Tensor) -> Tensor:
+    is_number = isinstance(value, int | float | Real)
+    if not is_number or not isinstance(poses, Tensor):
+        return value  # a tensor; or else the op says what is wrong
     return poses.new_full((), value, dtype=torch.promote_types(poses.dtype, torch.float32))
 
 
@@ -102,7 +104,14 @@ _lie_mean_backward = with_fake(
         contiguous_like(weights, wanted & 2),
     ),
 )
-mean = bind("lie_mean", reference.lie_sets.mean, _fake_mean, _mean_backward, needs_output=True)
+_mean = bind("lie_mean", reference.lie_sets.mean, _fake_mean, _mean_backward, needs_output=True)
+
+
+def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int) -> Tensor:
+    """A copy, as the backward pass reads the op's own result, and callers may change theirs."""
+    operands = promoted(poses, as_scalars(1.0 if weights is None else weights, poses))
+    return _mean(*operands, rigid, iterations).clone()
+
 
 _lie_resample_backward = with_fake(
     "lie_resample_backward", lambda grad, curves, *_: contiguous_like(curves)

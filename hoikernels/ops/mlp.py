@@ -68,6 +68,6 @@ def edge_mlp(
         *(receivers, senders, edges, weight, bias, readout, readout_bias),
         *(gate, gated_receivers, gated_senders),
     )
-    if torch._C._is_any_autocast_enabled():
-        tensors = [None if tensor is None else tensor.to(receivers.dtype) for tensor in tensors]
+    if torch._C._is_any_autocast_enabled() and isinstance(receivers, Tensor):
+        tensors = [t.to(receivers.dtype) if isinstance(t, Tensor) else t for t in tensors]
     return _edge_mlp(*tensors, *indices(graph))

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, contiguous_like, with_fake
+from hoikernels.ops.binding import bind, check_tensor, contiguous_like, with_fake
 from hoikernels.ops.graph import Graph, edge_shape, indices, taking_indices
 
 
@@ -53,6 +53,9 @@ def union_roi_align(
     rectangular graphs. A graph from `from_edge_index` lies in one image, unless `counts` gives the
     number of boxes in each.
     """
+    check_tensor("boxes", boxes)
+    if sender_boxes is not None:
+        check_tensor("sender_boxes", sender_boxes)
     ends, rows, columns = reference.roi.pooling_arguments(output_size, graph, counts, boxes.device)
     senders = None if sender_boxes is None else sender_boxes.detach()
     options = rows, columns, spatial_scale, sampling_ratio, aligned, position_sensitive

@@ -1,7 +1,8 @@
 """SE(3). A pose is [..., 4, 4], [..., 3, 4], or [..., 7] as translation and xyzw.
 
 The layout is told from the shape, and a result has that of the first argument. A twist is (v, w),
-translation first. Batch dimensions broadcast. The last row of a 4x4 pose is never read.
+translation first. Batch dimensions broadcast. A 4x4 pose whose last row does not start with three
+zeros, such as a transposed one, gives NaN.
 """
 
 from torch import Tensor
@@ -27,7 +28,7 @@ def se3_compose(a: Tensor, b: Tensor) -> Tensor:
 
 
 def se3_inverse(a: Tensor) -> Tensor:
-    """(R^T, -R^T t)."""
+    """(R^-1, -R^-1 t), like `so3_inverse`."""
     return MAPS["se3_inverse"](a)
 
 
@@ -81,5 +82,4 @@ def se3_nearest(pose: Tensor) -> Tensor:
 
 def se3_mean(poses: Tensor, weights: Tensor | None = None, iterations: int = 16) -> Tensor:
     """The pose m with sum w log(m^-1 g) = 0 over each set [..., K, pose], like `so3_mean`."""
-    operands = promoted(poses, as_scalars(1.0 if weights is None else weights, poses))
-    return lie_binding.mean(*operands, True, iterations)
+    return lie_binding.mean(poses, weights, True, iterations)

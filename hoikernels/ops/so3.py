@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from hoikernels.ops import lie_binding
-from hoikernels.ops.binding import Lengths, as_lengths, promoted, widened_half
+from hoikernels.ops.binding import Lengths, as_lengths, check_tensor, promoted, widened_half
 from hoikernels.ops.lie_binding import MAPS, as_scalars
 from hoikernels.reference.layouts import layout_shape
 
 
 def _laid_out(rotation: Tensor, name: str, layout: str) -> Tensor:
+    check_tensor(name, rotation)
     record = layout_shape(layout, False)
     if rotation.shape[-len(record) :] != record:
         raise ValueError(
@@ -42,7 +43,10 @@ def so3_compose(a: Tensor, b: Tensor, *, layout: str = "3x3") -> Tensor:
 
 
 def so3_inverse(a: Tensor, *, layout: str = "3x3") -> Tensor:
-    """The transposed matrix, or the conjugate quaternion."""
+    """The inverse matrix, or the conjugate quaternion.
+
+    For a rounded rotation the transpose is not quite the inverse, and in a loop its error grows.
+    """
     return MAPS["so3_inverse"](_laid_out(a, "a", layout))
 
 
@@ -113,11 +117,7 @@ def so3_mean(
     `iterations` steps. The CPU stops once it has converged; a GPU takes them all, and four are
     enough for rotations within a quarter turn of their mean.
     """
-    operands = promoted(
-        _laid_out(rotations, "rotations", layout),
-        as_scalars(1.0 if weights is None else weights, rotations),
-    )
-    return lie_binding.mean(*operands, False, iterations)
+    return lie_binding.mean(_laid_out(rotations, "rotations", layout), weights, False, iterations)
 
 
 def so3_roll(mean: Tensor, *, layout: str = "3x3") -> Tensor:

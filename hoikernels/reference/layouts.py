@@ -23,6 +23,10 @@ def record_dims(tensor: Tensor, rigid: bool) -> int:
     return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2
 
 
+def nan_where(mask: Tensor) -> Tensor:
+    return torch.where(mask, torch.nan, 1.0)
+
+
 @dataclass(frozen=True)
 class Pose:
     """`r` is a matrix or a unit quaternion, as the record is. SO(3) has no `t`."""
@@ -32,14 +36,27 @@ class Pose:
     record: tuple[int, ...]
 
     @classmethod
-    def read(cls, tensor: Tensor, name: str, rigid: bool) -> "Pose":
+    def read(cls, tensor: Tensor, name: str, rigid: bool, any_last_row: bool = False) -> "Pose":
         record: tuple[int, ...] = (7,) if rigid else (4,)
         if record_dims(tensor, rigid) == 2:
             record = (3, 3) if not rigid else (3, 4) if tensor.shape[-2:] == (3, 4) else (4, 4)
         x = widened(tensor, name, ..., *record)
         if len(record) == 1:
             return cls(rot.unit(x[..., -4:]), x[..., :3] if rigid else None, record)
+        if record == (4, 4) and not any_last_row:  # a transposed pose has its translation there
+            x = x * nan_where((x[..., 3, :3].abs() > 1e-4).any(-1))[..., None, None]
         return cls(x[..., :3, :3], x[..., :3, 3] if rigid else None, record)
+
+    @classmethod
+    def read_checked(cls, tensor: Tensor, name: str, rigid: bool) -> "Pose":
+        """NaN throughout for a reflection, or a matrix that is far from every rotation."""
+        pose = cls.read(tensor, name, rigid)
+        if not pose.is_matrix:
+            return pose
+        factor = nan_where(rot.is_no_rotation(pose.r))[..., None]
+        return cls(
+            pose.r * factor[..., None], None if pose.t is None else pose.t * factor, pose.record
+        )
 
     def write(self, dtype: torch.dtype) -> Tensor:
         if self.t is None:
@@ -75,12 +92,21 @@ class Pose:
         r = (rot.product if self.is_matrix else rot.quaternion_product)(self.r, other.r)
         return Pose(r, None if other.t is None else self.act(other.t), self.record)
 
-    def inverse(self) -> "Pose":
-        back = Pose(self.r.mT if self.is_matrix else rot.conjugate(self.r), None, self.record)
+    def inverse(self, by_transpose: bool = False) -> "Pose":
+        if not self.is_matrix:
+            r = rot.conjugate(self.r)
+        else:
+            r = (
+                self.r.mT
+                if by_transpose
+                else rot.adjugate(self.r) / rot.determinant(self.r)[..., None]
+            )
+        back = Pose(r, None, self.record)
         return back if self.t is None else Pose(back.r, -back.act(self.t), self.record)
 
     def until(self, other: "Pose") -> "Pose":
-        return self.inverse().compose(other)
+        """The step to `other`, to take the logarithm of."""
+        return self.inverse(by_transpose=True).compose(other)
 
     @classmethod
     def exp(cls, tangent: Tensor, record: tuple[int, ...]) -> "Pose":

@@ -16,7 +16,7 @@ def exp(rigid: bool, tangent: Tensor, layout: str | None = None) -> Tensor:
 
 
 def log(rigid: bool, pose: Tensor) -> Tensor:
-    return Pose.read(pose, "pose", rigid).log().to(pose.dtype)
+    return Pose.read_checked(pose, "pose", rigid).log().to(pose.dtype)
 
 
 def inverse(rigid: bool, a: Tensor) -> Tensor:
@@ -28,18 +28,24 @@ def compose(rigid: bool, a: Tensor, b: Tensor) -> Tensor:
 
 
 def relative(rigid: bool, a: Tensor, b: Tensor) -> Tensor:
-    return Pose.read(a, "a", rigid).until(Pose.read(b, "b", rigid)).write(a.dtype)
+    return Pose.read(a, "a", rigid).inverse().compose(Pose.read(b, "b", rigid)).write(a.dtype)
 
 
 def distance(rigid: bool, a: Tensor, b: Tensor) -> Tensor:
-    squared = Pose.read(a, "a", rigid).until(Pose.read(b, "b", rigid)).log().square().sum(-1)
+    squared = (
+        Pose.read_checked(a, "a", rigid)
+        .until(Pose.read_checked(b, "b", rigid))
+        .log()
+        .square()
+        .sum(-1)
+    )
     return (torch.where(squared == 0, 1.0, squared).sqrt() * (squared != 0)).to(a.dtype)
 
 
 def interpolate(rigid: bool, a: Tensor, b: Tensor, t: Tensor | float) -> Tensor:
-    start = Pose.read(a, "a", rigid)
+    start = Pose.read_checked(a, "a", rigid)
     fraction = torch.as_tensor(t, dtype=start.r.dtype, device=a.device)
-    return start.towards(Pose.read(b, "b", rigid), fraction).write(a.dtype)
+    return start.towards(Pose.read_checked(b, "b", rigid), fraction).write(a.dtype)
 
 
 def act(rigid: bool, pose: Tensor, points: Tensor) -> Tensor:
@@ -47,11 +53,13 @@ def act(rigid: bool, pose: Tensor, points: Tensor) -> Tensor:
 
 
 def convert(rigid: bool, pose: Tensor, to: str) -> Tensor:
-    return Pose.read(pose, "pose", rigid).converted(layout_shape(to, rigid)).write(pose.dtype)
+    return (
+        Pose.read_checked(pose, "pose", rigid).converted(layout_shape(to, rigid)).write(pose.dtype)
+    )
 
 
 def nearest(rigid: bool, pose: Tensor) -> Tensor:
-    given = Pose.read(pose, "pose", rigid)
+    given = Pose.read(pose, "pose", rigid, any_last_row=True)
     r = rot.nearest_rotation(given.r) if given.is_matrix else given.r
     return Pose(r, given.t, given.record).write(pose.dtype)
 
@@ -85,7 +93,7 @@ def jacobian(rigid: bool, tangent: Tensor, side: str = "left", inverse: bool = F
 
 
 def so3_roll(mean: Tensor) -> Tensor:
-    curve = Pose.read(mean, "mean", False).quaternion()
+    curve = Pose.read_checked(mean, "mean", False).quaternion()
     contacts = [rot.quaternion_log(curve[0])]
     turns = [rot.quaternion_exp(contacts[0] / 2)]
     for step in rot.quaternion_log(rot.quaternion_product(rot.conjugate(curve[:-1]), curve[1:])):
@@ -96,6 +104,6 @@ def so3_roll(mean: Tensor) -> Tensor:
 
 def so3_unroll(rotation: Tensor, rolled: Tensor) -> Tensor:
     mean, turn, contact = widened(rolled, "rolled", ..., 11).split([4, 4, 3], -1)
-    x = Pose.read(rotation, "rotation", False).quaternion()
+    x = Pose.read_checked(rotation, "rotation", False).quaternion()
     step = rot.quaternion_log(rot.quaternion_product(rot.conjugate(mean), x))
     return Pose(rot.unit(turn), contact, (7,)).act(step).to(rotation.dtype)

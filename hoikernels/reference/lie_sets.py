@@ -8,13 +8,15 @@ from torch import Tensor
 from hoikernels.reference import lie
 from hoikernels.reference import rotations as rot
 from hoikernels.reference.common import check_choice, usable_lengths, widened
-from hoikernels.reference.layouts import Pose, layout_shape, record_dims
+from hoikernels.reference.layouts import Pose, layout_shape, nan_where, record_dims
 
 
 def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 16) -> Tensor:
     members = Pose.read(poses, "poses", rigid)
     given = members.r.new_ones(()) if weights is None else weights.to(members.r.dtype)
     shares = given * given.new_ones(poses.shape[: -record_dims(poses, rigid)])
+    if members.is_matrix:  # with no weight, what is no rotation is padding
+        shares = shares * nan_where(rot.is_no_rotation(members.r) & (shares != 0))
     shares = (shares / shares.sum(-1, keepdim=True))[..., None]
 
     def average(values: Tensor) -> Tensor:
@@ -44,7 +46,7 @@ def resample(curves: Tensor, lengths: Tensor | None, frames: int, rigid: bool) -
     position = torch.arange(frames, device=curves.device) * (usable[:, None] - 1)
     each = torch.arange(curves.shape[0], device=curves.device)[:, None]
     before, after = (
-        Pose.read(curves[each, (position + extra) // steps], "curves", rigid)
+        Pose.read_checked(curves[each, (position + extra) // steps], "curves", rigid)
         for extra in (0, steps - 1)
     )
     fraction = (position % steps).to(before.r.dtype) / steps + taint[:, None]

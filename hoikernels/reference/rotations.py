@@ -123,12 +123,26 @@ def cross(a: Tensor, b: Tensor) -> Tensor:
     return torch.linalg.cross(*torch.broadcast_tensors(a, b))
 
 
+def determinant(matrix: Tensor) -> Tensor:
+    """[..., 3, 3] to [..., 1]."""
+    x, y, z = matrix.unbind(-2)
+    return dot(x, cross(y, z))
+
+
+def is_no_rotation(matrix: Tensor) -> Tensor:
+    """A reflection, or flat or stretched far past any rounding."""
+    return (determinant(matrix)[..., 0] < 0.5) | (matrix.square().sum((-1, -2)) > 4.5)
+
+
+def adjugate(matrix: Tensor) -> Tensor:
+    x, y, z = matrix.unbind(-2)
+    return torch.stack([cross(y, z), cross(z, x), cross(x, y)], -1)
+
+
 def solve(matrix: Tensor, vector: Tensor) -> Tensor:
     """Of 3x3 systems; zero where the matrix is singular."""
-    x, y, z = matrix.unbind(-2)
-    adjugate = torch.stack([cross(y, z), cross(z, x), cross(x, y)], -1)
-    determinant = dot(x, adjugate[..., 0])
-    return apply(adjugate, vector) / torch.where(determinant == 0, torch.inf, determinant)
+    divisor = determinant(matrix)
+    return apply(adjugate(matrix), vector) / torch.where(divisor == 0, torch.inf, divisor)
 
 
 def unit(vector: Tensor) -> Tensor:
@@ -162,8 +176,7 @@ def nearest_rotation(matrix: Tensor) -> Tensor:
     """From the SVD, whose own derivative fails at a rotation; two Newton steps give it instead."""
     matrix = matrix / matrix.detach().abs().amax((-1, -2), keepdim=True).clamp(min=1e-300)
     left, _, right = torch.linalg.svd(matrix.detach().nan_to_num())
-    x, y, z = (left @ right).unbind(-2)
-    last = left[..., 2:] * dot(x, cross(y, z))[..., None]
+    last = left[..., 2:] * determinant(left @ right)[..., None]
     rotation = torch.cat([left[..., :2], last], -1) @ right
     identity = torch.eye(3, dtype=matrix.dtype, device=matrix.device)
     for _ in range(2):

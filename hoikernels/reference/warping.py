@@ -39,18 +39,20 @@ def _frame_costs(difference: Tensor, cost: str) -> Tensor:
     return squared
 
 
-def _in_window(i: Tensor, j: Tensor, n: Tensor, m: Tensor, radius: Any, slope: Any) -> Tensor:
+def _in_window(
+    i: Tensor, j: Tensor, n: Tensor, m: Tensor, radius: Any, slope: Any, slack: Tensor | int
+) -> Tensor:
     inside = (j >= 0) & (j < m) & (i < n)
     if radius is not None:
-        inside = inside & (j - i >= -radius - (n - m).clamp(min=0))
-        inside = inside & (j - i <= radius + (m - n).clamp(min=0))
+        inside = inside & (j - i >= -radius - slack - (n - m).clamp(min=0))
+        inside = inside & (j - i <= radius + slack + (m - n).clamp(min=0))
     if slope is not None:
         scale = (m - 1).double() / (n - 1).clamp(min=1)
         done, reach = i * scale, scale.clamp(min=1) / 2
         left = m - 1 - done
         first = torch.minimum(done - reach, torch.maximum(done / slope, m - 1 - left * slope))
         last = torch.maximum(done + reach, torch.minimum(done * slope, m - 1 - left / slope))
-        inside = inside & ((j >= first - 1e-6) & (j <= last + 1e-6) | (n == 1))
+        inside = inside & ((j >= first - slack - 1e-6) & (j <= last + slack + 1e-6) | (n == 1))
     return inside
 
 
@@ -76,8 +78,12 @@ def _totals(
     diagonal_weight: float = 1.0,
     open_begin: bool = False,
     open_end: bool = False,
+    slack: Tensor | int = 0,
 ) -> Tensor:
-    """`costs_on(j)` gives [..., rows]: the cost of row i at column j[i]. n, m: [..., 1]."""
+    """`costs_on(j)` gives [..., rows]: the cost of row i at column j[i].
+
+    n and m are [..., 1], and so is `slack`, the columns by which the window is wider on each side.
+    """
     if min(radius or 0, gamma, penalty, diagonal_weight) < 0:
         raise ValueError("radius, gamma, penalty, diagonal_weight: expected none below 0")
     i = torch.arange(size[0], device=n.device)
@@ -92,7 +98,7 @@ def _totals(
             pad(last[..., :-1], (1, 0), value=torch.inf) + cost + penalty,
             last + cost + penalty,
         ]
-        inside = _in_window(i, j, n, m, radius, itakura)
+        inside = _in_window(i, j, n, m, radius, itakura, slack)
         before, last = last, torch.where(inside, _minimum(ways, gamma), torch.inf)
         ends = inside & (i == n - 1) & ((j == m - 1) | open_end)
         ending = torch.where(ends, last, torch.inf).min(-1).values
@@ -122,11 +128,19 @@ def _series_totals(
         return _frame_costs(a - b[:, j], cost)
 
     totals = _totals(costs_on, (x.shape[1], y.shape[1]), n[..., None], m[..., None], **options)
-    return (totals + x_taint + y_taint).to(x.dtype)
+    return (totals + x_taint + y_taint).to(torch.promote_types(x.dtype, torch.float32))
 
 
 def dtw(x: Tensor, y: Tensor, **options: Any) -> Tensor:
     return _series_totals(False, x, y, **options)
+
+
+def self_terms(
+    x: Tensor, y: Tensor, x_lengths: Tensor | None, y_lengths: Tensor | None, **options: Any
+) -> Tensor:
+    """x[i] against itself, in a window that is wider by the difference from y[i]'s length."""
+    slack = (usable_lengths(x, x_lengths)[0] - usable_lengths(y, y_lengths)[0]).abs()[:, None]
+    return dtw(x, x, x_lengths=x_lengths, y_lengths=x_lengths, slack=slack, **options)
 
 
 def dtw_matrix(x: Tensor, y: Tensor | None = None, **options: Any) -> Tensor:
@@ -144,7 +158,7 @@ def dtw_from_costs(
     totals = _totals(
         lambda j: c[:, rows, j], (c.shape[1], c.shape[2]), n[:, None], m[:, None], **options
     )
-    return (totals + x_taint + y_taint).to(costs.dtype)
+    return (totals + x_taint + y_taint).to(torch.promote_types(costs.dtype, torch.float32))
 
 
 def dtw_alignment(x: Tensor, y: Tensor, cost: str = "sqeuclidean", **options: Any) -> Tensor:
