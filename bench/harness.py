@@ -17,7 +17,7 @@ def assert_agree(theirs, ours, tolerance=1e-3):
     """In norm: a peer's rare bad element does not void its timing."""
     for a, b in zip(theirs, ours, strict=True):
         a = torch.as_tensor(a).to(b).reshape(b.shape)
-        assert (a - b).norm() <= tolerance * b.norm()
+        assert (a - b).norm() <= tolerance * b.norm(), f"{b.dtype}: {(a - b).norm()} of {b.norm()}"
 
 
 @dataclass

@@ -15,8 +15,9 @@ class SortedEdges:
     senders: Tensor
     offsets: Tensor  # [receivers + 1]
     own: Tensor  # 0, 1, ... for each edge
-    # With heads, a bag is one head of one receiver, and a row one head of one sender.
-    head_rows: Tensor
+    # With heads, the graph is repeated for each.
+    head_receivers: Tensor
+    head_senders: Tensor
     head_offsets: Tensor
 
     @classmethod
@@ -26,8 +27,10 @@ class SortedEdges:
         own, head = (torch.arange(n, device=senders.device) for n in (len(senders), heads))
         starts = (offsets[:-1] + head[:, None] * len(own)).flatten()
         head_offsets = torch.cat([starts, starts.new_tensor([heads * len(own)])])
-        head_rows = (senders * heads + head[:, None]).flatten()
-        return cls(receivers.long(), senders.long(), offsets.long(), own, head_rows, head_offsets)
+        head_receivers = (receivers + head[:, None] * graph.num_receivers).flatten()
+        head_senders = (senders + head[:, None] * graph.num_senders).flatten()
+        by_head = head_receivers, head_senders, head_offsets
+        return cls(receivers.long(), senders.long(), offsets.long(), own, *by_head)
 
 
 def bag_sums(rows, values, offsets, weights):
@@ -56,18 +59,22 @@ def propagate_by_csr(weights, senders, edges):
     )
 
 
+def heads_first(weights, senders):
+    """Views [edges, heads] and [senders, heads, channels] of the layout that the peer prefers."""
+    by_head = senders.unflatten(1, (weights.shape[1], -1))
+    return [tensor.transpose(0, 1).contiguous().transpose(0, 1) for tensor in (weights, by_head)]
+
+
 def softmax_propagate(weights, senders, edges):
     """Gives [receivers, heads, channels], as a view of what it computes."""
-    heads = weights.shape[1]
+    heads, scores = weights.shape[1], weights.T.flatten()
+    rows = senders.reshape(len(senders), heads, -1).transpose(0, 1).flatten(0, 1)
 
     def over_receivers(values, reduction):
-        return torch.segment_reduce(values, reduction, offsets=edges.offsets, unsafe=True)
+        return torch.segment_reduce(values, reduction, offsets=edges.head_offsets, unsafe=True)
 
-    odds = (
-        weights - over_receivers(weights.detach(), "max").index_select(0, edges.receivers)
-    ).exp()
-    totals = odds.new_zeros(len(edges.offsets) - 1, heads).index_add_(0, edges.receivers, odds)
-    shares = odds / totals.index_select(0, edges.receivers)
-    rows = senders.view(len(senders) * heads, -1)
-    sums = bag_sums(edges.head_rows, rows, edges.head_offsets, shares.T.flatten())
+    largest = over_receivers(scores.detach(), "max")
+    odds = (scores - largest.index_select(0, edges.head_receivers)).exp_()
+    totals = over_receivers(odds, "sum").clamp(min=0.5)  # 0 with no edges, else at least 1
+    sums = bag_sums(edges.head_senders, rows, edges.head_offsets, odds) / totals[:, None]
     return sums.unflatten(0, (heads, -1)).transpose(0, 1)

@@ -170,10 +170,15 @@ def attention_workload(device, hub_share, backward, nodes=20_000, edges=400_000)
     def ours(weights, senders, graph):
         return hk.propagate(weights, senders, graph, "softmax").unflatten(1, (4, -1))
 
+    def in_its_own_layout(compiled):
+        name = "compiled " * compiled + "embedding_bag"
+        peer = torch_contender(name, packed.softmax_propagate, backward, compiled)
+        return Contender(name, lambda a, b, _, e: peer.prepare(*packed.heads_first(a, b), e))
+
     name = f"softmax propagate{' with backward' * backward}, 4 heads, {edges:,} edges"
     name += f", {hub_share:.0%} at one node, 2 threads" * (hub_share > 0)
-    peers = dict.fromkeys(["embedding_bag", "compiled embedding_bag"], packed.softmax_propagate)
-    contenders = on_packed(ours, peers, backward, pyg_attend)
+    contenders = on_packed(ours, {}, backward, pyg_attend)
+    contenders += [in_its_own_layout(compiled) for compiled in (False, True)]
     return Workload(name, device, make, contenders, threads=2 if hub_share else None)
 
 

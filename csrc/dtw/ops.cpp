@@ -211,8 +211,8 @@ class Call {
   DtwPairs job{};
 };
 
-// The matrix kernels share out pairs, and the pairwise ones a pair's cells. So those take a few
-// pairs, unless matrix products are most of the work.
+// The matrix kernels share out pairs, and the pairwise ones a pair's cells. So those take a lone
+// pair on the CPU, and on a GPU a few pairs that the tensor cores cannot serve.
 bool suits_matrix_kernel(const Call& call) {
   const DtwPairs& job = call.job;
   const int64_t pairs = job.x.count * job.y.count;
@@ -220,7 +220,7 @@ bool suits_matrix_kernel(const Call& call) {
   const bool few =
       call.device.target == Target::cuda
           ? pairs < 64 && job.channels > 16 && (manhattan || job.dtype == DType::float64)
-          : pairs == 1 && (job.channels < 64 || manhattan);
+          : pairs == 1;
   return job.all_pairs && !job.gamma && !few;
 }
 
