@@ -38,10 +38,13 @@ def draw():
     found = [speed_up(page, work) for work in HEADLINES.values()]
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(list(HEADLINES), [ratio - 1 for ratio, _ in found], left=1, color="#3b74b5")
-    axes.bar_label(bars, [f"{ratio:g}x {peer}" for ratio, peer in found], padding=4, fontsize=9)
-    axes.set(xscale="log", xlim=(1, 200), xlabel="Times as fast as the fastest peer")
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], map(str, ticks))
+    axes.barh(list(HEADLINES), [ratio - 1 for ratio, _ in found], left=1, color="#3b74b5")
+    for row, (ratio, peer) in enumerate(found):
+        place = {"xy": (max(ratio, 1), row), "xytext": (4, 0), "textcoords": "offset points"}
+        axes.annotate(f"{ratio:g}x {peer}", **place, va="center", fontsize=9)
+    axes.axvline(1, color="0.3", linewidth=0.8)
+    axes.set(xscale="log", xlim=(0.7, 900), xlabel="Times as fast as the fastest peer")
+    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
