@@ -37,7 +37,6 @@ class Allocation {
   HK_FN T* as() const {
     return static_cast<T*>(data_);
   }
-  AtenTensorOpaque* tensor() const { return tensor_; }
 
  private:
   AtenTensorOpaque* tensor_;

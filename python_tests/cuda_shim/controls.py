@@ -121,13 +121,3 @@ def tensor_cores(name):
         yield
     finally:
         library().shim_use_tensor_cores(*TENSOR_CORES["A100"])
-
-
-@contextmanager
-def races_unchecked():
-    """Several times as fast, for long runs of kernels that other tests check for races."""
-    library().shim_find_races(False)
-    try:
-        yield
-    finally:
-        library().shim_find_races(True)

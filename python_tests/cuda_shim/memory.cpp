@@ -62,7 +62,7 @@ struct Thread {
 constexpr uintptr_t kPageWords = 256;
 using Page = std::array<Word, kPageWords>;
 
-bool running, finding_races = true;
+bool running;
 Time now = 1, grid_began, block_began, block_barrier, warp_barriers[kMaxThreads / kWarp];
 Thread threads[kMaxThreads];
 std::map<const int*, std::map<int, Knowledge>> published;
@@ -144,7 +144,6 @@ void check_access(const void* address, size_t bytes, bool writes, const void* co
       static_cast<int32_t>(static_cast<const char*>(code) - reinterpret_cast<char*>(&now))};
   if (__asan_region_is_poisoned(const_cast<void*>(address), bytes))
     fail([=] { return "out of bounds: " + describe(writes ? " writes" : " reads", access); });
-  if (!finding_races) return;
   const Time began = is_within(address, hk::cuda::shared_memory) ? block_began : grid_began;
   const uintptr_t begin = reinterpret_cast<uintptr_t>(address), end = begin + bytes;
   for (uintptr_t at = begin; at < end; at = (at | 3) + 1) {
@@ -227,8 +226,6 @@ void wait_for_copies(int pending) {
     memcpy(copy.target, copy.source, copy.bytes);
   }
 }
-
-SHIM_CONTROL void shim_find_races(bool wanted) { finding_races = wanted; }
 
 }  // namespace shim
 
