@@ -110,12 +110,12 @@ HK_FN V excess_over(V base, const Link<V, Parts>& sum) {
   return (sum.parts[0] - base) + sum.parts[1];
 }
 
-// A cell's value is a long sum less gamma ln(1 + surplus). The sum follows the best step, as in hard
-// DTW, and the surplus gathers the odds of all other paths against that one. So a step takes no
-// logarithm, no exponential waits for another, and a value far below gamma stays accurate.
+// A cell's value is a long sum less gamma ln(1 + surplus). The sum follows the best step, as in
+// hard DTW, and the surplus gathers the odds of all other paths against that one. So a step takes
+// no logarithm, no exponential waits for another, and a value far below gamma stays accurate.
 //
-// Records the probabilities of the two worse steps: the loser of diagonal and left, and the loser of
-// their winner and up. A minus sign says that the second of the two won.
+// Records the probabilities of the two worse steps: the loser of diagonal and left, and the loser
+// of their winner and up. A minus sign says that the second of the two won.
 template <class S, bool Even, bool Records>
 struct SoftCells {
   using V = Lanes<S>;
@@ -139,7 +139,8 @@ struct SoftCells {
 
   HK_FN void step(int k, const Link<V, 3>& above, const V* inputs, V* outputs) {
     const V base = smaller(above.parts[0], smaller(link.parts[0], diagonal.parts[0]));
-    Arrivals<V> ways{excess_over(base, diagonal), excess_over(base, above), excess_over(base, link)};
+    Arrivals<V> ways{excess_over(base, diagonal), excess_over(base, above),
+                     excess_over(base, link)};
     V toll = inputs[0];
     if constexpr (!Even) {
       const Arrivals<V> paid = tolls(toll);
@@ -185,7 +186,9 @@ struct SoftCells {
 
  private:
   // The low part of an infinite sum is NaN. Any finite value will do for it.
-  static HK_FN V without_nan(V low) { return larger(low, splat<V>(kIsFloat<S> ? -FLT_MAX : -DBL_MAX)); }
+  static HK_FN V without_nan(V low) {
+    return larger(low, splat<V>(kIsFloat<S> ? -FLT_MAX : -DBL_MAX));
+  }
 };
 
 // The probability of each step into a cell, from the record of SoftCells. A forbidden step's is 0.
@@ -256,8 +259,7 @@ struct FlowCells {
   S extra_weight;
 
   HK_FN FlowCells(const Pair<S>& pair, V row)
-      : counted(row < S(pair.rows) ? splat<V>(1) : V{}),
-        extra_weight(pair.chunk.weight - 1) {
+      : counted(row < S(pair.rows) ? splat<V>(1) : V{}), extra_weight(pair.chunk.weight - 1) {
     leftwards.parts[0] = row == S(pair.last_row()) ? splat<V>(1) : V{};
   }
 
@@ -301,7 +303,8 @@ void with_forward_cells(const DtwPairs& args, const Body& body) {
   if (args.gamma && args.traces())
     return even ? body(Kind<SoftCells<S, true, true>>{}) : body(Kind<SoftCells<S, false, true>>{});
   if (args.gamma)
-    return even ? body(Kind<SoftCells<S, true, false>>{}) : body(Kind<SoftCells<S, false, false>>{});
+    return even ? body(Kind<SoftCells<S, true, false>>{})
+                : body(Kind<SoftCells<S, false, false>>{});
   if (args.traces()) return body(Kind<HardCells<S, false, true>>{});
   return even ? body(Kind<HardCells<S, true, false>>{}) : body(Kind<HardCells<S, false, false>>{});
 }
@@ -310,8 +313,10 @@ template <class S, class Body>
 void with_flow_cells(const PairChunk<S>& chunk, const Body& body) {
   const bool rooted = chunk.keeps_costs();
   if (chunk.args.direction)
-    return rooted ? body(Kind<FlowCells<S, true, true>>{}) : body(Kind<FlowCells<S, true, false>>{});
-  return rooted ? body(Kind<FlowCells<S, false, true>>{}) : body(Kind<FlowCells<S, false, false>>{});
+    return rooted ? body(Kind<FlowCells<S, true, true>>{})
+                  : body(Kind<FlowCells<S, true, false>>{});
+  return rooted ? body(Kind<FlowCells<S, false, true>>{})
+                : body(Kind<FlowCells<S, false, false>>{});
 }
 
 }  // namespace hk::HK_TARGET

@@ -91,7 +91,8 @@ struct SumSlopes {
     const Pair<S>& pair = run.pair;
     const int64_t pitch = chunk.y.pitch, channels = chunk.args.channels;
     const auto at_run = [&](S* planes) {
-      return reinterpret_cast<V*>(y_on_diagonal(pair, planes + first * pitch, run.last_diagonal) + run.top);
+      return reinterpret_cast<V*>(y_on_diagonal(pair, planes + first * pitch, run.last_diagonal) +
+                                  run.top);
     };
     const V* const y = at_run(y_planes_of(pair));
     V* const y_sums = at_run(pair.gradient(true));

@@ -72,7 +72,8 @@ struct TileAccess {
   }
   HK_FN void write(int step, const V* values) const {
     HK_UNROLL
-    for (int n = 0; n < Cells::kOutputs; ++n) store_output(outputs[n] + step * kLanes<V>, values[n]);
+    for (int n = 0; n < Cells::kOutputs; ++n)
+      store_output(outputs[n] + step * kLanes<V>, values[n]);
   }
 };
 
@@ -107,7 +108,8 @@ class SeamAccess {
   // Whether nothing flows in at these diagonals. If so, they pass nothing on.
   HK_FN bool skip_if_quiet(int first, int count) {
     bool quiet = carried_.parts[0] == 0;
-    for (int k = greater(first + 1, written_.first); k < lesser(first + count, written_.last + 1); ++k)
+    for (int k = greater(first + 1, written_.first); k < lesser(first + count, written_.last + 1);
+         ++k)
       quiet &= seam_[k].parts[0] == 0;
     if (!quiet) return false;
     carried_ = at(first);
@@ -162,7 +164,8 @@ __attribute__((noinline)) S sweep_down(const Pair<S>& pair, Interrupt& interrupt
         }
         tiles[s].point_at(pair, first + s, block, kMakesCosts ? costs.tile(s, block) : nullptr);
         if (!kMakesCosts)
-          gather_tile(pair, pair.args.direction, first + s, block, pair.tile(kChanges, first + s, block));
+          gather_tile(pair, pair.args.direction, first + s, block,
+                      pair.tile(kChanges, first + s, block));
         if (kMakesCosts && Cells::kOutputs == 2 && pair.chunk.keeps_costs())
           memcpy(pair.tile(kCosts, first + s, block), costs.tile(s, block), sizeof(blank));
       }

@@ -25,7 +25,8 @@ struct FillPlanes {
     const int length = start_summary<S>(batch, series).length;
     const int begin = greater(0, backwards ? first - length + 1 : -first);
     const int end = lesser(kLanes<V>, backwards ? first + 1 : length - first);
-    const S* source = static_cast<const S*>(batch.values) + (series * batch.time + first) * channels;
+    const S* source =
+        static_cast<const S*>(batch.values) + (series * batch.time + first) * channels;
     const int64_t stride = direction * channels, pitch = range.pitch;
     S* const target = range.planes + offset * channels * pitch + place;
     int64_t done = 0;
@@ -37,7 +38,8 @@ struct FillPlanes {
     }
     for (int64_t d = done; d < channels; ++d) {
       store(target + d * pitch, V{});
-      for (int lane = begin; lane < end; ++lane) target[d * pitch + lane] = source[lane * stride + d];
+      for (int lane = begin; lane < end; ++lane)
+        target[d * pitch + lane] = source[lane * stride + d];
     }
     for (int64_t d = 0; finite_only && d < channels; ++d) {
       const V values = load<V>(target + d * pitch);
@@ -88,7 +90,8 @@ class CostTiles {
   HK_FN CostTiles(const Pair<S>& pair, int first_strip)
       : pair_(pair),
         first_strip_(first_strip),
-        x_(pair.chunk.x.planes + (pair.x - pair.chunk.x.first) * pair.args.channels * pair.chunk.x.pitch +
+        x_(pair.chunk.x.planes +
+           (pair.x - pair.chunk.x.first) * pair.args.channels * pair.chunk.x.pitch +
            SeriesRange<S>::kMargin),
         y_(y_planes_of(pair)) {
     for (int s = 0; s < Strips; ++s) {
@@ -145,7 +148,8 @@ class CostTiles {
       for (int n = 0; n < kRows; n += kAtOnce) {
         int needed = 0;
         HK_UNROLL
-        for (int p = 0; p < kShared; ++p) needed |= is_needed(s + p, block * kRows + n, kAtOnce) << p;
+        for (int p = 0; p < kShared; ++p)
+          needed |= is_needed(s + p, block * kRows + n, kAtOnce) << p;
         if (needed == (1 << kShared) - 1) {
           sum_diagonals<Manhattan, kShared>(s, block, n);
           continue;

@@ -1,7 +1,7 @@
-// DTW pair by pair on CUDA, in three parts: costs, from tiles over the whole GPU; the sweeps, a warp
-// to a strip (see pair.h); and the gradients. All the strips of a pair run at once, each two tiles
-// behind its neighbour. With many pairs the sweeps are bound by memory, and with few by the latency
-// of a step.
+// DTW pair by pair on CUDA, in three parts: costs, from tiles over the whole GPU; the sweeps, a
+// warp to a strip (see pair.h); and the gradients. All the strips of a pair run at once, each two
+// tiles behind its neighbour. With many pairs the sweeps are bound by memory, and with few by the
+// latency of a step.
 #include "common/async_copy.cuh"
 #include "common/progress.cuh"
 #include "dtw/pair_stages.h"
@@ -71,7 +71,8 @@ struct SweepShared {
 };
 
 template <class Cells, class S>
-__device__ __forceinline__ void start_copying(const Pair<S>& pair, int strip, int block, S* target) {
+__device__ __forceinline__ void start_copying(const Pair<S>& pair, int strip, int block,
+                                              S* target) {
   constexpr int kStep = kChunkValues<S>;
   HK_UNROLL
   for (int n = 0; n < Cells::kInputs; ++n) {
@@ -89,8 +90,8 @@ __global__ void __launch_bounds__(kWarp)
     sweep_strips(const __grid_constant__ PairChunk<S> chunk, Panel panel, Turns turns) {
   using Walk = Strip<S, Cells, Upwards>;
   constexpr bool kFindsTotal = !Upwards && Cells::kWrites != kChanges;
-  const int64_t task =
-      from_first_lane(lane_index() == 0 ? atomicAdd(turns.next_task, 1ULL) : 0) - turns.earlier_tasks;
+  const int64_t task = from_first_lane(lane_index() == 0 ? atomicAdd(turns.next_task, 1ULL) : 0) -
+                       turns.earlier_tasks;
   const int turn = quotient(task, chunk.slots());
   const int strip = panel.first + (Upwards ? panel.count - 1 - turn : turn);
   const auto pair = Pair<S>::in_slot(chunk, task - turn * chunk.slots());
@@ -129,7 +130,8 @@ __global__ void __launch_bounds__(kWarp)
     if (lane_index() == 0) publish(pair.progress(strip), progress_after(block));
   }
   if constexpr (kFindsTotal) {
-    if (strip * kWarp + lane_index() == pair.last_row()) pair.finish(walk.cells.total(lane_index()));
+    if (strip * kWarp + lane_index() == pair.last_row())
+      pair.finish(walk.cells.total(lane_index()));
   }
 }
 
@@ -147,7 +149,8 @@ class Runner {
     chunk.lay_out(0);
     const int64_t pairs = args.x.count * (args.all_pairs ? args.y.count : 1);
     const int64_t room = lesser(args.memory_limit, kMostBytes) / pairs - chunk.slot_bytes;
-    const int64_t fitting = greater<int64_t>(room, chunk.slot_bytes) / chunk.strip_cells() / sizeof(S);
+    const int64_t fitting =
+        greater<int64_t>(room, chunk.slot_bytes) / chunk.strip_cells() / sizeof(S);
     chunk.lay_out(chunk.has_tables ? chunk.strips : even_block(chunk.strips, fitting));
   }
 
@@ -175,9 +178,8 @@ class Runner {
       fill(chunk, whole, kChanges);
       sweep_panel<ChangeCells<S>, false>(chunk, whole);
     }
-    with_flow_cells(chunk, [&](auto kind) {
-      sweep_panel<typename decltype(kind)::type, true>(chunk, whole);
-    });
+    with_flow_cells(
+        chunk, [&](auto kind) { sweep_panel<typename decltype(kind)::type, true>(chunk, whole); });
     return true;
   }
 

@@ -16,7 +16,9 @@ void sweep_pair(const Pair<S>& pair, Interrupt& interrupt) {
     using Cells = typename decltype(kind)::type;
     // In a narrow band, few strips have cells on one diagonal.
     const bool narrow = lesser(pair.band.high - pair.band.low, pair.columns) < 6 * kSide<S>;
-    pair.finish(narrow || (kRegisters < 32 && pair.args.gamma) ? sweep_down<Cells, 2>(pair, interrupt) : sweep_down<Cells, 4>(pair, interrupt));
+    pair.finish(narrow || (kRegisters < 32 && pair.args.gamma)
+                    ? sweep_down<Cells, 2>(pair, interrupt)
+                    : sweep_down<Cells, 4>(pair, interrupt));
   });
   if (!pair.chunk.has_tables || !pair.has_alignment() || interrupt.requested(0)) return;
   if (pair.args.direction) sweep_down<ChangeCells<S>, 2>(pair, interrupt);

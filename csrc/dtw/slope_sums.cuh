@@ -1,7 +1,7 @@
 // A pair's soft gradients on CUDA: batched products of its slopes with the differences of its
-// frames. Taking the differences inside the product keeps it from cancelling. A block owns 32 frames
-// and 64 channels of one side, and meets 32 frames of the other at a time, where paths cross them.
-// A lane sums four frames by four channels. Bound by arithmetic.
+// frames. Taking the differences inside the product keeps it from cancelling. A block owns 32
+// frames and 64 channels of one side, and meets 32 frames of the other at a time, where paths cross
+// them. A lane sums four frames by four channels. Bound by arithmetic.
 #pragma once
 
 #include "dtw/tile_costs.cuh"
@@ -37,8 +37,8 @@ __device__ __forceinline__ void stage_square(const Pair<S>& pair, bool of_y, int
   constexpr int kThreads = SlopeSquare<S>::kThreads, kChannels = SlopeSquare<S>::kChannels;
   constexpr int kSlopes = kTileCells<S> / kThreads, kValues = kWarp * kChannels / kThreads;
   const int strip = of_y ? other : own, row = lane_index();
-  const S *const near = pair.slopes(strip, own + other),
-                 *const far = pair.slopes(strip, own + other + 1);
+  const S *const near = pair.slopes(strip, own + other), *const far =
+                                                             pair.slopes(strip, own + other + 1);
   S slopes[kSlopes], values[kValues];
   HK_UNROLL
   for (int n = 0; n < kSlopes; ++n) {
@@ -47,7 +47,8 @@ __device__ __forceinline__ void stage_square(const Pair<S>& pair, bool of_y, int
     slopes[n] = tile ? __ldg(tile + cell) : 0;
   }
   const int first_frame = threadIdx.x / kChannels, channel = threadIdx.x % kChannels;
-  load_finite<kThreads / kChannels>(pair, !of_y, other * kWarp + first_frame, first_channel + channel, values);
+  load_finite<kThreads / kChannels>(pair, !of_y, other * kWarp + first_frame,
+                                    first_channel + channel, values);
   __syncthreads();
   HK_UNROLL
   for (int n = 0; n < kSlopes; ++n) {
@@ -77,7 +78,8 @@ __global__ void __launch_bounds__(SlopeSquare<S>::kThreads)
   HK_UNROLL
   for (int d = 0; d < kEach; ++d)
     load_finite<1>(pair, of_y, top + frame, first_channel + channel + d, values[d]);
-  const int low = of_y ? -pair.band.high : pair.band.low, high = of_y ? -pair.band.low : pair.band.high;
+  const int low = of_y ? -pair.band.high : pair.band.low,
+            high = of_y ? -pair.band.low : pair.band.high;
   const int last = lesser(pair.length(!of_y) - 1, top + kWarp - 1 + high) / kWarp;
   for (int first = greater(0, top + low) / kWarp; first <= last; first += kWarp) {
     const int tried = first + lane_index(), strip = of_y ? tried : own;

@@ -64,7 +64,11 @@ HK_FN V odds_of(V power) {
     const V shifted = power + kShifter, rest = power - (shifted - kShifter);
     V series;
     if constexpr (kIsFloat<V>) {  // minimax, with a relative error under 1e-7
-      series = 1 + rest * (0.693147004f + rest * (0.240222424f + rest * (0.0555073358f + rest * (0.00967151299f + rest * 0.00132647296f))));
+      series =
+          1 +
+          rest * (0.693147004f +
+                  rest * (0.240222424f + rest * (0.0555073358f +
+                                                 rest * (0.00967151299f + rest * 0.00132647296f))));
     } else {
       series = exponential_series<13>(rest * M_LN2);
     }

@@ -39,7 +39,8 @@ class Strip {
   }
 
   // `inputs` are the tiles in shared memory, and `outputs` are `stride` values apart.
-  __device__ __forceinline__ void sweep(int steps, const S* inputs, Output* outputs, int64_t stride) {
+  __device__ __forceinline__ void sweep(int steps, const S* inputs, Output* outputs,
+                                        int64_t stride) {
     constexpr int kUnrolled = 8;
     inputs += lane_index(), outputs += lane_index();
     const int whole = steps / kUnrolled * kUnrolled;

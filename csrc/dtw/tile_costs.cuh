@@ -85,7 +85,8 @@ class TileCosts {
   }
 
   __device__ __forceinline__ void find_windows(Shared& shared) const {
-    if (threadIdx.x < kWarp) shared.windows[threadIdx.x] = pair_.diagonals_of_row(top_ + threadIdx.x);
+    if (threadIdx.x < kWarp)
+      shared.windows[threadIdx.x] = pair_.diagonals_of_row(top_ + threadIdx.x);
   }
 
   // Copies some channels of the frames that the block meets. All loads go out before any store.
@@ -130,7 +131,8 @@ class TileCosts {
       costs_[cell / kRows][cell % kRows] += sums[cell / kRows][cell % kRows];
   }
 
-  __device__ __forceinline__ void write(const Shared& shared, S outside, S* tile, bool notes_faults) {
+  __device__ __forceinline__ void write(const Shared& shared, S outside, S* tile,
+                                        bool notes_faults) {
     if (!needed_) return;
     bool clean = true;
     HK_UNROLL
