@@ -37,7 +37,7 @@ def test_the_python_layer_keeps_cudas_rules():
 def test_training_on_the_cuda_sources_gives_the_cpus_losses(task, tmp_path):
     def first_steps(device, **environment):
         words = ["-m", "pretend_gpu.trainings", device, STEPS, *training_command(task, tmp_path)]
-        return json.loads(python(*words, "--epochs=2", *SMALLER.get(task, []), **environment))
+        return json.loads(python(*words, "--epochs=3", *SMALLER.get(task, []), **environment))
 
     found = first_steps(pretend_gpu.DEVICE_TYPE)
     on_cpu = first_steps("cpu", HOIKERNELS_LIBRARY="", LD_PRELOAD="")

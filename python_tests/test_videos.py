@@ -170,3 +170,9 @@ def test_cad120_tracks(run, real_data):
     assert result["activity_f1"] >= 70
     assert result["affordance_f1"] >= 75
     assert result["next_activity_f1"] >= 50
+
+
+def test_rounding_in_the_growth_of_rigid_boxes_is_not_magnified():
+    model = VideoRecognizer(VideoSettings(epochs=1)).fit(synthetic_videos(8)).model
+    assert model.node_scales.scale.max() < 1e3
+    assert model.edge_scales.scale.max() < 1e3

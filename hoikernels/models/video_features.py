@@ -36,10 +36,17 @@ class EncodedVideoGPNN(nn.Module):
         self.gpnn = VideoGPNN(width, width, *classes, dropout=dropout, **options)
         nn.init.normal_(self.kind.weight, std=0.3)
 
-    def fit_scales(self, pieces: Callable[[], Iterable[tuple[Tensor, Tensor, Tensor]]]) -> None:
-        """`pieces()` gives nodes, edges and kinds, the same each time that it is called."""
-        self.node_scales.fit_in_pieces(lambda: (_by_role(n, kinds) for n, _, kinds in pieces()))
-        self.edge_scales.fit_in_pieces(lambda: (edges for _, edges, _ in pieces()))
+    def fit_scales(
+        self, pieces: Callable[[], Iterable[tuple[Tensor, Tensor, Tensor]]], noise: float = 0
+    ) -> None:
+        """`pieces()` gives nodes, edges and kinds, the same each time that it is called.
+
+        A feature whose spread is no more than `noise` counts as constant.
+        """
+        self.node_scales.fit_in_pieces(
+            lambda: (_by_role(n, kinds) for n, _, kinds in pieces()), noise
+        )
+        self.edge_scales.fit_in_pieces(lambda: (edges for _, edges, _ in pieces()), noise)
 
     def encode(
         self, nodes: Tensor, edges: Tensor, kinds: Tensor, graph: hk.Graph

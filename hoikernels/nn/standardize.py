@@ -29,8 +29,11 @@ class Standardize(nn.Module):
         """Takes the mean and spread of `rows` [count, width]."""
         self.fit_in_pieces(lambda: [rows])
 
-    def fit_in_pieces(self, pieces: Callable[[], Iterable[Tensor]]) -> None:
-        """As `fit`, on rows that need not be in memory at once. `pieces()` is called twice."""
+    def fit_in_pieces(self, pieces: Callable[[], Iterable[Tensor]], noise: float = 0) -> None:
+        """As `fit`, on rows that need not be in memory at once. `pieces()` is called twice.
+
+        A channel whose spread is no more than `noise` counts as constant.
+        """
 
         def parts() -> Iterator[Tensor]:
             for rows in pieces():
@@ -44,7 +47,8 @@ class Standardize(nn.Module):
             squares = squares + (rows - mean).square().nansum(0)
         spread = (squares / count).sqrt()
         self.mean.copy_(mean.nan_to_num())
-        self.scale.copy_(torch.where(spread > _ROUNDING * mean.abs(), 1 / spread, 1))
+        varies = spread > (_ROUNDING * mean.abs()).clamp(min=noise)
+        self.scale.copy_(torch.where(varies, 1 / spread, 1))
 
     def forward(self, values: Tensor) -> Tensor:
         # A rare value in a nearly constant channel must not swamp the others.

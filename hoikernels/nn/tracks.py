@@ -10,6 +10,8 @@ from hoikernels.ops.edge import BOX_PAIR_FEATURES
 
 KEYS = 6  # boxes that stand for a segment
 _SMALL_MOVE = 0.01  # of the frame; larger moves count by their logarithm
+# A move is a difference of float32 places, so the features of a still box vary by up to this.
+FEATURE_NOISE = 1e-4
 
 
 class TrackSummary(NamedTuple):
