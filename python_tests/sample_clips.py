@@ -9,8 +9,8 @@ def msr_text(joints):
     return "".join(f"{x:.6f} {y:.6f} {z:.6f} 1.000000\n" for x, y, z in joints.reshape(-1, 3))
 
 
-def write_archive(path, **changes):
-    data = synthetic_clips(2, 2)
+def write_archive(path, takes=2, **changes):
+    data = synthetic_clips(2, takes)
     arrays = {
         "joints": np.concatenate([clip.joints for clip in data.clips]),
         "lengths": [len(clip.joints) for clip in data.clips],

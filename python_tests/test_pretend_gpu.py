@@ -11,7 +11,7 @@ import pytest
 from training_commands import TASKS, training_command
 
 HERE = Path(__file__).parent
-STEPS = 3
+STEPS = 3  # fewer than an epoch, whose end reads the loss back
 # The shim runs a thread at a time, and the default would give it millions of poses a step.
 SMALLER = {"actions": ["--batch-size=16", "--frames=8"]}
 
@@ -37,7 +37,7 @@ def test_the_python_layer_keeps_cudas_rules():
 def test_training_on_the_cuda_sources_gives_the_cpus_losses(task, tmp_path):
     def first_steps(device, **environment):
         words = ["-m", "pretend_gpu.trainings", device, STEPS, *training_command(task, tmp_path)]
-        return json.loads(python(*words, "--epochs=3", *SMALLER.get(task, []), **environment))
+        return json.loads(python(*words, "--epochs=2", *SMALLER.get(task, []), **environment))
 
     found = first_steps(pretend_gpu.DEVICE_TYPE)
     on_cpu = first_steps("cpu", HOIKERNELS_LIBRARY="", LD_PRELOAD="")

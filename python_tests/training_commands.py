@@ -37,9 +37,9 @@ def training_command(task, scratch):
     elif task == "video" and data:
         files = [data / "hoi/cad120_tracks.npz"]
     elif task == "video":
-        files = [write_tracks(scratch / "tracks.npz", synthetic_videos(48, subjects=2))]
+        files = [write_tracks(scratch / "tracks.npz", synthetic_videos(96, subjects=2))]
     elif data:
         files = [data / "skeletons/utkinect.npz", "--split=1"]
     else:
-        files = [write_archive(scratch / "clips.npz"), "--train-subjects=1"]
+        files = [write_archive(scratch / "clips.npz", takes=12), "--train-subjects=1"]
     return [task, "train", *map(str, files)]
