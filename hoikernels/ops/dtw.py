@@ -33,8 +33,7 @@ def dtw_matrix(x: Series, y: Series | None = None, **options: Unpack[Options]) -
     """The cost of every pair: [nx, n, D] and [ny, m, D] give [nx, ny].
 
     [count, time] is one channel. `y=None` compares x with itself in half the time.
-    Working memory stays within `memory_limit`
-    bytes however many pairs there are.
+    Working memory stays within `memory_limit` bytes however many pairs there are.
     """
     return dtw_binding.totals(*arguments("all", *batches(x, y, options, sets=True), options))
 

@@ -78,6 +78,11 @@ class PreparedVideo:
         return self.segments * self.nodes**2
 
     @property
+    def has_tracks(self) -> bool:
+        """Whether its features are still to be made from boxes."""
+        return isinstance(self.rows, TrackSummary)
+
+    @property
     def is_large(self) -> bool:
         """Whether it is worked on in pieces. It is then alone in its batch."""
         return self.edges > _MAX_EDGES
@@ -100,7 +105,7 @@ class PreparedVideo:
             return rows[start * each : end * each]
 
         rows = tuple(map(cut, self.rows))
-        if isinstance(self.rows, TrackSummary):
+        if self.has_tracks:
             rows = TrackSummary(*rows)
         targets = Targets(*map(cut, self.targets)) if self.targets else None
         return PreparedVideo(self.nodes, end - start, rows, cut(self.kinds), targets)
@@ -139,12 +144,11 @@ class VideoBatch:
             counts = torch.tensor(nodes).repeat_interleave(torch.tensor(segments))
             self.graph = hk.Graph.complete(counts).to(device, non_blocking=True)
         kinds, *rows = joined([(video.kinds, *video.rows) for video in videos])
-        are_tracks = isinstance(videos[0].rows, TrackSummary)
-        if are_tracks and camera_moves:
+        if videos[0].has_tracks and camera_moves:
             sizes = [len(video.kinds) for video in videos]
             rows = [*_moved(TrackSummary(*rows), sizes, camera_moves)]
         self.kinds, *rows = (sent(part, device) for part in (kinds, *rows))
-        if are_tracks:
+        if videos[0].has_tracks:
             rows = [*track_features(TrackSummary(*rows), self.graph)]
         self.nodes, self.edges = rows
         targets = joined([video.targets for video in videos if video.targets])

@@ -14,7 +14,7 @@ from hoikernels.data.videos import Video
 from hoikernels.models.video import State, VideoParse
 from hoikernels.models.video_features import EncodedVideoGPNN
 from hoikernels.nn.pieces import summed_through_time
-from hoikernels.nn.tracks import FEATURE_NOISE, TrackSummary
+from hoikernels.nn.tracks import FEATURE_NOISE
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.precision import in_float32
 from hoikernels.tasks.runs import Format, opened_run, save_run
@@ -177,8 +177,7 @@ class VideoRecognizer:
             for batch in whole or (VideoBatch([piece], self.device) for piece in pieces):
                 yield batch.nodes, batch.edges, batch.kinds
 
-        are_tracks = isinstance(videos[0].rows, TrackSummary)
-        self.model.fit_scales(sample, FEATURE_NOISE if are_tracks else 0)
+        self.model.fit_scales(sample, FEATURE_NOISE if videos[0].has_tracks else 0)
 
     def _loss(self, videos: Sequence[PreparedVideo], weights: Sequence[Tensor]) -> Tensor:
         link_loss = self.settings.link_loss if self.model.gpnn.gpnn.linked_rounds else "none"
