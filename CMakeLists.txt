@@ -5,22 +5,22 @@ option(HOIKERNELS_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(HOIKERNELS_CUDA_SHIM "For tests: build only the CUDA sources, to run on the host" OFF)
 
 set(OP_SOURCES
-    csrc/common/device.cpp csrc/common/runtime_ops.cpp csrc/common/tensor.cpp
-    csrc/graph/shapes.cpp csrc/graph/sort_op.cpp
-    csrc/aggregate/ops.cpp csrc/dtw/ops.cpp csrc/edge/box_ops.cpp csrc/edge/ops.cpp csrc/map/call.cpp
-    csrc/lie/curve_ops.cpp csrc/lie/layout.cpp csrc/lie/mean_ops.cpp csrc/lie/ops.cpp
-    csrc/lstm/ops.cpp csrc/mlp/ops.cpp csrc/roi/ops.cpp)
+    csrc/core/common/device.cpp csrc/core/common/runtime_ops.cpp csrc/core/common/tensor.cpp
+    csrc/core/graph/shapes.cpp csrc/core/graph/sort_op.cpp
+    csrc/ops/aggregate/ops.cpp csrc/ops/dtw/ops.cpp csrc/ops/edge/box_ops.cpp csrc/ops/edge/ops.cpp csrc/core/broadcast/call.cpp
+    csrc/ops/lie/curve_ops.cpp csrc/ops/lie/layout.cpp csrc/ops/lie/mean_ops.cpp csrc/ops/lie/ops.cpp
+    csrc/ops/lstm/ops.cpp csrc/ops/mlp/ops.cpp csrc/ops/roi/ops.cpp)
 set(CPU_KERNELS
-    csrc/aggregate/cpu.cpp csrc/dtw/cpu.cpp csrc/dtw/pairs_cpu.cpp csrc/edge/cpu.cpp
-    csrc/lie/cpu.cpp csrc/lie/curves_cpu.cpp csrc/lstm/cpu.cpp csrc/mlp/cpu.cpp
-    csrc/roi/cpu.cpp)
+    csrc/ops/aggregate/cpu.cpp csrc/ops/dtw/cpu.cpp csrc/ops/dtw/pairs_cpu.cpp csrc/ops/edge/cpu.cpp
+    csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
+    csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
-    csrc/common/upload.cu
-    csrc/aggregate/cuda.cu csrc/dtw/cuda.cu csrc/dtw/few_channels.cu csrc/dtw/fused.cu
-    csrc/dtw/differences.cu csrc/dtw/stored.cu csrc/dtw/pairs.cu
-    csrc/edge/cuda.cu csrc/lie/cuda.cu csrc/lie/curves.cu
-    csrc/lstm/cuda.cu csrc/mlp/cuda.cu csrc/roi/cuda.cu)
-set(CUDA_SUPPORT csrc/common/half_product.cpp)
+    csrc/core/common/upload.cu
+    csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu
+    csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
+    csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu
+    csrc/ops/lstm/cuda.cu csrc/ops/mlp/cuda.cu csrc/ops/roi/cuda.cu)
+set(CUDA_SUPPORT csrc/core/common/half_product.cpp)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
@@ -49,11 +49,11 @@ add_library(hoikernels_ops MODULE ${OP_SOURCES})
 target_link_libraries(hoikernels_ops PRIVATE "${TORCH_FOLDER}/lib/libtorch_cpu.so" ${CMAKE_DL_LIBS})
 
 if(HOIKERNELS_CUDA_SHIM)
-  include(python_tests/cuda_shim/shim.cmake)
+  include(python_tests/support/cuda_shim/shim.cmake)
   return()
 endif()
 
-target_sources(hoikernels_ops PRIVATE csrc/common/interrupt.cpp csrc/simd/isa.cpp)
+target_sources(hoikernels_ops PRIVATE csrc/core/common/interrupt.cpp csrc/core/simd/isa.cpp)
 target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 # The baseline is linked first, so its copy of any inline function that targets share is kept.
@@ -65,7 +65,7 @@ function(add_cpu_target name pack_bytes)
 endfunction()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves independent chains of arithmetic, which GCC otherwise leaves one after the other.
-  set_source_files_properties(csrc/dtw/pairs_cpu.cpp csrc/lie/cpu.cpp
+  set_source_files_properties(csrc/ops/dtw/pairs_cpu.cpp csrc/ops/lie/cpu.cpp
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 add_cpu_target(baseline 16)
@@ -93,17 +93,17 @@ if(NVCC)
     # CUDA 12.8 has this denser format too, but drivers before 12.4 cannot read it.
     target_compile_options(cuda PRIVATE --compress-mode=size)
   endif()
-  target_sources(hoikernels_ops PRIVATE ${CUDA_SUPPORT} csrc/common/cuda_status.cpp)
+  target_sources(hoikernels_ops PRIVATE ${CUDA_SUPPORT} csrc/core/common/cuda_status.cpp)
   target_link_libraries(hoikernels_ops PRIVATE cuda CUDA::cudart_static)
 else()
   message(WARNING "Building hoikernels for the CPU only: nvcc was not found, or HOIKERNELS_CUDA=0.")
-  target_sources(hoikernels_ops PRIVATE csrc/common/cuda_absent.cpp)
+  target_sources(hoikernels_ops PRIVATE csrc/core/common/cuda_absent.cpp)
 endif()
 
 find_python_package(pybind11 PYBIND11_FOLDER)
 find_package(pybind11 CONFIG REQUIRED PATHS "${PYBIND11_FOLDER}" NO_DEFAULT_PATH)
 pybind11_add_module(_native NO_EXTRAS
-  csrc/python/module.cpp csrc/python/amc.cpp csrc/python/ntu.cpp csrc/python/number_table.cpp)
+  csrc/parsers/module.cpp csrc/parsers/amc.cpp csrc/parsers/ntu.cpp csrc/parsers/number_table.cpp)
 # Without torch's headers: the copy of pybind11 among those of torch 2.11 refuses the stable ABI.
 set_target_properties(_native PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/csrc")
 string(REGEX REPLACE "([0-9]+[a-z]?)-real" "sm_\\1" ARCHITECTURE_NAMES "${ARCHITECTURES}")

@@ -59,7 +59,7 @@ build: .venv/built
 # torchvision must be built for its torch, so it gets an environment of its own, from conda-forge.
 test-torchvision: build .venv/torchvision/ready
 	.venv/torchvision/bin/python -c 'import torchvision.ops'
-	.venv/torchvision/bin/python -m pytest -q python_tests/test_union_roi_align.py -k torchvision
+	.venv/torchvision/bin/python -m pytest -q python_tests/ops/graph/test_union_roi_align.py -k torchvision
 
 .venv/torchvision/ready: | .venv/ready
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch-cpu>=2.10' torchvision pip \

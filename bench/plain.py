@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import torch
 
 import hoikernels as hk
-from hoikernels.nn import recurrent
+from hoikernels.nn.gpnn import recurrent
 
 
 def aggregate(weights, messages, graph=None, normalize=None):

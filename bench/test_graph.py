@@ -8,7 +8,7 @@ from harness import OURS, Contender, Workload, every_contender, measure, torch_c
 from torch.testing import assert_close
 
 import hoikernels as hk
-from hoikernels.ops.graph import indices, sorted_by_torch
+from hoikernels.ops.graph.structure import indices, sorted_by_torch
 
 # (graphs, nodes, channels)
 LARGE, SMALL = (32, 100, 256), (32, 16, 64)

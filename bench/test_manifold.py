@@ -10,7 +10,8 @@ from harness import OURS, Contender, Workload, every_contender, measure
 import hoikernels as hk
 from hoikernels import reference
 from hoikernels.models import ManifoldNetwork
-from hoikernels.nn import PackedClips, bones
+from hoikernels.nn import PackedClips
+from hoikernels.nn.manifold import bones
 
 CLIPS, FRAMES, JOINTS, CLASSES = 64, 40, 20, 16
 

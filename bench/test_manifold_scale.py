@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hoikernels.data import Clip, ClipSet
-from hoikernels.data.skeleton import NTU
+from hoikernels.data.skeletons.skeleton import NTU
 from hoikernels.tasks import ActionRecognizer
 
 

@@ -20,9 +20,9 @@ from PIL import Image
 
 from hoikernels import data
 from hoikernels.data import read_clips
-from hoikernels.data.features import features_of
-from hoikernels.data.photo_files import open_photo
-from hoikernels.data.skeleton import KINECT, NTU
+from hoikernels.data.scenes.feature_files import features_of
+from hoikernels.data.scenes.photo_files import open_photo
+from hoikernels.data.skeletons.skeleton import KINECT, NTU
 from hoikernels.tasks import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.settings import UNLEARNED
 

@@ -1,8 +1,8 @@
 """Fused CPU and CUDA kernels for PyTorch. The networks are in `models` and `tasks`."""
 
-from hoikernels.ops.aggregate import aggregate, propagate
-from hoikernels.ops.bones import bone_pairs
-from hoikernels.ops.dtw import (
+from hoikernels.ops.dtw.barycenter import dtw_barycenter
+from hoikernels.ops.dtw.neighbours import dtw_knn
+from hoikernels.ops.dtw.totals import (
     dtw,
     dtw_alignment,
     dtw_from_costs,
@@ -10,13 +10,13 @@ from hoikernels.ops.dtw import (
     dtw_path,
     soft_dtw_divergence,
 )
-from hoikernels.ops.dtw_average import dtw_barycenter
-from hoikernels.ops.dtw_search import dtw_knn
-from hoikernels.ops.edge import box_pair_features, edge_concat, edge_sum
-from hoikernels.ops.graph import Graph
-from hoikernels.ops.mlp import edge_mlp
-from hoikernels.ops.roi import union_roi_align
-from hoikernels.ops.se3 import (
+from hoikernels.ops.graph.aggregate import aggregate, propagate
+from hoikernels.ops.graph.edge import box_pair_features, edge_concat, edge_sum
+from hoikernels.ops.graph.mlp import edge_mlp
+from hoikernels.ops.graph.roi import union_roi_align
+from hoikernels.ops.graph.structure import Graph
+from hoikernels.ops.lie.bones import bone_pairs
+from hoikernels.ops.lie.se3 import (
     se3_act,
     se3_adjoint,
     se3_compose,
@@ -32,7 +32,7 @@ from hoikernels.ops.se3 import (
     se3_relative,
     se3_resample,
 )
-from hoikernels.ops.so3 import (
+from hoikernels.ops.lie.so3 import (
     so3_act,
     so3_adjoint,
     so3_compose,

@@ -24,9 +24,11 @@ def test_importing_the_ops_loads_nothing_else():
         "import sys, torch; old = {*sys.modules}; import hoikernels; print(*{*sys.modules} - old)"
     )
     loaded = python(code).stdout.split()
-    assert "hoikernels.ops.se3" in loaded
+    assert "hoikernels.ops.lie.se3" in loaded
     assert [
-        name for name in loaded if not re.fullmatch(r"hoikernels(\.(ops|reference).*)?", name)
+        name
+        for name in loaded
+        if not re.fullmatch(r"hoikernels(\.(ops|reference|_support).*)?", name)
     ] == []
 
 

@@ -66,7 +66,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Train and score both networks on synthetic data, and draw what they found."""
-    from hoikernels.tasks import demo as demos  # matplotlib is slow to load
+    from hoikernels.cli import demonstrations as demos  # matplotlib is slow to load
 
     chosen = chosen_device(device)
     out.mkdir(parents=True, exist_ok=True)

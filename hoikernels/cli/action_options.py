@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hoikernels.data.axes import UP_AXES
+from hoikernels.data.skeletons.axes import UP_AXES
 from hoikernels.tasks.actions.settings import PRESETS, ActionSettings
 
 RUN = "A folder made by `actions train --out`."

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hoikernels._support import processes
 from hoikernels.cli import action_options as options
-from hoikernels.cli.changes import Changes, changed
 from hoikernels.cli.clip_notes import ClipNotes, counted
 from hoikernels.cli.clip_splits import Split, check_scorable, check_split, splits
 from hoikernels.cli.common import (
@@ -24,11 +24,11 @@ from hoikernels.cli.common import (
     report,
     row,
 )
+from hoikernels.cli.overrides import Changes, changed
 from hoikernels.cli.training_run import Training, training
 from hoikernels.data import ClipSet, read_clips
-from hoikernels.data.clips import FOLDER_SPLIT
-from hoikernels.data.files import blaming
-from hoikernels.jobs import processes
+from hoikernels.data.io.files import blaming
+from hoikernels.data.skeletons.clips import FOLDER_SPLIT
 from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.actions.overlap import copies
 from hoikernels.tasks.actions.recognizer import Prediction, accuracy

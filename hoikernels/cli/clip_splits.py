@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hoikernels.cli.clip_notes import ClipNotes, counted
 from hoikernels.data import ClipSet
-from hoikernels.data.clips import FOLDER_SPLIT, subject_name
+from hoikernels.data.skeletons.clips import FOLDER_SPLIT, subject_name
 from hoikernels.tasks.actions.orientation import Orientation
 from hoikernels.tasks.actions.overlap import copies
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from hoikernels.jobs import processes
+from hoikernels._support import processes
 from hoikernels.ops.library import kernels
 
 Device = Annotated[

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from tqdm import tqdm
 
-from hoikernels.cli.changes import Changes, changed
 from hoikernels.cli.common import (
     Device,
     Epochs,
@@ -23,17 +22,19 @@ from hoikernels.cli.common import (
     report_table,
 )
 from hoikernels.cli.hoi_data import read_sets
+from hoikernels.cli.overrides import Changes, changed
 from hoikernels.cli.training_run import training
 from hoikernels.data import SceneSet, Triplets, read_triplets, with_features, write_triplets
-from hoikernels.data.annotations import as_input_for, scenes_of
-from hoikernels.data.files import blaming
-from hoikernels.data.notices import announce
-from hoikernels.data.photo_files import open_photo, photos_in
-from hoikernels.data.triplets import plain_name
-from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate, photos
+from hoikernels.data.io.files import blaming
+from hoikernels.data.io.notices import announce
+from hoikernels.data.scenes.annotations import as_input_for, scenes_of
+from hoikernels.data.scenes.photo_files import open_photo, photos_in
+from hoikernels.data.scenes.triplets import plain_name
+from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate
 from hoikernels.tasks.ablations import IMAGE_ABLATIONS
-from hoikernels.tasks.detections import described, triplets_of
-from hoikernels.tasks.evaluation import TRIPLET_MAP, metric_name
+from hoikernels.tasks.hoi import photos
+from hoikernels.tasks.hoi.detections import described, triplets_of
+from hoikernels.tasks.hoi.evaluation import TRIPLET_MAP, metric_name
 
 app = group("Find human-object interactions in images.")
 

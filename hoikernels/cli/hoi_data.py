@@ -6,12 +6,12 @@ import torch
 
 from hoikernels.cli.common import note
 from hoikernels.data import SceneSet, read_triplets, with_features
-from hoikernels.data.annotations import scenes_of
-from hoikernels.data.features import feature_files
-from hoikernels.data.files import blaming
-from hoikernels.data.notices import announce
-from hoikernels.tasks import photos
-from hoikernels.tasks.overlap import check_other_contents, check_other_names
+from hoikernels.data.io.files import blaming
+from hoikernels.data.io.notices import announce
+from hoikernels.data.scenes.annotations import scenes_of
+from hoikernels.data.scenes.feature_files import feature_files
+from hoikernels.tasks.hoi import photos
+from hoikernels.training.overlap import check_other_contents, check_other_names
 
 
 def read_sets(

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 import torch
 
+from hoikernels._support import processes
+from hoikernels._support.saving import reserved
 from hoikernels.cli.common import chosen_device, report
-from hoikernels.jobs import processes
-from hoikernels.saving import reserved
-from hoikernels.tasks.runs import check_free
+from hoikernels.training.runs import check_free
 
 
 class _Storable(Protocol):

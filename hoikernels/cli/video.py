@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from hoikernels.cli.changes import Changes, changed
+from hoikernels._support import processes
 from hoikernels.cli.common import (
     Device,
     Epochs,
@@ -22,11 +22,11 @@ from hoikernels.cli.common import (
     report_table,
     row,
 )
+from hoikernels.cli.overrides import Changes, changed
 from hoikernels.cli.training_run import training
 from hoikernels.data import Video, read_videos
-from hoikernels.data.files import blaming
-from hoikernels.data.notices import announce
-from hoikernels.jobs import processes
+from hoikernels.data.io.files import blaming
+from hoikernels.data.io.notices import announce
 from hoikernels.tasks import VideoRecognizer, VideoSettings
 from hoikernels.tasks.ablations import VIDEO_ABLATIONS
 from hoikernels.tasks.video_scores import (

@@ -11,11 +11,11 @@ from tqdm import tqdm
 from typing_extensions import Unpack
 
 import hoikernels as hk
-from hoikernels.jobs import processes
-from hoikernels.jobs.hashing import digest_of
+from hoikernels._support import processes
+from hoikernels._support.hashing import digest_of
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.ops.dtw_input import Batch, Options, Series
-from hoikernels.ops.dtw_search import Comparison, Neighbours, Search
+from hoikernels.ops.dtw.arguments import Batch, Options, Series
+from hoikernels.ops.dtw.neighbours import Comparison, Neighbours, Search
 from hoikernels.ops.library import kernel
 from hoikernels.reference.common import usable_lengths
 from hoikernels.reference.warping import unpadded

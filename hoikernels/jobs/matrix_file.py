@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hoikernels.saving import check_absent, creating, write_file, writing
+from hoikernels._support.saving import check_absent, creating, write_file, writing
 
 VERSION = 1
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.nn import Standardize
-from hoikernels.nn.pieces import by_piece
-from hoikernels.ops.edge import BOX_PAIR_FEATURES
+from hoikernels.nn.gpnn.pieces import by_piece
+from hoikernels.ops.graph.edge import BOX_PAIR_FEATURES
 
 # Ratios between boxes have long tails, and the log of a zero is -23.
 _FEATURE_RANGE = 5.0
@@ -39,7 +39,7 @@ class BoxEncoder(nn.Module):
 
     Positions are measured within the extent of each scene's boxes, so images need no size.
     `feature_widths` are those of any further node features [V, F] and edge features [E, G]. With
-    `pieces` of the graph (see `hoikernels.nn.pieces`), the result is the same in less memory.
+    `pieces` of the graph (see `hoikernels.nn.gpnn.pieces`), the result is the same in less memory.
     """
 
     def __init__(

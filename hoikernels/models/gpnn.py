@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
+from hoikernels._support.arguments import check_choice
 from hoikernels.nn import Link, Message, Messages
-from hoikernels.nn.link import Memory
-from hoikernels.nn.pieces import link_in_pieces
-from hoikernels.reference.common import check_choice
+from hoikernels.nn.gpnn.link import Memory
+from hoikernels.nn.gpnn.pieces import link_in_pieces
 
 # The adjacency is inferred in every round; once, before them; is 1 everywhere; or plays no part,
 # as no messages pass.
@@ -79,7 +79,7 @@ class GPNN(nn.Module):
         graph: hk.Graph | None = None,
         pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
-        """With `pieces` of the graph (see `hoikernels.nn.pieces`), it needs less memory."""
+        """With `pieces` of the graph (see `hoikernels.nn.gpnn.pieces`), it needs less memory."""
         return self.parse(nodes, edges, graph, {}, pieces)
 
     def parse(

@@ -19,8 +19,8 @@ from hoikernels.nn import (
     Unrolling,
     pivot_subgraphs,
 )
-from hoikernels.nn.bones import spread_bones
-from hoikernels.nn.link_gcn import nearest
+from hoikernels.nn.manifold.bones import spread_bones
+from hoikernels.nn.manifold.link_gcn import nearest
 
 _SAMPLE = 32  # clips that a mean curve is made from
 _CHANNELS = 48  # of an encoded frame

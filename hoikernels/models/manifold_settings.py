@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from hoikernels.models.checks import check_range
-from hoikernels.reference.common import check_choice
+from hoikernels._support.arguments import check_choice, check_range
 
 
 @dataclass(frozen=True)

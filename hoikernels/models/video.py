@@ -10,7 +10,7 @@ from torch import Tensor, nn
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN
 from hoikernels.nn import Messages
-from hoikernels.nn.recurrent import Past, Recurrence, RecurrentLink
+from hoikernels.nn.gpnn.recurrent import Past, Recurrence, RecurrentLink
 from hoikernels.ops.transfer import sent
 
 State = tuple[Tensor, ...]

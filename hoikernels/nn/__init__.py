@@ -1,21 +1,25 @@
 """Layers built on the ops."""
 
-from hoikernels.nn.bones import BonePairCurves
-from hoikernels.nn.clips import PackedClips, normalize_clips
 from hoikernels.nn.constraint import keep_on_group
-from hoikernels.nn.encoder import FrameEncoder
-from hoikernels.nn.graph_losses import adjacency_loss, multilabel_loss
-from hoikernels.nn.group_blocks import SpatialBlock, TemporalBlock
-from hoikernels.nn.label_propagation import diffusion_weights, name_clusters, propagate_labels
-from hoikernels.nn.link import Link
-from hoikernels.nn.link_gcn import LinkGCN, pivot_subgraphs
+from hoikernels.nn.gpnn.link import Link
+from hoikernels.nn.gpnn.losses import adjacency_loss, multilabel_loss
+from hoikernels.nn.gpnn.messages import Message, Messages
+from hoikernels.nn.gpnn.recurrent import RecurrentLink
 from hoikernels.nn.losses import SoftDTWLoss
-from hoikernels.nn.messages import Message, Messages
-from hoikernels.nn.recurrent import RecurrentLink
-from hoikernels.nn.ridge import LandmarkRidge
-from hoikernels.nn.rolling import Unrolling, mean_curve
+from hoikernels.nn.manifold.bones import BonePairCurves
+from hoikernels.nn.manifold.clips import PackedClips, normalize_clips
+from hoikernels.nn.manifold.encoder import FrameEncoder
+from hoikernels.nn.manifold.group_blocks import SpatialBlock, TemporalBlock
+from hoikernels.nn.manifold.label_propagation import (
+    diffusion_weights,
+    name_clusters,
+    propagate_labels,
+)
+from hoikernels.nn.manifold.link_gcn import LinkGCN, pivot_subgraphs
+from hoikernels.nn.manifold.ridge import LandmarkRidge
+from hoikernels.nn.manifold.rolling import Unrolling, mean_curve
+from hoikernels.nn.manifold.views import MotionViews
 from hoikernels.nn.standardize import Standardize
-from hoikernels.nn.views import MotionViews
 
 __all__ = [
     "BonePairCurves",

@@ -4,9 +4,9 @@ from torch import Tensor, nn
 from typing_extensions import Unpack
 
 import hoikernels as hk
+from hoikernels._support.arguments import check_choice
 from hoikernels.ops.binding import Lengths
-from hoikernels.ops.dtw_input import Options, Series
-from hoikernels.reference.common import check_choice
+from hoikernels.ops.dtw.arguments import Options, Series
 
 
 class SoftDTWLoss(nn.Module):

@@ -48,7 +48,7 @@ def kernel(name: str) -> Callable[..., Any]:
                     return op(*args)
                 return _dispatch_call_boxed(handle, *args)
         except (MemoryError, RuntimeError) as error:
-            if str(error).startswith("CUDA out of memory. "):  # see csrc/common/device.h
+            if str(error).startswith("CUDA out of memory. "):  # see csrc/core/common/device.h
                 raise GpuMemoryError(str(error)) from None
             if wrong := _WRONG_TYPE.search(str(error)):
                 raise TypeError(wrong.expand(r"\2: expected \1, got \3")) from None

@@ -1,6 +1,5 @@
 """Checks that keep the references from broadcasting or casting what the kernels would refuse."""
 
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
@@ -36,11 +35,6 @@ def widened(tensor: Tensor, name: str, *shape: Any) -> Tensor:
         expected = ", ".join("..." if size is ... else str(size) for size in shape)
         raise ValueError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
     return tensor.to(WORKING_DTYPE)
-
-
-def check_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name}: expected one of {list(choices)}, got {value!r}")
 
 
 def usable_lengths(padded: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:

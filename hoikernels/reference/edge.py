@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from hoikernels.reference.common import Edges, check_choice, widened
+from hoikernels._support.arguments import check_choice
+from hoikernels.reference.common import Edges, widened
 
 _EPS = 1e-10
 

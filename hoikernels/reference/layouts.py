@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hoikernels._support.arguments import check_choice
 from hoikernels.reference import rotations as rot
-from hoikernels.reference.common import check_choice, widened
+from hoikernels.reference.common import widened
 
 _LAYOUTS: dict[bool, dict[str, tuple[int, ...]]] = {
     False: {"3x3": (3, 3), "q": (4,)},

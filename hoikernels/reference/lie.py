@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from hoikernels._support.arguments import check_choice
 from hoikernels.reference import rotations as rot
-from hoikernels.reference.common import check_choice, widened
+from hoikernels.reference.common import widened
 from hoikernels.reference.layouts import Pose, layout_shape
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from hoikernels._support.arguments import check_choice
 from hoikernels.reference import lie
 from hoikernels.reference import rotations as rot
-from hoikernels.reference.common import check_choice, usable_lengths, widened
+from hoikernels.reference.common import usable_lengths, widened
 from hoikernels.reference.layouts import Pose, layout_shape, nan_where, record_dims
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hoikernels.reference.common import check_choice, usable_lengths, widened
+from hoikernels._support.arguments import check_choice
+from hoikernels.reference.common import usable_lengths, widened
 
 
 def unpadded(series: Tensor, lengths: Tensor | None) -> Tensor:

@@ -1,9 +1,9 @@
 """The networks with `fit`, `predict`, `save` and `load`."""
 
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings, cluster_clips
-from hoikernels.tasks.evaluation import evaluate
-from hoikernels.tasks.interactions import InteractionDetector, InteractionSettings
-from hoikernels.tasks.videos import VideoRecognizer, VideoSettings
+from hoikernels.tasks.hoi import InteractionDetector, InteractionSettings
+from hoikernels.tasks.hoi.evaluation import evaluate
+from hoikernels.tasks.video import VideoRecognizer, VideoSettings
 
 __all__ = [
     "ActionRecognizer",

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import torch
 
-from hoikernels.data.videos import Video
+from hoikernels.data.videos.video import Video
 from hoikernels.metrics import macro_f1
-from hoikernels.tasks.overlap import check_subjects_apart
-from hoikernels.tasks.training import batches_within
-from hoikernels.tasks.videos import ParsedVideo, VideoRecognizer, VideoSettings, VideoVocabulary
+from hoikernels.tasks.video import ParsedVideo, VideoRecognizer, VideoSettings, VideoVocabulary
+from hoikernels.training.loop import batches_within
+from hoikernels.training.overlap import check_subjects_apart
 
 TASKS = ("activity", "affordance", "next_activity", "next_affordance")
 _EDGES = 2**24

@@ -9,12 +9,12 @@ from torch import Tensor
 from hoikernels.data import ClipSet
 from hoikernels.models import ManifoldNetwork, ManifoldSettings
 from hoikernels.nn import MotionViews, PackedClips, diffusion_weights, propagate_labels
-from hoikernels.nn.bones import spread_bones
-from hoikernels.nn.link_gcn import nearest
-from hoikernels.tasks.actions.features import Cast, Features
+from hoikernels.nn.manifold.bones import spread_bones
+from hoikernels.nn.manifold.link_gcn import nearest
+from hoikernels.tasks.actions.features import Cast, ClipFeatures
 from hoikernels.tasks.actions.recognizer import ActionRecognizer
-from hoikernels.tasks.precision import in_float32
-from hoikernels.tasks.training import seeded
+from hoikernels.training.loop import seeded
+from hoikernels.training.precision import in_float32
 
 _NEIGHBOURS = 5
 _LEARNED_WEIGHT = 0.5  # of a trained network's costs, beside the views'
@@ -75,7 +75,7 @@ def _neighbours(
         learned = network.costs(first[-1], second[-1]) / usual
         return views.distances(first[:-1], second[:-1]) + _LEARNED_WEIGHT * learned
 
-    features, found = Features(make, len(clips), (network or views).curves), []
+    features, found = ClipFeatures(make, len(clips), (network or views).curves), []
     for rows, _, costs in features.against(features, compare, progress):
         costs.diagonal(rows.start).fill_(torch.inf)
         found.append(nearest(costs, min(_NEIGHBOURS, len(clips) - 1)))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from hoikernels._support import processes
 from hoikernels.data import Clip, ClipSet, Skeleton
-from hoikernels.jobs import processes
 from hoikernels.nn import BonePairCurves, PackedClips, normalize_clips
 
 _PACKED_FRAMES = 2**16  # normalised at once
@@ -69,7 +69,7 @@ class Cast:
         return torch.cat([clip.joints, clip.joints if clip.partner is None else clip.partner], 1)
 
 
-class Features:
+class ClipFeatures:
     """What `make` gives for slices of `count` clips: tensors with a row for each clip."""
 
     def __init__(
@@ -92,7 +92,7 @@ class Features:
 
     def against(
         self,
-        gallery: "Features",
+        gallery: "ClipFeatures",
         compare: Callable[[list[Tensor], list[Tensor]], Tensor],
         progress: bool = False,
         within: slice = _ALL,

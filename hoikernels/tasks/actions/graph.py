@@ -9,7 +9,7 @@ from torch import Tensor
 from hoikernels.models import ManifoldNetwork
 from hoikernels.models.manifold import Links
 from hoikernels.nn import PackedClips
-from hoikernels.tasks.actions.features import Features
+from hoikernels.tasks.actions.features import ClipFeatures
 from hoikernels.tasks.actions.sharing import from_all, own_rows
 
 
@@ -26,7 +26,7 @@ class ClipGraph:
         self.network, self.clips, self.groups, self.classes = network, clips, groups, classes
 
     @cached_property
-    def series(self) -> Features:
+    def series(self) -> ClipFeatures:
         return self._series_of(self.clips, self.classes)
 
     @cached_property
@@ -67,13 +67,13 @@ class ClipGraph:
         )
         return Links(nodes, logits), costs
 
-    def _series_of(self, clips: PackedClips, classes: Tensor | None) -> Features:
+    def _series_of(self, clips: PackedClips, classes: Tensor | None) -> ClipFeatures:
         network = self.network  # not self, which would keep its features until a garbage collection
 
         def make(rows: slice) -> list[Tensor]:
             return [network(clips[rows], None if classes is None else classes[rows])]
 
-        return Features(make, len(clips), network.curves)
+        return ClipFeatures(make, len(clips), network.curves)
 
     def _compare(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
         return self.network.costs(*first, *second)

@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from hoikernels.jobs import processes
+from hoikernels._support import processes
 from hoikernels.nn import LandmarkRidge, MotionViews, PackedClips
-from hoikernels.tasks.actions.features import Features
+from hoikernels.tasks.actions.features import ClipFeatures
 from hoikernels.tasks.actions.sharing import own_rows
 
 
@@ -49,16 +49,16 @@ class LandmarkClassifier(nn.Module):
         return torch.cat([self.ridge(block) for _, block in self._distances(clips, progress)])
 
     @cached_property
-    def _landmarks(self) -> Features:
+    def _landmarks(self) -> ClipFeatures:
         views, clips = self.views, self.training_clips[self.chosen]
-        return Features(lambda rows: views(clips[rows]), len(clips), views.curves)
+        return ClipFeatures(lambda rows: views(clips[rows]), len(clips), views.curves)
 
     def _distances(self, clips: PackedClips, progress: bool) -> Iterator[tuple[slice, Tensor]]:
         def make(rows: slice) -> list[Tensor]:
             images = self.views(clips[rows].mirrored(self.twins)) if self.tolerance else []
             return self.views(clips[rows]) + images
 
-        queries = Features(make, len(clips), self.views.curves)
+        queries = ClipFeatures(make, len(clips), self.views.curves)
         for rows, _, distances in queries.against(self._landmarks, self._compare, progress):
             yield rows, distances
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from hoikernels.data import ClipSet
-from hoikernels.nn.clips import mirror_joints
+from hoikernels.nn.manifold.clips import mirror_joints
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SIDES = [("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")]

@@ -17,7 +17,7 @@ from hoikernels.tasks.actions.graph import ClipGraph
 from hoikernels.tasks.actions.landmarks import LandmarkClassifier
 from hoikernels.tasks.actions.mirroring import with_mirror_images
 from hoikernels.tasks.actions.settings import ActionSettings
-from hoikernels.tasks.training import seeded, train
+from hoikernels.training.loop import seeded, train
 
 _NEARER_WINS_TIES = 1.00001  # as 1/2 + 1/3 + 1/6 = 1
 _VOTE_WEIGHT = 0.1  # of the graph's vote, beside the ridge's scores

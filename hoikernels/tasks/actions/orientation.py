@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hoikernels.data import Clip, ClipSet
-from hoikernels.data.axes import UP_AXES, upright
+from hoikernels.data.skeletons.axes import UP_AXES, upright
 from hoikernels.nn import normalize_clips
 
 _POSES = 6  # of each clip

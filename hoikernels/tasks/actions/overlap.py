@@ -2,8 +2,8 @@
 
 import torch
 
+from hoikernels._support.hashing import digest_of
 from hoikernels.data import Clip, ClipSet
-from hoikernels.jobs.hashing import digest_of
 
 
 def copies(test: ClipSet, training: ClipSet) -> dict[str, str]:

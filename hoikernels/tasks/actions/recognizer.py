@@ -13,8 +13,8 @@ from hoikernels.tasks.actions.model import ActionModel
 from hoikernels.tasks.actions.orientation import Orientation
 from hoikernels.tasks.actions.settings import UNLEARNED, ActionSettings
 from hoikernels.tasks.actions.sharing import from_all, own_rows
-from hoikernels.tasks.precision import in_float32
-from hoikernels.tasks.runs import Format, opened_run, save_run
+from hoikernels.training.precision import in_float32
+from hoikernels.training.runs import Format, opened_run, save_run
 
 _FORMAT = Format("actions", 2)
 

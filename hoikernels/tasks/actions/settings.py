@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hoikernels._support.arguments import check_choice, check_range
 from hoikernels.models import ManifoldSettings
-from hoikernels.models.checks import check_range
-from hoikernels.reference.common import check_choice
-from hoikernels.tasks.training import check_schedule
+from hoikernels.training.loop import check_schedule
 
 
 @dataclass(frozen=True)

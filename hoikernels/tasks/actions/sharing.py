@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from hoikernels.jobs import processes
+from hoikernels._support import processes
 
 Result = TypeVar("Result")
 

@@ -15,7 +15,7 @@ import hoikernels as hk
 from hoikernels.data import Clip, ClipSet
 from hoikernels.tasks.actions import ActionRecognizer, Clusters, Prediction, cluster_clips
 from hoikernels.tasks.plots.common import plain_text, save, show_confusion
-from hoikernels.tasks.precision import in_float32
+from hoikernels.training.precision import in_float32
 
 _MOST_NODES = 800
 _MOST_NAMED = 40  # groups in a legend

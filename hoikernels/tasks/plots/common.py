@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hoikernels.saving import creating
+from hoikernels._support.saving import creating
 
 # Names from the data are drawn as they are, never parsed as mathematics.
 plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})

@@ -9,9 +9,9 @@ from matplotlib.patches import Rectangle
 from PIL.Image import Image
 
 from hoikernels.data import Scene, SceneSet
-from hoikernels.data.scenes import PERSON
-from hoikernels.tasks.detections import likely
-from hoikernels.tasks.interactions import ParsedScene
+from hoikernels.data.scenes.scene import PERSON
+from hoikernels.tasks.hoi import ParsedScene
+from hoikernels.tasks.hoi.detections import likely
 from hoikernels.tasks.plots.common import plain_text, save
 
 _PERSON_COLOUR, _OBJECT_COLOUR, _LINK_COLOUR = "#c44e52", "#4c72b0", "#2b7a4b"

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from hoikernels.data.videos import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video
+from hoikernels.data.videos.video import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video
 from hoikernels.tasks.plots.common import plain_text, save, show_confusion
 from hoikernels.tasks.video_scores import VideoLabels, outcomes
 

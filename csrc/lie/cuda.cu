@@ -1,3 +1,0 @@
-#include "map/cuda.cuh"
-
-#include "lie/math.h"

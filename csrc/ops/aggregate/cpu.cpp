@@ -1,0 +1,133 @@
+// The sums run on core/graph/loops.h, or as matrix products. Normalisation takes a receiver at a
+// time, with lanes across its heads where there are enough, and else across its edges.
+#include "core/graph/loops.h"
+
+#include "ops/aggregate/cpu_dense.h"
+#include "ops/aggregate/math.h"
+#include "ops/aggregate/normalize.h"
+
+namespace hk::HK_TARGET {
+namespace {
+
+template <class Lanes>
+struct AcrossHeads {
+  using V = Lanes;
+
+  template <class Body>
+  HK_FN void each(const Star& star, int head, int heads, const Body& body) const {
+    for (int64_t k = 0; k < star.degree; ++k) body(Adjacent<V>{star[k].id * heads + head});
+  }
+  V sum(V value) const { return value; }
+  V max(V value) const { return value; }
+};
+
+template <class Lanes>
+struct AcrossEdges {
+  using V = Lanes;
+  using S = Scalar<V>;
+  static constexpr int rank = 0, size = 1;
+
+  // Lanes past the last edge repeat it.
+  struct Scattered {
+    int64_t indices[kLanes<V>];
+    S count;
+
+    HK_FN Scattered(const Star& star, int64_t first, int head, int heads)
+        : count(star.degree - first) {
+      HK_UNROLL
+      for (int lane = 0; lane < kLanes<V>; ++lane)
+        indices[lane] = star[lesser(first + lane, star.degree - 1)].id * heads + head;
+    }
+    HK_FN V read(const S* values) const {
+      return from_lanes<V>([&](int lane) { return values[indices[lane]]; });
+    }
+    HK_FN void write(S* values, V value) const {
+      HK_UNROLL
+      for (int lane = 0; lane < kLanes<V>; ++lane) values[indices[lane]] = value[lane];
+    }
+    HK_FN V once(V value) const { return counting_from<V>(0) < count ? value : V{}; }
+  };
+
+  template <class Body>
+  HK_FN void each(const Star& star, int head, int heads, const Body& body) const {
+    for (int64_t k = 0; k < star.degree; k += kLanes<V>) {
+      const int64_t last = k + kLanes<V> - 1;
+      if (heads == 1 && last < star.degree && star[last].id - star[k].id == last - k) {
+        body(Adjacent<V>{star[k].id});
+      } else {
+        body(Scattered(star, k, head, heads));
+      }
+    }
+  }
+  template <class Value>
+  S sum(Value value) const {
+    return sum_lanes(value);
+  }
+  S max(S value) const { return value; }
+  S max(V value) const {
+    S top = value[0];
+    HK_UNROLL
+    for (int lane = 1; lane < kLanes<V>; ++lane) top = greater(value[lane], top);
+    return top;
+  }
+};
+
+// Does heads from `head` on while a whole step of them is left, and returns the next.
+template <class Team>
+__attribute__((flatten, noinline)) int normalize_heads(const NormalizeWeights& args,
+                                                       const Star& star, int head) {
+  constexpr int kStep = kLanes<typename StarWeights<Team>::Total>;
+  for (; head + kStep <= args.heads; head += kStep) {
+    const StarWeights<Team> weights{args, star, head};
+    weights.finish(weights.summarize().total);
+  }
+  return head;
+}
+
+template <class S>
+void normalize(const Device& device, const NormalizeWeights& args) {
+  using OneHead = StarWeights<AcrossEdges<Pack<S>>>;
+  const Hubs hubs = hubs_of(args.edges, Side::receiver);
+  const PieceScratch<WeightSummary<S>> scratch(device, hubs, args.heads);
+  WeightSummary<S>* summaries = scratch.data();
+  parallel_for_stars(
+      hubs, 4 * args.heads,
+      [&](const Star& star) {
+        int head = 0;
+        if (args.heads >= kLanes<Pack<S>>)
+          head = normalize_heads<AcrossHeads<Pack<S>>>(args, star, head);
+        if (args.heads >= head + kLanes<Part<S>>)
+          head = normalize_heads<AcrossHeads<Part<S>>>(args, star, head);
+        if (args.heads == head) return;
+        star.degree < kLanes<Pack<S>> ? normalize_heads<AcrossHeads<S>>(args, star, head)
+                                      : normalize_heads<AcrossEdges<Pack<S>>>(args, star, head);
+      },
+      [&](const Star& star, int64_t piece) {
+        for (int head = 0; head < args.heads; ++head)
+          summaries[piece * args.heads + head] = OneHead{args, star, head}.summarize();
+      });
+  parallel_for_pieces(hubs, [&](const Star& star, int64_t piece) {
+    for (int head = 0; head < args.heads; ++head)
+      OneHead{args, star, head}.finish_piece(hubs, piece, summaries);
+  });
+}
+
+}  // namespace
+
+void run(const Device& device, const NormalizeWeights& args) {
+  with_compute_type(args.dtype, [&](auto scalar) { normalize<decltype(scalar)>(device, args); });
+}
+
+void run(const Device& device, const WeightedSum& args) {
+  if (!suits_products(args)) return sum_by_edges(device, args);
+  with_storage_type(args.dtype,
+                    [&](auto stored) { sum_by_products<decltype(stored)>(device, args); });
+}
+
+void run(const Device& device, const WeightedSumGrad& args) {
+  if (!suits_products(args)) return gradients_by_edges(device, args);
+  with_storage_type(args.dtype,
+                    [&](auto stored) { weights_grad_by_products<decltype(stored)>(device, args); });
+}
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,130 @@
+// On a dense graph, sums of the senders' rows and their gradients are matrix products, one for each
+// graph and head. Threads take blocks of rows. Bound by multiply-adds.
+#pragma once
+
+#include "core/graph/loops.h"
+#include "core/simd/product.h"
+#include "ops/aggregate/args.h"
+
+namespace hk::HK_TARGET {
+
+// A matrix for each graph and head.
+template <class T>
+struct Matrices {
+  Matrix<T> first;
+  int64_t graph_stride, head_stride;
+
+  // [receivers, senders], from [edges, heads].
+  static Matrices of_edges(const Weighted& args, T* data) {
+    const int64_t row = args.edges.columns * args.heads;
+    return {{data, row, args.heads}, args.edges.rows * row, 1};
+  }
+  // [nodes, the head's channels].
+  static Matrices of_nodes(const Weighted& args, Side side, T* data, int64_t stride) {
+    return {{data, stride, 1}, args.edges.nodes_per_graph(side) * stride, args.head_width};
+  }
+
+  Matrices transposed() const { return {first.transposed(), graph_stride, head_stride}; }
+  Matrix<T> at(int64_t graph, int head) const {
+    return {first.data + graph * graph_stride + head * head_stride, first.row_stride,
+            first.column_stride};
+  }
+};
+
+struct ProductSize {
+  int64_t rows, depth, width;
+};
+
+template <class S>
+Matrix<const S> by_columns(Matrix<const S> matrix, int64_t rows, int64_t columns, S* copy) {
+  for (int64_t column = 0; column < columns; ++column) {
+    const S *source = matrix.at(0, column), *coming = matrix.at(0, lesser(column + 8, columns - 1));
+    for (int64_t row = 0; row < rows; row += 64 / sizeof(S))
+      __builtin_prefetch(coming + row * matrix.row_stride);
+    for (int64_t row = 0; row < rows; ++row)
+      copy[column * rows + row] = source[row * matrix.row_stride];
+  }
+  return {copy, 1, rows};
+}
+
+template <class L, class R, class T>
+void multiply_each(const Device& device, const Weighted& args, ProductSize size,
+                   Matrices<const L> left, Matrices<const R> right, Matrices<T> out) {
+  using S = Compute<T>;
+  constexpr bool kWidens = !std::is_same_v<L, S>;
+  constexpr int64_t kWorkPerThread = 1 << 19, kCacheBytes = 1 << 18, kRows = Panel<S>::kRows;
+  const int64_t rows = size.rows, depth = size.depth, width = size.width;
+  const int64_t graphs = args.edges.receivers / args.edges.rows;
+  const double work = 1.0 * graphs * args.heads * rows * depth * (width + 8);
+  const int64_t threads = clamp<double>(work / kWorkPerThread, 1, thread_count());
+  const int64_t in_cache =
+      clamp(kCacheBytes / int64_t{sizeof(S)} / (depth + 1), 8 * kRows, 32 * kRows);
+  const int64_t shared_out = threads > 1 ? ceil_div(rows, ceil_div(4 * threads, graphs)) : rows;
+  const int64_t block = round_up(even_block(rows, lesser(in_cache, shared_out)), kRows);
+  const int64_t blocks = ceil_div(rows, block), tasks = graphs * blocks;
+
+  // Columns of a wide matrix would each lie on a page of their own.
+  const bool gathers = left.first.column_stride * depth * sizeof(S) > kCacheBytes / 2 &&
+                       left.first.column_stride > left.first.row_stride;
+  const int64_t panel_values = depth * Panel<S>::kColumns;
+  const int64_t own_values = round_up(panel_values + (kWidens || gathers) * block * depth, 16);
+  const Allocation scratch(device, threads * own_values * sizeof(S));
+  parallel_for(threads, 1, [&](int64_t first_turn, int64_t last_turn) {
+    S* const memory = scratch.as<S>() + first_turn * own_values;
+    for (int64_t task = tasks * first_turn / threads; task < tasks * last_turn / threads; ++task) {
+      const int64_t graph = quotient(task, blocks), row = (task - graph * blocks) * block;
+      const int64_t count = lesser(block, rows - row);
+      for (int head = 0; head < args.heads; ++head) {
+        const Matrix<const L> given = left.at(graph, head).from(row, 0);
+        S* const copy = memory + panel_values;
+        Matrix<const S> factor{copy, depth, 1};
+        if constexpr (kWidens) {
+          for (int64_t r = 0; r < count; ++r) convert(given.at(r, 0), copy + r * depth, depth);
+        } else {
+          factor = gathers ? by_columns(given, count, depth, copy) : given;
+        }
+        for (int64_t first = 0; first < width; first += Panel<S>::kColumns) {
+          const Panel<S> panel(first, width, depth, reinterpret_cast<Pack<S>*>(memory));
+          panel.fill(right.at(graph, head));
+          panel.multiply(factor, count, out.at(graph, head).from(row, 0));
+        }
+      }
+    }
+  });
+}
+
+// With few nodes, copying a panel costs more than it saves, and hubs must be split.
+inline bool suits_products(const Weighted& args) {
+  const Edges& edges = args.edges;
+  return !edges.packed && !args.values_per_edge && edges.count > 0 &&
+         lesser(edges.rows, edges.columns) >= (args.head_width < 4 ? 8 : 4) &&
+         !hubs_of(edges, Side::receiver).pieces && !hubs_of(edges, Side::sender).pieces;
+}
+
+template <class T>
+void sum_by_products(const Device& device, const WeightedSum& args) {
+  using S = Compute<T>;
+  const Side other = args.side == Side::receiver ? Side::sender : Side::receiver;
+  const auto weights = Matrices<const S>::of_edges(args, static_cast<const S*>(args.weights));
+  multiply_each(
+      device, args,
+      {args.edges.nodes_per_graph(args.side), args.edges.nodes_per_graph(other), args.head_width},
+      args.side == Side::receiver ? weights : weights.transposed(),
+      Matrices<const T>::of_nodes(args, other, args.values.row<T>(0), args.values.stride),
+      Matrices<T>::of_nodes(args, args.side, static_cast<T*>(args.output),
+                            args.heads * args.head_width));
+}
+
+template <class T>
+void weights_grad_by_products(const Device& device, const WeightedSumGrad& args) {
+  using S = Compute<T>;
+  const auto of_nodes = [&](Side side, Rows rows) {
+    return Matrices<const T>::of_nodes(args, side, rows.row<T>(0), rows.stride);
+  };
+  multiply_each(device, args, {args.edges.rows, args.head_width, args.edges.columns},
+                of_nodes(Side::receiver, args.grad),
+                of_nodes(Side::sender, args.values).transposed(),
+                Matrices<S>::of_edges(args, static_cast<S*>(args.weights_grad)));
+}
+
+}  // namespace hk::HK_TARGET

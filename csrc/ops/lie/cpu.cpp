@@ -1,0 +1,31 @@
+#include "core/broadcast/cpu.h"
+
+#include "ops/lie/math.h"
+
+namespace hk::HK_TARGET {
+
+template <class G>
+constexpr bool kInterleaves<Forward<Exp<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Backward<Exp<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Log<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Backward<Log<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Distance<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Interpolate<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Unroll<G>>> = true;
+template <class G>
+constexpr bool kInterleaves<Forward<Compose<G>>> = !G::kMatrix;
+template <class G>
+constexpr bool kInterleaves<Forward<Relative<G>>> = !G::kMatrix;
+
+template <class G>
+constexpr bool kOftenBroadcast<Forward<Act<G>>> = true;
+template <class G>
+constexpr bool kOftenBroadcast<Backward<Act<G>>> = true;
+
+}  // namespace hk::HK_TARGET

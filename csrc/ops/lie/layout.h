@@ -1,0 +1,42 @@
+// How a tensor holds rotations or poses.
+#pragma once
+
+#include "core/broadcast/call.h"
+#include "ops/lie/args.h"
+
+namespace hk {
+
+struct Layout {
+  const char* name;
+  bool rigid;
+  int rows, columns;  // no rows for a quaternion
+
+  bool matrix() const { return rows > 0; }
+  Shape record() const { return matrix() ? Shape{rows, columns} : Shape{columns}; }
+  int record_dims() const { return matrix() ? 2 : 1; }
+  RecordTensor records(const Tensor& tensor, const char* name) const {
+    return {tensor, record_dims(), name};
+  }
+  // Records that must be poses, unlike gradients.
+  RecordTensor poses(const Tensor& tensor, const char* name) const {
+    return {tensor, record_dims(), name, rows == 4};
+  }
+
+  static const Layout& named(const std::string& name, bool rigid);
+  // Told from the shape.
+  static const Layout& of(const Tensor& tensor, const char* name, bool rigid);
+
+  std::vector<Tensor> run(const Device& device, MapCall& call, LieMap::Op op, bool backward = false,
+                          MapOptions options = {}) const {
+    return call.run(
+        [&](const RecordMap& map) { dispatch(device, LieMap{op, rigid, matrix(), backward, map}); },
+        options);
+  }
+};
+
+// A vector of `size` values at each position of a batch.
+RecordTensor vectors(const Tensor& tensor, const char* name, int64_t size);
+// One value at each position. It may stay in float32 beside half-precision poses.
+RecordTensor scalars(const Tensor& tensor, const char* name, const RecordTensor& poses);
+
+}  // namespace hk

@@ -1,0 +1,69 @@
+// The logarithms. Every layout goes through a quaternion, which is well conditioned at 0 and pi.
+#pragma once
+
+#include "core/simd/series.h"
+#include "ops/lie/algebra.h"
+
+namespace hk::HK_TARGET {
+
+// w = f u with f = 2 atan2(|u|, s) / |u|, for the sign of q that turns by at most pi, and
+//   v = h t - w x t / 2 + d w w^T t,   h = (angle/2) cot(angle/2),   d = (1 - h) / angle^2.
+template <class V>
+class Logarithm {
+  using S = Scalar<V>;
+
+ public:
+  Vec3<V> w;
+  V half_angle;
+
+  HK_FN explicit Logarithm(const Quaternion<V>& q) : q_(q), norm2_(dot(q.u, q.u)) {
+    const V n = square_root(norm2_), s = q.s < 0 ? -q.s : q.s;
+    // atan2(n, s) = base + atan(z), with |z| <= tan(pi/8).
+    const auto low = n <= s * S(M_SQRT2 - 1);
+    const auto high = n > s * S(M_SQRT2 + 1);
+    const V below = low ? s : (high ? n : n + s);
+    const V z = (low ? n : (high ? -s : n - s)) / below;
+    const V tail = odd_reciprocal_series<kIsFloat<V> ? 9 : 20>(-z * z);
+    const V atan_over_z = 1 - z * z * tail;
+    half_angle = (low ? V{} : (high ? splat<V>(M_PI_2) : splat<V>(M_PI_4))) + z * atan_over_z;
+
+    const V f = 2 * (low ? atan_over_z : half_angle) / (low ? s : n);
+    f_ = q.s < 0 ? -f : f;
+    w = q.u * f_;
+    h_ = f * s * S(0.5);
+    const V root = 2 * (low ? atan_over_z : half_angle);
+    d_ = (low ? tail : 1 - h_) / (root * root);
+  }
+
+  // w = scale() u
+  HK_FN V scale() const { return f_; }
+
+  HK_FN Quaternion<V> quaternion_grad(const Vec3<V>& g) const {
+    const V along = dot(q_.u, g), shrink = 2 / (norm2_ + q_.s * q_.s);
+    return {g * f_ + q_.u * over((shrink * q_.s - f_) * along, norm2_), -shrink * along};
+  }
+
+  HK_FN Vec3<V> velocity(const Vec3<V>& t) const {
+    return t * h_ - cross(w, t) * splat<V>(0.5) + w * (d_ * dot(w, t));
+  }
+
+  HK_FN Vec3<V> velocity_grad_by_t(const Vec3<V>& g) const {
+    return g * h_ + cross(w, g) * splat<V>(0.5) + w * (d_ * dot(w, g));
+  }
+
+  HK_FN Vec3<V> velocity_grad_by_w(const Vec3<V>& t, const Vec3<V>& g) const {
+    const V wt = dot(w, t), wg = dot(w, g);
+    const V dh = h_ * d_ - S(0.25);  // twice the derivative by angle^2
+    const V radial = dh * dot(t, g) - over((dh + 2 * d_) * wt * wg, dot(w, w));
+    return (t * wg + g * wt) * d_ - cross(t, g) * splat<V>(0.5) + w * radial;
+  }
+
+ private:
+  // For numerators that vanish with the denominator, and faster.
+  static HK_FN V over(V numerator, V squared) { return numerator / (squared + S(1e-30)); }
+
+  Quaternion<V> q_;
+  V norm2_, f_, h_, d_;
+};
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,1 @@
+"""Argument checks, processes, hashing and saving, for the rest of the package."""

@@ -1,0 +1,19 @@
+"""Checks of arguments and settings, which name what is wrong."""
+
+import math
+from collections.abc import Sequence
+
+MAX_REPEATS = 1000  # of rounds and of layers, which cost time before any tensor is made
+
+
+def check_range(settings: object, *names: str, least: float, most: float = math.inf) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if not least <= value <= most:
+            wanted = f"at least {least}" if most == math.inf else f"{least} to {most}"
+            raise ValueError(f"{name}: expected {wanted}, got {value}")
+
+
+def check_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name}: expected one of {list(choices)}, got {value!r}")

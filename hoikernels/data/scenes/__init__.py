@@ -1,0 +1,1 @@
+"""Images of people and objects, and the readers of their annotations."""

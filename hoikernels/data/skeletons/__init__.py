@@ -1,0 +1,1 @@
+"""Skeleton clips, and their readers."""

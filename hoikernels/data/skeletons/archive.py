@@ -1,0 +1,120 @@
+"""Clip archives: many clips of any skeleton in one `.npz` file. See docs/skeleton-data.md."""
+
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from hoikernels._support.saving import creating
+from hoikernels.data.io.files import blaming, check_distinct
+from hoikernels.data.io.npz import FLAGS, INTEGERS, Arrays, UpTo, check_size, opened_npz
+from hoikernels.data.skeletons.clips import ClipSet, subject_name
+from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
+
+VERSION = 1
+_CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
+
+
+def read_archive(path: Path, up: str | None = None) -> ClipSet:
+    """With y up. `up` is the file's own up axis, and outranks the one that it states."""
+    with opened_npz(path, VERSION) as archive:
+        stated = str(archive.texts("up")) if "up" in archive else "y"
+        return _clips_in(archive, path.name).turned(up or stated)
+
+
+def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
+    skeleton = _skeleton(archive)
+    lengths = archive.read("lengths", INTEGERS, _CLIPS).tolist()
+    count = len(lengths)
+    names, labels, subjects = (
+        archive.texts(key, count).tolist() if key in archive else [""] * count
+        for key in ("clip_names", "labels", "subjects")
+    )
+    if "clip_names" not in archive:
+        names = [f"{file_name}[{k}]" for k in range(count)]
+    check_distinct(names, "clips")
+    subjects = [subject_name(subject) for subject in subjects]
+    paired = ["partner" in archive] * count
+    if "partner" in archive and "has_partner" in archive:
+        paired = archive.read("has_partner", FLAGS, count).tolist()
+
+    found = ClipSet(skeleton, splits=_splits(archive, names, subjects))
+    if "validation" in archive:
+        found.validation = frozenset(compress(names, archive.read("validation", FLAGS, count)))
+    people = archive.pieces("joints", lengths, skeleton.joints, 3)
+    partners = archive.pieces("partner", [*compress(lengths, paired)], skeleton.joints, 3)
+    for k, (joints, name) in enumerate(zip(people, names, strict=False)):
+        partner = next(partners) if paired[k] else None
+        with blaming(f"clip {k}"):
+            found.add(name, joints, labels[k] or None, subjects[k] or None, partner)
+    if "partner" in archive:
+        next(partners, None)  # checks the array even if no clip is marked
+    return found
+
+
+def _skeleton(archive: Arrays) -> Skeleton:
+    bones = archive.read("bones", INTEGERS, UpTo(MAX_JOINTS - 1, "bones"), 2)
+    names = archive.texts("joint_names", len(bones) + 1) if "joint_names" in archive else None
+    return Skeleton.of(bones, archive.read("hips", INTEGERS, 2), names)
+
+
+def _most_splits(clips: int) -> UpTo:
+    """Each split holds a set of the clips."""
+    return UpTo(min(1000, 20_000_000 // max(clips, 1)), "splits")
+
+
+def _splits(archive: Arrays, names: list[str], subjects: list[str]) -> dict[str, frozenset[str]]:
+    splits, most = {}, _most_splits(len(names))
+    if "splits" in archive:
+        for number, row in enumerate(archive.texts("splits", most, _SUBJECTS), 1):
+            chosen = set(map(subject_name, row)) - {""}
+            splits[str(number)] = frozenset(compress(names, map(chosen.__contains__, subjects)))
+    if "split_names" in archive and (titles := archive.texts("split_names", most).tolist()):
+        check_distinct(titles, "splits")
+        rows = archive.read("split_clips", FLAGS, len(titles), len(names))
+        for title, row in zip(titles, rows, strict=True):
+            splits[title] = frozenset(compress(names, row.tolist()))
+    return splits
+
+
+def write_archive(path: Path | str, data: ClipSet) -> None:
+    """Stores the clips as a new `.npz` file, which appears whole or not at all."""
+    path, clips = Path(path), data.clips
+    names = [clip.name for clip in clips]
+    with blaming(path):
+        if path.suffix.lower() != ".npz":
+            raise ValueError("expected a name that ends in .npz")
+        if not clips:
+            raise ValueError("there are no clips to write")
+        _CLIPS.check(len(clips))
+        _most_splits(len(clips)).check(len(data.splits))
+        check_distinct((name.strip() for name in names), "clips")
+        arrays: dict[str, Any] = {
+            "version": VERSION,
+            "bones": data.skeleton.bones,
+            "hips": data.skeleton.hips,
+            "lengths": [len(clip.joints) for clip in clips],
+            "clip_names": names,
+            "labels": ["" if clip.label is None else clip.label for clip in clips],
+            "subjects": ["" if clip.subject is None else clip.subject for clip in clips],
+        }
+        if data.skeleton.names:
+            arrays["joint_names"] = data.skeleton.names
+        if data.splits:
+            arrays["split_names"] = list(data.splits)
+            arrays["split_clips"] = [[n in train for n in names] for train in data.splits.values()]
+        if data.validation:
+            arrays["validation"] = [name in data.validation for name in names]
+        with creating(path) as file:
+            arrays["joints"] = _joined([clip.joints for clip in clips])
+            if partners := [clip.partner for clip in clips if clip.partner is not None]:
+                arrays["partner"] = _joined(partners)
+                arrays["has_partner"] = [clip.partner is not None for clip in clips]
+            np.savez(file, **arrays)
+            check_size(file.tell(), file.tell())
+
+
+def _joined(pieces: list[Tensor]) -> np.ndarray:
+    return np.concatenate([piece.numpy(force=True) for piece in pieces])

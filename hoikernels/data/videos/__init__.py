@@ -1,0 +1,1 @@
+"""Videos of a person and some objects, and their readers."""

@@ -1,0 +1,1 @@
+"""The layers of the Graph Parsing Neural Network."""

@@ -1,0 +1,113 @@
+"""GPNN's link function, which never builds its input [h_v, h_w, m_vw]."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+import hoikernels as hk
+from hoikernels.nn.gpnn.fusing import is_plain, is_plain_linear
+from hoikernels.nn.gpnn.messages import Message
+
+Memory = dict[str, Any]  # lasts for the rounds of one forward pass
+
+
+class Terms(NamedTuple):
+    """p_v + q_w + gate_vw (p'_v + q'_w + e_vw), in the order that `hk.edge_mlp` takes them."""
+
+    receivers: Tensor
+    senders: Tensor
+    edges: Tensor
+    gate: Tensor | None = None
+    gated_receivers: Tensor | None = None
+    gated_senders: Tensor | None = None
+
+    def summed(self, graph: hk.Graph | None, activation: str | None = None) -> Tensor:
+        message = self.edges
+        if self.gated_receivers is not None and self.gated_senders is not None:
+            message = hk.edge_sum(self.gated_receivers, self.gated_senders, message, graph)
+        if self.gate is not None:
+            message = self.gate[..., None] * message
+        return hk.edge_sum(self.receivers, self.senders, message, graph, activation)
+
+
+class FactoredInput(nn.Module):
+    """A linear layer on [h_v, h_w, m_vw], with each block applied before edges are formed."""
+
+    def __init__(self, node_width: int, edge_width: int, message_width: int, width: int) -> None:
+        super().__init__()
+        self.receiver = nn.Linear(node_width, width)
+        self.sender = nn.Linear(node_width, width, bias=False)
+        self.first_message = nn.Linear(edge_width, width, bias=False)  # m_vw = e_vw at first
+        self.message = nn.Linear(message_width, width, bias=False)
+
+    def terms(
+        self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
+    ) -> Terms:
+        ends = self.receiver(states), self.sender(states)
+        if message.adjacency is None:
+            return Terms(*ends, self.first_message(message.edges))
+        if not is_plain_linear(self.message, bias=False):
+            return Terms(*ends, self.message(message.per_edge(graph)))
+        # The paper's message has the same edge part in every round.
+        kept = memory.get("message")
+        if (
+            not kept
+            or kept.edges is not message.edges
+            or kept.edge_weight is not message.edge_weight
+        ):
+            memory.update(message=message, shared=self._shared_by_rounds(message))
+        edge_term, node_weight = memory["shared"]
+        nodes = () if message.nodes is None else linear(message.nodes, node_weight).chunk(2, -1)
+        return Terms(*ends, edge_term, message.adjacency, *nodes)
+
+    def _shared_by_rounds(self, message: Message) -> tuple[Tensor, Tensor]:
+        node = 0 if message.nodes is None else message.nodes.shape[-1]
+        weight = self.message.weight
+        *of_nodes, of_edge = weight.split([node, node, weight.shape[1] - 2 * node], 1)
+        if message.edge_weight is None:
+            edge_term = linear(message.edges, of_edge)
+        elif message.edges.shape[:-1].numel() < len(of_edge):
+            edge_term = linear(linear(message.edges, message.edge_weight), of_edge)
+        else:
+            edge_term = linear(message.edges, of_edge @ message.edge_weight)
+        return edge_term, torch.cat(of_nodes)
+
+
+class Link(FactoredInput):
+    """The logit of A_vw: 1x1 layers with ReLU between.
+
+    With two widths it is one fused op, unless `rest` has been changed or given hooks.
+    """
+
+    def __init__(
+        self, node_width: int, edge_width: int, message_width: int, widths: Sequence[int]
+    ) -> None:
+        super().__init__(node_width, edge_width, message_width, widths[0])
+        self.rest = nn.Sequential()
+        for before, after in pairwise([*widths, 1]):
+            if len(self.rest):
+                self.rest.append(nn.ReLU(inplace=True))
+            self.rest.append(nn.Linear(before, after))
+
+    def forward(
+        self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
+    ) -> Tensor:
+        terms = self.terms(states, message, graph, memory)
+        if not self._can_fuse():
+            return self.rest(terms.summed(graph, "relu")).squeeze(-1)
+        hidden: Any
+        last: Any
+        hidden, _, last = self.rest
+        layers = hidden.weight, hidden.bias, last.weight, last.bias
+        return hk.edge_mlp(*terms[:3], *layers, *terms[3:], graph)
+
+    def _can_fuse(self) -> bool:
+        if not is_plain(self.rest, nn.Sequential) or len(self.rest) != 3:
+            return False
+        hidden, activation, last = self.rest
+        linear_ends = is_plain_linear(hidden, bias=True) and is_plain_linear(last, bias=True)
+        return linear_ends and is_plain(activation, nn.ReLU)

@@ -1,0 +1,64 @@
+"""GPNN's message function, factored so that no edge holds its message.
+
+Tensors are dense or packed, as for the ops.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+import hoikernels as hk
+from hoikernels.nn.gpnn.fusing import is_plain_linear
+
+
+class Message(NamedTuple):
+    """m_vw = adjacency_vw [nodes_v, nodes_w, edge_weight edges_vw], kept in its factors.
+
+    All but `edges` are optional, so `Message(tensor)` is any per-edge message.
+    """
+
+    edges: Tensor
+    nodes: Tensor | None = None
+    edge_weight: Tensor | None = None
+    adjacency: Tensor | None = None
+
+    def per_edge(self, graph: hk.Graph | None) -> Tensor:
+        """m_vw, written out."""
+        parts = self._projected(self.edges)
+        if self.nodes is not None:
+            parts = hk.edge_concat(self.nodes, self.nodes, parts, graph)
+        return parts if self.adjacency is None else self.adjacency[..., None] * parts
+
+    def summed(self, graph: hk.Graph | None) -> Tensor:
+        """The sum of m_vw over w."""
+        weights = self.adjacency
+        assert weights is not None, "only weighted messages are summed"
+        from_edges = self._projected(hk.aggregate(weights, self.edges, graph))
+        if self.nodes is None:
+            return from_edges
+        if graph is None:
+            degree = weights.sum(-1, keepdim=True)
+        else:
+            degree = hk.aggregate(weights, torch.ones_like(weights)[..., None], graph)
+        from_senders = hk.propagate(weights, self.nodes, graph)
+        return torch.cat([degree * self.nodes, from_senders, from_edges], -1)
+
+    def _projected(self, edges: Tensor) -> Tensor:
+        return edges if self.edge_weight is None else linear(edges, self.edge_weight)
+
+
+class Messages(nn.Module):
+    """M(h_v, h_w, e_vw) = [W_V h_v, W_V h_w, W_E e_vw]."""
+
+    def __init__(self, node_width: int, edge_width: int, part_width: int) -> None:
+        super().__init__()
+        self.node = nn.Linear(node_width, part_width, bias=False)
+        self.edge = nn.Linear(edge_width, part_width, bias=False)
+        self.width = 3 * part_width
+
+    def forward(self, states: Tensor, edges: Tensor, graph: hk.Graph | None) -> Message:
+        if not is_plain_linear(self.edge, bias=False):
+            return Message(self.edge(edges), self.node(states))
+        return Message(edges, self.node(states), self.edge.weight)

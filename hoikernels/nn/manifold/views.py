@@ -1,0 +1,124 @@
+"""Fixed views of a clip's motion, and one distance over all of them. No labels are needed."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+import hoikernels as hk
+from hoikernels.nn.manifold.bones import BonePairCurves
+from hoikernels.nn.manifold.clips import PackedClips
+from hoikernels.nn.manifold.encoder import signed_root
+
+_FRAMES, _MOST_PAIRS = 32, 256
+_SAMPLE = 128  # clips that `fit` looks at
+_CHANNELS = 48  # principal components of each view that DTW compares
+_FLOOR = 0.02  # of Fourier magnitudes, in bone lengths or radians; below it lies noise
+_STILL = 1e-3  # a view whose mean cost is below this tells no clips apart
+_WEIGHTS = (1, 1, 1, 1, 1, 2)  # in the order of `MotionViews.forward`
+
+
+def _pyramid(series: Tensor) -> list[tuple[Tensor, float]]:
+    """The whole, its halves and its quarters, with weights that make each level count alike."""
+    return [(part, level**-0.5) for level in (1, 2, 4) for part in series.chunk(level, 1)]
+
+
+def fourier_pyramid(series: Tensor) -> Tensor:
+    """[clips, time, channels] to the log magnitudes of each segment's lowest frequencies."""
+    spectra = [
+        weight * torch.fft.rfft(part, dim=1, norm="forward")[:, : -(-part.shape[1] // 4)]
+        for part, weight in _pyramid(series)
+    ]
+    lowest = torch.cat(spectra, 1)
+    return ((lowest.real**2 + lowest.imag**2).sqrt() / _FLOOR).log1p()  # `abs` is far slower
+
+
+def extremes_pyramid(series: Tensor) -> Tensor:
+    """[clips, time, channels] to each segment's highest and lowest values."""
+    ends = [
+        weight * end for part, weight in _pyramid(series) for end in (part.amax(1), part.amin(1))
+    ]
+    return torch.stack(ends, 1)
+
+
+def _headings(series: Tensor) -> Tensor:
+    """Velocities, scaled so that their direction counts for more than their size."""
+    steps = series.diff(dim=1, prepend=series[:, :1])
+    speeds = steps.norm(dim=-1, keepdim=True)
+    return steps / (speeds + speeds.mean(1, keepdim=True) + 1e-3)
+
+
+def _costs(first: Tensor, second: Tensor) -> Tensor:
+    return hk.dtw_matrix(first, second) if first.dim() == 3 else torch.cdist(first, second) ** 2
+
+
+class MotionViews(nn.Module):
+    """Normalised clips to six views of their bone pairs and their joints.
+
+    Three views describe the whole clip, and three are series for DTW. `distances` adds them up,
+    each relative to its mean among the clips given to `fit`. Of many pairs, an even choice is used.
+    """
+
+    centre: Tensor
+    scales: Tensor
+
+    def __init__(self, bones: Sequence[Sequence[int]], joints: int) -> None:
+        super().__init__()
+        self.curves = BonePairCurves(bones, _FRAMES)
+        self.stride = -(-self.curves.pairs // _MOST_PAIRS)
+        width = 3 * len(range(0, self.curves.pairs, self.stride))
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scales", torch.ones(len(_WEIGHTS)))
+        self.roots, self.places = _Components(width), _Components(width)
+        self.joints = _Components(3 * joints)
+
+    def fit(self, clips: PackedClips) -> None:
+        clips = clips.sample(_SAMPLE)
+        self.curves.fit(clips)
+        places, _, joints = self._series(clips)
+        self.centre.copy_(places.mean((0, 1)))
+        self.roots.fit(signed_root(places - self.centre))
+        self.places.fit(places)
+        self.joints.fit(joints)
+        means = torch.stack([_costs(view, view).mean() for view in self(clips)])
+        shares = means.new_tensor(_WEIGHTS) / sum(_WEIGHTS)
+        self.scales.copy_((shares / means).where(means > _STILL, 0))
+
+    def forward(self, clips: PackedClips) -> list[Tensor]:
+        """Three views [clips, values], then three [clips, frames, channels]."""
+        places, turns, joints = self._series(clips)
+        places = places - self.centre
+        return [
+            fourier_pyramid(places).flatten(1),
+            fourier_pyramid(turns).flatten(1),
+            extremes_pyramid(places).flatten(1),
+            self.roots(signed_root(places)),
+            _headings(self.places(places)),
+            _headings(self.joints(joints)),
+        ]
+
+    def distances(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
+        """[first clips, second clips], about 1 on average."""
+        return torch.stack(list(map(_costs, first, second)), -1).mul_(self.scales).sum(-1)
+
+    def _series(self, clips: PackedClips) -> tuple[Tensor, ...]:
+        """The pairs' translations, their rotation vectors, and the joints."""
+        poses = self.curves(clips)[:, :, :: self.stride]
+        turns = hk.so3_log(poses[..., 3:], layout="q")
+        joints = clips.at(clips.even_times(_FRAMES))
+        return tuple(series.flatten(2) for series in (poses[..., :3], turns, joints))
+
+
+class _Components(nn.Module):
+    basis: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("basis", torch.eye(width, min(width, _CHANNELS)))
+
+    def fit(self, series: Tensor) -> None:
+        spread = series.flatten(0, 1).T.cov(correction=0).double()
+        self.basis.copy_(torch.linalg.eigh(spread).eigenvectors[:, -_CHANNELS:])
+
+    def forward(self, series: Tensor) -> Tensor:
+        return series @ self.basis

@@ -1,0 +1,109 @@
+"""DTW barycentre averaging."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from typing_extensions import Unpack
+
+from hoikernels.ops.binding import widened_half
+from hoikernels.ops.dtw.arguments import Batch, Options, Series, as_tensor, whole_number
+from hoikernels.ops.dtw.binding import arguments, spans
+from hoikernels.ops.dtw.neighbours import Comparison
+from hoikernels.ops.graph.aggregate import aggregate
+from hoikernels.ops.graph.structure import Graph
+from hoikernels.reference.common import usable_lengths
+from hoikernels.reference.warping import unpadded
+
+_TAKEN = {"x_lengths", "radius", "itakura", "penalty", "memory_limit"}
+
+
+@torch.no_grad()
+def dtw_barycenter(
+    x: Series,
+    groups: Tensor | Sequence[int] | None = None,
+    *,
+    frames: int | None = None,
+    initial: Tensor | np.ndarray | None = None,
+    iterations: int = 10,
+    **options: Unpack[Options],
+) -> Tensor:
+    """The DTW barycentre average (DBA) of x [count, time, D], as [frames, D].
+
+    With `groups`, a number from 0 for each series, gives one for each group: [groups, frames, D].
+    Each round aligns every series with its average, and moves each frame of that to the mean of the
+    frames it met. The start is `initial`, or else the mean of the series stretched to `frames` (by
+    default the longest length). It takes `x_lengths`, a window and `penalty`, and refuses a
+    series with a NaN.
+    """
+    if others := set(options) - _TAKEN:
+        raise TypeError(f"{', '.join(sorted(others))}: not an option of dtw_barycenter")
+    given = Comparison(x, None, options)
+    given.refuse_nan()
+    series, lengths = widened_half(given.x.values), usable_lengths(*given.x)[0]
+    count, time, channels = series.shape
+    members = _group_numbers(groups, count, series.device)
+    if initial is not None:
+        initial = as_tensor(initial, "initial")
+        if channels == 1 and initial.dim() == (1 if groups is None else 2):
+            initial = initial[..., None]
+    if frames is None:
+        frames = int(lengths.max()) if initial is None or initial.dim() < 2 else initial.shape[-2]
+    frames = whole_number("frames", frames, "frames")
+    if frames < 1:
+        raise ValueError(f"frames: expected at least 1, got {frames}")
+    size = int(members.max()) + 1
+    shape = (frames, channels) if groups is None else (size, frames, channels)
+    if initial is not None and initial.shape != shape:
+        raise ValueError(f"initial: expected shape {list(shape)}, got {list(initial.shape)}")
+    step = max(1, given.memory_limit // (32 * (time + frames) * (channels + 1)))
+
+    def frames_met(centres: Tensor | None, part: slice) -> Sequence[Tensor]:
+        if centres is None:
+            times = torch.linspace(0, 1, frames, device=series.device)
+            return [(times * (lengths[part, None] - 1)).round().long()] * 2
+        pairs = Batch(centres[members[part]], None), Batch(series[part], lengths[part])
+        return spans(*arguments("each", *pairs, options))[1:]
+
+    def averaged(centres: Tensor | None) -> Tensor:
+        sums = series.new_zeros(size, frames * (channels + 1), dtype=torch.float64)
+        for first in range(0, count, step):
+            part = slice(first, first + step)
+            met = _span_sums(unpadded(series[part], lengths[part]), *frames_met(centres, part))
+            edges = torch.stack([torch.zeros_like(members[part]), members[part]])
+            sums += aggregate(
+                met.new_ones(len(met)), met.flatten(1), Graph.from_edge_index(edges, size)
+            )
+        totals, counts = sums.view(size, frames, -1).split([channels, 1], -1)
+        return (totals / counts).to(series.dtype)
+
+    centres = averaged(None) if initial is None else initial.to(series).reshape(size, frames, -1)
+    for _ in range(whole_number("iterations", iterations, "rounds")):
+        centres = averaged(centres)
+    return centres.reshape(shape).to(given.x.values.dtype)
+
+
+def _span_sums(series: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """The sum of frames first to last, with their number as one more channel; NaN for none."""
+    running = pad(pad(series.double(), (0, 1), value=1.0).cumsum(1), (0, 0, 1, 0))
+    each = torch.arange(len(series), device=series.device)[:, None]
+    return torch.where(
+        (last < first)[..., None], torch.nan, running[each, last + 1] - running[each, first]
+    )
+
+
+def _group_numbers(
+    groups: Tensor | Sequence[int] | None, count: int, device: torch.device
+) -> Tensor:
+    numbers = torch.zeros(count, dtype=torch.long) if groups is None else torch.as_tensor(groups)
+    if count == 0 or numbers.shape != (count,) or numbers.is_floating_point():
+        raise ValueError(
+            f"groups: expected an integer for each of one or more series ({count}), "
+            f"got {numbers.dtype} {list(numbers.shape)}"
+        )
+    present = numbers.unique().tolist()
+    if present != list(range(len(present))):
+        raise ValueError(f"groups: expected numbers from 0 with none missing, got {present[:20]}")
+    return numbers.to(device, torch.long)

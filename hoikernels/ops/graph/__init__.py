@@ -1,0 +1,1 @@
+"""Ops on the edges of dense and packed graphs."""

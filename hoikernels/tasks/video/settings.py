@@ -1,0 +1,36 @@
+"""Settings of the video recogniser."""
+
+from dataclasses import dataclass
+
+from hoikernels._support.arguments import MAX_REPEATS, check_choice, check_range
+from hoikernels.models.gpnn import STRUCTURES
+from hoikernels.nn.gpnn.losses import LINK_LOSSES
+from hoikernels.training.loop import check_schedule
+
+
+@dataclass(frozen=True)
+class VideoSettings:
+    width: int = 64
+    link_width: int = 32
+    link_layers: int = 1  # before the last, of width 1
+    rounds: int = 3
+    structure: str = "joint"  # as for GPNN
+    node_memory: bool = True
+    link_loss: str = "logistic"  # or "l1", the paper's; or "none"
+    dropout: float = 0.2
+    camera_moves: float = 0.05  # how far tracks are shifted and zoomed in training; 0 for no change
+    balance: float = 0.5  # a class weighs its count to the power of minus this
+    epochs: int = 60
+    batch_size: int = 12
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_schedule(self)
+        check_range(self, "width", "link_width", "batch_size", least=1)
+        check_range(self, "link_layers", "rounds", least=1, most=MAX_REPEATS)
+        check_range(self, "camera_moves", "balance", least=0)
+        check_range(self, "dropout", least=0, most=1)
+        check_choice("structure", self.structure, STRUCTURES)
+        check_choice("link_loss", self.link_loss, LINK_LOSSES)

@@ -1,0 +1,1 @@
+"""What the three estimators share: the training loop, checkpoints and stored runs."""

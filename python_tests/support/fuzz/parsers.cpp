@@ -1,0 +1,86 @@
+// Feeds each input to every text parser, which must give a sound result or name a line.
+// With -DHK_LIBFUZZER -fsanitize=fuzzer it is a libFuzzer target. Otherwise it reads inputs from
+// standard input, each after its length in four bytes.
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+
+#include "parsers/amc.cpp"
+#include "parsers/json_spans.h"
+#include "parsers/ntu.cpp"
+#include "parsers/number_table.cpp"
+
+#define EXPECT(condition) ((condition) || (std::fputs(#condition "\n", stderr), std::abort(), 0))
+
+namespace {
+
+constexpr size_t kMaxFrames = 50;
+size_t results = 0;
+
+void read_table(std::string_view text) {
+  const auto values = hk::parse_number_table(text, 2, 4, kMaxFrames);
+  EXPECT(values.size() % 8 == 0 && values.size() <= 8 * kMaxFrames);
+  results += !values.empty();
+}
+
+void read_ntu(std::string_view text) {
+  const hk::NtuClip clip = hk::parse_ntu(text, kMaxFrames);
+  EXPECT(clip.frames <= kMaxFrames);
+  for (const auto& [frames, joints] : clip.bodies) {
+    EXPECT(joints.size() == frames.size() * hk::kNtuJoints * 3);
+    EXPECT(!frames.empty() && size_t(frames.back()) < clip.frames);
+  }
+  results += !clip.bodies.empty();
+}
+
+void read_amc(std::string_view text) {
+  const auto motion = hk::parse_amc(text, {{"root", 6}, {"lfemur", 2}, {"ltibia", 1}}, kMaxFrames);
+  EXPECT(motion.frames <= kMaxFrames && motion.values.size() == 9 * motion.frames);
+  results += motion.frames > 0;
+}
+
+void read_json(std::string_view text) {
+  const auto spans = hk::inner_json_objects(text);
+  EXPECT(std::is_sorted(spans.begin(), spans.end()));
+  EXPECT(spans.empty() || size_t(spans.back()) <= text.size());
+}
+
+// The shortcuts that count words and convert numbers must agree with the plain way.
+void read_words(std::string_view text) {
+  hk::Lines lines(text);
+  for (hk::Words words; lines.next(words);) {
+    size_t left = words.count();
+    for (; !words.empty(); --left) {
+      const std::string word(hk::Words(words).take());
+      float value;
+      if (!words.take_number(value) || std::isnan(value)) continue;
+      EXPECT(value == static_cast<float>(std::strtod(word.c_str(), nullptr)));
+    }
+    EXPECT(left == 0);
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  for (const auto read : {read_table, read_ntu, read_amc, read_json, read_words}) {
+    try {
+      read({reinterpret_cast<const char*>(data), size});
+    } catch (const std::invalid_argument& error) {
+      EXPECT(std::string_view(error.what()).substr(0, 5) == "line ");
+    }
+  }
+  return 0;
+}
+
+#ifndef HK_LIBFUZZER
+int main() {
+  size_t inputs = 0;
+  for (uint32_t size; std::fread(&size, 4, 1, stdin); ++inputs) {
+    std::vector<uint8_t> input(size);  // with no room to spare, so that an overrun shows
+    EXPECT(size == 0 || std::fread(input.data(), size, 1, stdin));
+    LLVMFuzzerTestOneInput(input.data(), size);
+  }
+  std::printf("%zu %zu\n", inputs, results);
+}
+#endif

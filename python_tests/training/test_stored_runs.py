@@ -1,0 +1,74 @@
+"""Runs stored at each format version must open, and predict what they did, in every later one.
+
+The folders in stored_runs/ were trained on synthetic data. Never regenerate one; add another.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from hoikernels.data import Clip, ClipSet, Features, Scene, SceneSet, Tracks, Video
+from hoikernels.tasks import ActionRecognizer, InteractionDetector, VideoRecognizer
+
+RUNS = Path(__file__).parents[1] / "support" / "stored_runs"
+
+
+def hoi_scores(folder):
+    detector = InteractionDetector.load(folder)
+    boxes = torch.tensor([[70.0, 150, 150, 350], [150, 240, 170, 260], [400, 50, 430, 80]])
+    scene = Scene("scene", boxes, torch.tensor([0, 1, 2]))
+    return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
+
+
+def hoi_scores_with_features(folder):
+    detector = InteractionDetector.load(folder)
+    boxes = torch.tensor([[70.0, 150, 150, 350], [150, 240, 170, 260], [400, 50, 430, 80]])
+    features = Features(torch.arange(6.0).sin().view(3, 2), torch.arange(9.0).cos().view(3, 3, 1))
+    scene = Scene("scene", boxes, torch.tensor([0, 1, 2]), features=features)
+    return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
+
+
+def video_scores(folder):
+    corners = 0.4 + 0.3 * (torch.arange(20.0)[:, None] / 30 + torch.arange(6)).sin().view(20, 3, 2)
+    boxes = torch.cat([corners, corners + 0.1], -1)
+    boxes[5:9, 2] = 0
+    video = Video("video", Tracks(boxes, torch.tensor([8, 12])), ["cup", "kettle"])
+    return torch.cat([part.flatten() for part in VideoRecognizer.load(folder).predict([video])[0]])
+
+
+def recognizer_and_clip(folder):
+    recognizer = ActionRecognizer.load(folder)
+    first = recognizer.training.clips[0]
+    joints = first.joints + 0.05 * torch.arange(39.0).sin().view(13, 3)
+    clip = Clip("clip", joints, partner=first.partner)
+    return recognizer, ClipSet(recognizer.training.skeleton, [clip])
+
+
+def action_distances(folder):
+    recognizer, clips = recognizer_and_clip(folder)
+    assert recognizer.predict(clips) == ["wave"]
+    return recognizer.distances(clips)
+
+
+def action_scores(folder):
+    recognizer, clips = recognizer_and_clip(folder)
+    probabilities = recognizer.model(recognizer.packed(clips)).probabilities
+    return torch.cat([action_distances(folder), probabilities.log()], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "predict"),
+    [
+        ("hoi-1", hoi_scores),
+        ("actions-1", action_distances),
+        ("actions-2", action_scores),
+        ("hoi-2", hoi_scores_with_features),
+        ("video-1", video_scores),
+    ],
+)
+def test_a_stored_run_predicts_what_it_did(name, predict):
+    expected = json.loads((RUNS / "expected.json").read_text())[name]
+    assert_close(predict(RUNS / name), torch.tensor(expected), rtol=1e-3, atol=1e-5)
