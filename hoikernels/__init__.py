@@ -1,8 +1,7 @@
 """Fused CPU and CUDA kernels for PyTorch. The networks are in `models` and `tasks`."""
 
 from hoikernels.ops.dtw.barycenter import dtw_barycenter
-from hoikernels.ops.dtw.neighbours import dtw_knn
-from hoikernels.ops.dtw.totals import (
+from hoikernels.ops.dtw.functions import (
     dtw,
     dtw_alignment,
     dtw_from_costs,
@@ -10,8 +9,10 @@ from hoikernels.ops.dtw.totals import (
     dtw_path,
     soft_dtw_divergence,
 )
+from hoikernels.ops.dtw.neighbours import dtw_knn
 from hoikernels.ops.graph.aggregate import aggregate, propagate
-from hoikernels.ops.graph.edge import box_pair_features, edge_concat, edge_sum
+from hoikernels.ops.graph.boxes import box_pair_features
+from hoikernels.ops.graph.edge import edge_concat, edge_sum
 from hoikernels.ops.graph.mlp import edge_mlp
 from hoikernels.ops.graph.roi import union_roi_align
 from hoikernels.ops.graph.structure import Graph

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from torch import Tensor
+
 MAX_REPEATS = 1000  # of rounds and of layers, which cost time before any tensor is made
 
 
@@ -17,3 +19,9 @@ def check_range(settings: object, *names: str, least: float, most: float = math.
 def check_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
     if value not in choices:
         raise ValueError(f"{name}: expected one of {list(choices)}, got {value!r}")
+
+
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        found = "None" if value is None else type(value).__name__
+        raise TypeError(f"{name}: expected a tensor, got {found}")

@@ -13,12 +13,11 @@ from typing_extensions import Unpack
 import hoikernels as hk
 from hoikernels._support import processes
 from hoikernels._support.hashing import digest_of
+from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.jobs.matrix_file import MatrixFile
 from hoikernels.ops.dtw.arguments import Batch, Options, Series
 from hoikernels.ops.dtw.neighbours import Comparison, Neighbours, Search
 from hoikernels.ops.library import kernel
-from hoikernels.reference.common import usable_lengths
-from hoikernels.reference.warping import unpadded
 
 _BLOCK_WORK = {"cpu": 2e11, "cuda": 2e14}  # multiply-adds that take some seconds
 

@@ -10,7 +10,7 @@ import hoikernels as hk
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.nn import Standardize
 from hoikernels.nn.gpnn.pieces import by_piece
-from hoikernels.ops.graph.edge import BOX_PAIR_FEATURES
+from hoikernels.ops.graph.boxes import BOX_PAIR_FEATURES
 
 # Ratios between boxes have long tails, and the log of a zero is -23.
 _FEATURE_RANGE = 5.0

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 import hoikernels as hk
-from hoikernels.reference.layouts import layout_shape
+from hoikernels._support.layouts import layout_shape
 
 
 class _OnGroup(nn.Module):

@@ -5,8 +5,8 @@ from typing_extensions import Unpack
 
 import hoikernels as hk
 from hoikernels._support.arguments import check_choice
-from hoikernels.ops.binding import Lengths
 from hoikernels.ops.dtw.arguments import Options, Series
+from hoikernels.ops.tensors import Lengths
 
 
 class SoftDTWLoss(nn.Module):

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._C import _AutoDispatchBelowAutograd, _dispatch_call_boxed, _has_torch_function
-from torch.compiler import is_compiling
 
 _BESIDE_PACKAGE = Path(__file__).parents[1] / "libhoikernels_ops.so"
 _path = Path(os.environ.get("HOIKERNELS_LIBRARY") or _BESIDE_PACKAGE)
@@ -34,19 +32,14 @@ class GpuMemoryError(torch.OutOfMemoryError, MemoryError):
 
 
 def kernel(name: str) -> Callable[..., Any]:
-    """An op for calls that record no gradient. Eager ones go straight to the dispatcher, as
-    `torch.ops` and the autograd kernel would cost more than a small op itself."""
+    """The compiled op of this name, with its errors as the Python types that users expect."""
     op = getattr(kernels, name).default
-    handle = op._handle
 
     def call(*args: Any) -> Any:
-        if is_compiling():
+        if torch.compiler.is_compiling():
             return op(*args)
         try:
-            with _AutoDispatchBelowAutograd():
-                if _has_torch_function(args):
-                    return op(*args)
-                return _dispatch_call_boxed(handle, *args)
+            return op(*args)
         except (MemoryError, RuntimeError) as error:
             if str(error).startswith("CUDA out of memory. "):  # see csrc/core/common/device.h
                 raise GpuMemoryError(str(error)) from None
@@ -55,3 +48,14 @@ def kernel(name: str) -> Callable[..., Any]:
             raise
 
     return call
+
+
+def fake_of(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorates the fake kernel of a compiled op that has no derivatives of its own, such as a
+    backward pass. The decorated name then calls the real kernel."""
+
+    def register(fake: Callable[..., Any]) -> Callable[..., Any]:
+        torch.library.register_fake(f"hoikernels::{name}", fake)
+        return kernel(name)
+
+    return register

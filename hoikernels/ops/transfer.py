@@ -3,11 +3,15 @@
 import torch
 from torch import Tensor
 
-from hoikernels.ops.binding import transforming, with_fake
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.transforms import transforming
 
 Device = torch.device | str | None
 
-upload = with_fake("upload", lambda values, like: like.new_empty(values.shape, dtype=values.dtype))
+
+@fake_of("upload")
+def upload(values: Tensor, like: Tensor) -> Tensor:
+    return like.new_empty(values.shape, dtype=values.dtype)
 
 
 def beside(values: Tensor, like: Tensor) -> Tensor:

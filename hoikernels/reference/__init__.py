@@ -1,6 +1,6 @@
 """Every op in plain PyTorch: its readable definition, and the oracle of the tests.
 
-These also run under `torch.func` and for second derivatives. They compute in float64 and round
+These also give the few derivatives that have no kernel. They compute in float64 and round
 once, so neither autocast nor TF32 can lower their accuracy. Those of SO(3) tell matrices from
 quaternions by shape, and so take no `layout` for their input.
 """
@@ -25,6 +25,7 @@ from hoikernels.reference.warping import dtw as dtw
 from hoikernels.reference.warping import dtw_alignment as dtw_alignment
 from hoikernels.reference.warping import dtw_from_costs as dtw_from_costs
 from hoikernels.reference.warping import dtw_matrix as dtw_matrix
+from hoikernels.reference.warping import soft_dtw_divergence as soft_dtw_divergence
 
 
 def _mean(

@@ -35,12 +35,3 @@ def widened(tensor: Tensor, name: str, *shape: Any) -> Tensor:
         expected = ", ".join("..." if size is ... else str(size) for size in shape)
         raise ValueError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
     return tensor.to(WORKING_DTYPE)
-
-
-def usable_lengths(padded: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Lengths that are safe to read, and for each series 0, or NaN if the given one was not."""
-    count, time = padded.shape[:2]
-    given = torch.full((count,), time) if lengths is None else torch.as_tensor(lengths)
-    given = given.to(padded.device, torch.long)
-    usable = given.clamp(1, time)
-    return usable, torch.where(given == usable, 0.0, torch.nan)

@@ -5,23 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hoikernels._support.arguments import check_choice
+from hoikernels._support.layouts import record_dims
 from hoikernels.reference import rotations as rot
 from hoikernels.reference.common import widened
-
-_LAYOUTS: dict[bool, dict[str, tuple[int, ...]]] = {
-    False: {"3x3": (3, 3), "q": (4,)},
-    True: {"4x4": (4, 4), "3x4": (3, 4), "tq": (7,)},
-}
-
-
-def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
-    check_choice("layout", layout, list(_LAYOUTS[rigid]))
-    return _LAYOUTS[rigid][layout]
-
-
-def record_dims(tensor: Tensor, rigid: bool) -> int:
-    return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2
 
 
 def nan_where(mask: Tensor) -> Tensor:

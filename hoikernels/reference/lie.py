@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from hoikernels._support.arguments import check_choice
+from hoikernels._support.layouts import layout_shape
 from hoikernels.reference import rotations as rot
 from hoikernels.reference.common import widened
-from hoikernels.reference.layouts import Pose, layout_shape
+from hoikernels.reference.layouts import Pose
 
 
 def exp(rigid: bool, tangent: Tensor, layout: str | None = None) -> Tensor:

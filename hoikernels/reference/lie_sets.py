@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from hoikernels._support.arguments import check_choice
+from hoikernels._support.layouts import layout_shape, record_dims
+from hoikernels._support.series import usable_lengths
 from hoikernels.reference import lie
 from hoikernels.reference import rotations as rot
-from hoikernels.reference.common import usable_lengths, widened
-from hoikernels.reference.layouts import Pose, layout_shape, nan_where, record_dims
+from hoikernels.reference.common import widened
+from hoikernels.reference.layouts import Pose, nan_where
 
 
 def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 16) -> Tensor:

@@ -8,36 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hoikernels._support.arguments import check_choice
-from hoikernels.reference.common import usable_lengths, widened
-
-
-def unpadded(series: Tensor, lengths: Tensor | None) -> Tensor:
-    """The series with zeros for whatever lies past their lengths."""
-    if lengths is None:
-        return series
-    present = (
-        torch.arange(series.shape[1], device=series.device) < lengths.to(series.device)[:, None]
-    )
-    return torch.where(present[..., None], series, 0.0)
-
-
-def cosine_frames(series: Tensor, lengths: Tensor | None) -> Tensor:
-    """Frames whose squared distance is 1 - cos. Zero frames point along one more channel."""
-    series = unpadded(series, lengths)
-    size = series.detach().abs().amax(-1, keepdim=True)
-    frames = torch.cat(
-        [series / torch.where(size == 0, 1.0, size), (size == 0).to(series.dtype)], -1
-    )
-    return frames * (2 * frames.square().sum(-1, keepdim=True)).rsqrt()
-
-
-def _frame_costs(difference: Tensor, cost: str) -> Tensor:
-    if cost == "manhattan":
-        return difference.abs().sum(-1)
-    squared = difference.square().sum(-1)
-    if cost == "euclidean":
-        return torch.where(squared == 0, 1.0, squared).sqrt() * (squared != 0)
-    return squared
+from hoikernels._support.series import cosine_frames, frame_costs, unpadded, usable_lengths
+from hoikernels.reference.common import widened
 
 
 def _in_window(
@@ -126,7 +98,7 @@ def _series_totals(
         a, n, x_taint = a[:, None], n[:, None], x_taint[:, None]
 
     def costs_on(j: Tensor) -> Tensor:
-        return _frame_costs(a - b[:, j], cost)
+        return frame_costs(a - b[:, j], cost)
 
     totals = _totals(costs_on, (x.shape[1], y.shape[1]), n[..., None], m[..., None], **options)
     return (totals + x_taint + y_taint).to(torch.promote_types(x.dtype, torch.float32))
@@ -136,12 +108,23 @@ def dtw(x: Tensor, y: Tensor, **options: Any) -> Tensor:
     return _series_totals(False, x, y, **options)
 
 
-def self_terms(
-    x: Tensor, y: Tensor, x_lengths: Tensor | None, y_lengths: Tensor | None, **options: Any
+def soft_dtw_divergence(
+    x: Tensor,
+    y: Tensor,
+    x_lengths: Tensor | None = None,
+    y_lengths: Tensor | None = None,
+    gamma: float = 1.0,
+    **options: Any,
 ) -> Tensor:
-    """x[i] against itself, in a window that is wider by the difference from y[i]'s length."""
+    """Each series meets itself in a window that is wider by the difference in length."""
     slack = (usable_lengths(x, x_lengths)[0] - usable_lengths(y, y_lengths)[0]).abs()[:, None]
-    return dtw(x, x, x_lengths=x_lengths, y_lengths=x_lengths, slack=slack, **options)
+    xx, yy = (
+        dtw(s, s, x_lengths=lengths, y_lengths=lengths, gamma=gamma, slack=slack, **options)
+        for s, lengths in ((x, x_lengths), (y, y_lengths))
+    )
+    return (
+        dtw(x, y, x_lengths=x_lengths, y_lengths=y_lengths, gamma=gamma, **options) - (xx + yy) / 2
+    )
 
 
 def dtw_matrix(x: Tensor, y: Tensor | None = None, **options: Any) -> Tensor:
@@ -162,10 +145,14 @@ def dtw_from_costs(
     return (totals + x_taint + y_taint).to(torch.promote_types(costs.dtype, torch.float32))
 
 
-def dtw_alignment(x: Tensor, y: Tensor, cost: str = "sqeuclidean", **options: Any) -> Tensor:
+def alignment_of_costs(costs: Tensor, **options: Any) -> Tensor:
     """The derivative of each total by each cell's cost."""
+    return torch.func.grad(lambda c: dtw_from_costs(c, **options).sum())(costs)
+
+
+def dtw_alignment(x: Tensor, y: Tensor, cost: str = "sqeuclidean", **options: Any) -> Tensor:
     prepare = cosine_frames if cost == "cosine" else unpadded
     a = prepare(widened(x, "x", "count", "time", "channels"), options.get("x_lengths"))
     b = prepare(widened(y, "y", x.shape[0], "time", x.shape[2]), options.get("y_lengths"))
-    costs = _frame_costs(a[:, :, None] - b[:, None], cost)
-    return torch.func.grad(lambda c: dtw_from_costs(c, **options).sum())(costs).to(x.dtype)
+    costs = frame_costs(a[:, :, None] - b[:, None], cost)
+    return alignment_of_costs(costs, **options).to(x.dtype)

@@ -14,15 +14,15 @@ from hoikernels.tasks import (
     InteractionSettings,
     VideoRecognizer,
     VideoSettings,
-    training,
 )
 from hoikernels.tasks.hoi import batches as scene_batches
 from hoikernels.tasks.video import batches as video_batches
+from hoikernels.training import loop
 
 
 def one_step(task, data, monkeypatch):
     """The loss, gradients, scales and predictions, and the most bytes kept for a backward pass."""
-    found, kept, backpropagate = [], {}, training._backpropagate
+    found, kept, backpropagate = [], {}, loop._backpropagate
 
     def keep(tensor):
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
@@ -38,7 +38,7 @@ def one_step(task, data, monkeypatch):
         return found[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "_backpropagate", recorded)
+        patch.setattr(loop, "_backpropagate", recorded)
         task.fit(data)
     results = found, list(task.model.buffers()), task.predict(data)
     return results, sum(storage.nbytes() for storage in kept.values())

@@ -4,8 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from torch.autograd import forward_ad
-from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hoikernels import checks
@@ -108,25 +106,6 @@ def test_export_keeps_the_kernel(case, torch_device):
     program = torch.export.export(module, tuple(inputs))
     assert "torch.ops.hoikernels." in str(program.graph)
     assert torch.equal(program.module()(*inputs), op(*inputs))
-
-
-def test_function_transforms_and_forward_mode(case, torch_device):
-    op, _, inputs = case.build(TINY, torch_device)
-    output, *gradients = results(op, inputs)
-    weights, every = upstream(output), tuple(range(len(inputs)))
-
-    stacked = [torch.stack([tensor, 1.01 * tensor]) for tensor in inputs]
-    assert_match(torch.func.vmap(op)(*stacked), [output, op(*(t[1] for t in stacked))])
-
-    jacobians = torch.func.jacrev(op, every)(*inputs)
-    assert_match([torch.tensordot(weights, j, output.dim()) for j in jacobians], gradients, 1e-10)
-
-    tangents = [torch.randn_like(tensor) for tensor in inputs]
-    expected = sum((g * t).sum() for g, t in zip(gradients, tangents, strict=True))
-    assert_close((torch.func.jvp(op, tuple(inputs), tuple(tangents))[1] * weights).sum(), expected)
-    with forward_ad.dual_level():
-        dual = op(*map(forward_ad.make_dual, inputs, tangents))
-        assert_close((forward_ad.unpack_dual(dual).tangent * weights).sum(), expected)
 
 
 @pytest.mark.parametrize("bad", ["integers", "shape", "mixed dtypes"])

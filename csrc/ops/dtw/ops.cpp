@@ -4,12 +4,12 @@
 #include "core/common/lengths.h"
 #include "ops/dtw/args.h"
 
-#define HK_DTW_SCHEMA                                                                         \
-  "Tensor x, Tensor? y, Tensor? x_lengths, Tensor? y_lengths, str pairing, str cost, int? "   \
-  "radius, "                                                                                  \
-  "float? itakura, float gamma, float penalty, float diagonal_weight, bool open_begin, bool " \
-  "open_end, "                                                                                \
-  "int memory_limit"
+// Real-valued options are tensors on the host, or None for their defaults: torch.compile would
+// compile anew for each value of a float.
+#define HK_DTW_SCHEMA                                                                          \
+  "Tensor x, Tensor? y, Tensor? x_lengths, Tensor? y_lengths, str pairing, str cost, "         \
+  "SymInt? radius, Tensor? itakura, Tensor? gamma, Tensor? penalty, Tensor? diagonal_weight, " \
+  "bool open_begin, bool open_end, SymInt memory_limit"
 
 namespace hk {
 namespace {
@@ -30,6 +30,14 @@ class Arguments {
   template <class T>
   T take() {
     return to<T>(*next_++);
+  }
+
+  std::optional<double> take_number(const char* name) {
+    const auto number = take<OptionalTensor>();
+    if (!number) return std::nullopt;
+    HK_CHECK(number->is_cpu() && number->dim() == 0 && number->scalar_type() == ScalarType::Double,
+             name, ": expected one float64 on the host, got ", describe(*number));
+    return *static_cast<const double*>(number->data_ptr());
   }
 
  private:
@@ -116,10 +124,10 @@ class Call {
   void take_options(Arguments& in) {
     const auto cost = in.take<std::string>();
     const auto radius = in.take<std::optional<int64_t>>();
-    const auto itakura = in.take<std::optional<double>>();
-    job.gamma = in.take<double>();
-    job.penalty = in.take<double>();
-    job.diagonal_weight = in.take<double>();
+    const auto itakura = in.take_number("itakura");
+    job.gamma = in.take_number("gamma").value_or(0);
+    job.penalty = in.take_number("penalty").value_or(0);
+    job.diagonal_weight = in.take_number("diagonal_weight").value_or(1);
     job.open_begin = in.take<bool>();
     job.open_end = in.take<bool>();
     job.memory_limit = in.take<int64_t>();
@@ -235,31 +243,42 @@ void dtw(StableIValue* stack, uint64_t, uint64_t) {
   stack[0] = from(call.in_own_type(totals));
 }
 
-// Gives the gradients of x and y, of which one that is not wanted has no elements. Without `grad`,
-// they are those of the totals' sum, and the totals come too, from the same sweep.
-void dtw_gradients(StableIValue* stack, uint64_t, uint64_t) {
-  Arguments in(stack);
-  const auto given_grad = in.take<OptionalTensor>();
-  Call call(in);
+// Takes which of x and y want a gradient, and has the job write those. The others have no elements.
+std::pair<Tensor, Tensor> new_gradients(Call& call, Arguments& in) {
   const bool want_x = in.take<bool>(), want_y = in.take<bool>() && call.has_y();
   DtwPairs& job = call.job;
   job.symmetric = false;
-  const Tensor totals = given_grad ? call.new_gradient(false, false) : call.new_totals();
-  OptionalTensor grad;
-  if (given_grad) {
-    check_shape(*given_grad, "grad", call.totals_shape());
-    grad = contiguous(call.device, *given_grad, call.compute_type());
-    job.grad = grad->data_ptr();
-  }
   const bool of_costs = job.metric == Metric::given;
   const Tensor by_x = of_costs ? call.new_alignments() : call.new_gradient(false, want_x);
   const Tensor by_y = call.new_gradient(true, want_y);
   if (!of_costs && want_x) job.x_grad = by_x.data_ptr();
   job.y_grad = call.has_y() ? (want_y ? by_y.data_ptr() : nullptr) : job.x_grad;
-  if (!call.is_empty()) dispatch(call.device, job);
+  return {by_x, by_y};
+}
+
+// The totals, and from the same sweep the gradients of their sum.
+void dtw_with_gradients(StableIValue* stack, uint64_t, uint64_t) {
+  Arguments in(stack);
+  Call call(in);
+  const Tensor totals = call.new_totals();
+  const auto [by_x, by_y] = new_gradients(call, in);
+  if (!call.is_empty()) dispatch(call.device, call.job);
   stack[0] = from(call.in_own_type(totals));
   stack[1] = from(call.in_own_type(by_x));
   stack[2] = from(call.in_own_type(by_y));
+}
+
+void dtw_backward(StableIValue* stack, uint64_t, uint64_t) {
+  Arguments in(stack);
+  const auto given_grad = in.take<Tensor>();
+  Call call(in);
+  check_shape(given_grad, "grad", call.totals_shape());
+  const Tensor grad = contiguous(call.device, given_grad, call.compute_type());
+  call.job.grad = grad.data_ptr();
+  const auto [by_x, by_y] = new_gradients(call, in);
+  if (!call.is_empty()) dispatch(call.device, call.job);
+  stack[0] = from(call.in_own_type(by_x));
+  stack[1] = from(call.in_own_type(by_y));
 }
 
 void dtw_alignment(StableIValue* stack, uint64_t, uint64_t) {
@@ -277,14 +296,12 @@ void dtw_alignment_backward(StableIValue* stack, uint64_t, uint64_t) {
   const auto given_grad = in.take<Tensor>();
   Call call(in);
   DtwPairs& job = call.job;
-  HK_CHECK(call.has_y() && !job.all_pairs, "pairing: expected 'each'");
+  HK_CHECK(!job.all_pairs, "pairing: expected 'each' or 'costs', got 'all'");
   check_shape(given_grad, "grad", {job.x.count, job.x.time, job.y.time});
   const Tensor grad = contiguous(call.device, given_grad, call.compute_type());
-  const bool want_x = in.take<bool>(), want_y = in.take<bool>();
-  const Tensor by_x = call.new_gradient(false, want_x), by_y = call.new_gradient(true, want_y);
   job.direction = grad.data_ptr();
-  job.x_grad = want_x ? by_x.data_ptr() : nullptr;
-  job.y_grad = want_y ? by_y.data_ptr() : nullptr;
+  const auto [by_x, by_y] = new_gradients(call, in);
+  if (!job.gamma && job.alignments) TORCH_ERROR_CODE_CHECK(aoti_torch_zero_(by_x.get()));
   if (!call.is_empty() && job.gamma) dispatch(call.device, job);
   stack[0] = from(call.in_own_type(by_x));
   stack[1] = from(call.in_own_type(by_y));
@@ -307,7 +324,8 @@ void dtw_spans(StableIValue* stack, uint64_t, uint64_t) {
 void implement(Library& m) {
   m.impl("check_dtw_matrix_fits", TORCH_BOX(&check_matrix_fits));
   m.impl("dtw", dtw);
-  m.impl("dtw_gradients", dtw_gradients);
+  m.impl("dtw_with_gradients", dtw_with_gradients);
+  m.impl("dtw_backward", dtw_backward);
   m.impl("dtw_alignment", dtw_alignment);
   m.impl("dtw_alignment_backward", dtw_alignment_backward);
   m.impl("dtw_spans", dtw_spans);
@@ -318,7 +336,9 @@ void implement(Library& m) {
 STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
   m.def("check_dtw_matrix_fits(Tensor x, int rows, int columns) -> ()");
   m.def("dtw(" HK_DTW_SCHEMA ") -> Tensor");
-  m.def("dtw_gradients(Tensor? grad, " HK_DTW_SCHEMA
+  m.def("dtw_backward(Tensor grad, " HK_DTW_SCHEMA
+        ", bool want_x, bool want_y) -> (Tensor, Tensor)");
+  m.def("dtw_with_gradients(" HK_DTW_SCHEMA
         ", bool want_x, bool want_y) -> (Tensor, Tensor, Tensor)");
   m.def("dtw_alignment(" HK_DTW_SCHEMA ") -> Tensor");
   m.def("dtw_alignment_backward(Tensor grad, " HK_DTW_SCHEMA

@@ -159,7 +159,7 @@ void implement(Library& m) {
 
 }  // namespace
 
-#define HK_RESAMPLE_SCHEMA "Tensor curves, Tensor? lengths, int frames, bool rigid) -> Tensor"
+#define HK_RESAMPLE_SCHEMA "Tensor curves, Tensor? lengths, SymInt frames, bool rigid) -> Tensor"
 #define HK_BONES_SCHEMA                                                                         \
   "Tensor joints, Tensor? directions, int[] bones, str output, str origin, bool ordered, bool " \
   "world) -> Tensor"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 import hoikernels as hk
-from hoikernels.ops.graph.edge import BOX_PAIR_FEATURES
+from hoikernels.ops.graph.boxes import BOX_PAIR_FEATURES
 
 KEYS = 6  # boxes that stand for a segment
 _SMALL_MOVE = 0.01  # of the frame; larger moves count by their logarithm

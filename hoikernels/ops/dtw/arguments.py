@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from hoikernels.ops.binding import Lengths, as_lengths, promoted, widened_half
+from hoikernels.ops.tensors import Lengths, as_lengths, promoted, widened_half
 from hoikernels.ops.transfer import beside
 
 # Padded, [count, time, channels]; or one [time, channels] or [time] array for each series.
@@ -69,14 +69,16 @@ def _typed(name: str, value: Any) -> Any:
     if isinstance(value, Tensor) and value.requires_grad:
         raise TypeError(f"{name}: expected a number, got a tensor to learn; it gets no gradient")
     if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
+        if isinstance(value, Tensor) and name not in _UNITS and torch.compiler.is_compiling():
+            return value
         value = value.item()
-    if not isinstance(value, int | float | Real):
+    if not isinstance(value, int | float | Real | torch.SymInt):
         raise TypeError(f"{name}: expected a number, got {type(value).__name__}")
     return whole_number(name, value, _UNITS[name]) if name in _UNITS else float(value)
 
 
-def whole_number(name: str, value: Any, unit: str) -> int:
-    if isinstance(value, int):
+def whole_number(name: str, value: Any, unit: str) -> Any:
+    if isinstance(value, int | torch.SymInt):
         return value
     if not isinstance(value, Real) or not float(value).is_integer():
         raise ValueError(f"{name}: expected a whole number of {unit}, got {value!r}")

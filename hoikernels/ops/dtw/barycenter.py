@@ -8,14 +8,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 from typing_extensions import Unpack
 
-from hoikernels.ops.binding import widened_half
+from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.ops.dtw.arguments import Batch, Options, Series, as_tensor, whole_number
-from hoikernels.ops.dtw.binding import arguments, spans
+from hoikernels.ops.dtw.calls import arguments, spans
 from hoikernels.ops.dtw.neighbours import Comparison
 from hoikernels.ops.graph.aggregate import aggregate
 from hoikernels.ops.graph.structure import Graph
-from hoikernels.reference.common import usable_lengths
-from hoikernels.reference.warping import unpadded
+from hoikernels.ops.tensors import widened_half
 
 _TAKEN = {"x_lengths", "radius", "itakura", "penalty", "memory_limit"}
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from hoikernels.ops.binding import transforming
 from hoikernels.ops.dtw.arguments import (
     Batch,
     Options,
@@ -16,8 +15,9 @@ from hoikernels.ops.dtw.arguments import (
     checked_options,
     whole_number,
 )
-from hoikernels.ops.dtw.totals import dtw, dtw_matrix
+from hoikernels.ops.dtw.functions import dtw, dtw_matrix
 from hoikernels.ops.transfer import beside
+from hoikernels.ops.transforms import transforming
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
 

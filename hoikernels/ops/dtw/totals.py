@@ -1,88 +1,137 @@
-"""Dynamic time warping. Every function takes the keywords of `Options`; see docs/dtw.md.
+"""The op that gives DTW's totals, and its derivatives.
 
-Costs have the dtype of the series, but those of half-precision series are float32.
+A total depends on the series through their costs alone, and its gradient by those is the alignment.
+So its second derivatives follow from the alignment's kernels and the costs in plain torch.
 """
 
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
-from typing_extensions import Unpack
 
-from hoikernels.ops.dtw import binding as dtw_binding
-from hoikernels.ops.dtw.arguments import Batch, Options, Series, batches
-from hoikernels.ops.dtw.binding import arguments, cost_arguments
+from hoikernels._support.series import unpadded
+from hoikernels.ops.dtw.calls import Alignment, DtwCall, cut, fake_gradients, slices
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.transforms import Arguments, Tensors, pull_back
 
-
-def _pairs(x: Series, y: Series, options: Options) -> tuple[Batch, Batch]:
-    first, second = batches(x, y, options, sets=False)
-    assert second is not None
-    return first, second
+_backward = fake_of("dtw_backward")(fake_gradients)
 
 
-def dtw(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """The cost of x[i] against y[i]: [count, n, D] and [count, m, D] give [count].
+class Totals(DtwCall, name="dtw"):
+    def fake(self) -> Any:
+        columns = [self.columns()[0].shape[0]] if self.pairing == "all" else []
+        return self.x.new_empty([self.x.shape[0], *columns])
 
-    It is the sum of the frames' costs (by default squared distances) along the best path, with no
-    root; with `gamma` > 0, soft-DTW. Frames past `x_lengths` and `y_lengths` are never read.
-    """
-    return dtw_binding.totals(*arguments("each", *_pairs(x, y, options), options))
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        if self.pairing == "all" and self.y is None and not (self.open_begin or self.open_end):
+            # Only one triangle was computed, and pairs with no gradient are skipped.
+            grad = grad.triu() + grad.tril(-1).T
+        shared = DtwCall.of(self.arguments()).values()
+        by_x, by_y = _backward(grad, *shared, "x" in wanted, "y" in wanted)
+        return {"x": by_x, "y": by_y}
+
+    def jvp(self, tangents: Tensors) -> Tensor:
+        if self.pairing != "all":
+            gradients = self.gradients(self.x.new_ones(self.x.shape[0]), tangents)
+            products = [gradients[name] * self._unpadded(name, t) for name, t in tangents.items()]
+            return torch.stack([product.sum((1, 2)) for product in products]).sum(0)
+        frames = self.x.shape[1] + self.columns()[0].shape[1]
+        pairs = self.memory_limit // (8 * frames * self.x.shape[2] * self.x.element_size())
+        rows = [
+            torch.cat([block.call.jvp(block.tangents).view(block.shape) for block in row], 1)
+            for row in self._blocks(tangents, pairs)
+        ]
+        return torch.cat(rows)
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        pairs = self.pairs_within_limit()
+        if self.pairing != "all":
+            parts = [
+                self.part(some)._hvp_at_once(grad[some], cut(tangents, some), wanted)
+                for some in slices(self.x.shape[0], pairs)
+            ]
+            return {name: torch.cat([part[name] for part in parts]) for name in wanted}
+        by_rows, by_y = [], self.x.new_zeros(())
+        for row in self._blocks(tangents, pairs):
+            by_x, by_columns = self.x.new_zeros(()), []
+            for block in row:
+                grads = grad[block.rows, block.columns].flatten()
+                found = block.call._hvp_at_once(grads, block.tangents, ("x", "y"))
+                by_x = by_x + found["x"].unflatten(0, block.shape).sum(1)
+                by_columns.append(found["y"].unflatten(0, block.shape).sum(0))
+            by_rows.append(by_x)
+            by_y = by_y + torch.cat(by_columns)
+        by_x = torch.cat(by_rows)
+        return {"x": by_x + by_y} if self.y is None else {"x": by_x, "y": by_y}
+
+    def _hvp_at_once(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        def gradients(at: Arguments) -> Tensors:
+            by_costs = {"costs": (Alignment.of(at).run() * grad[:, None, None]).double()}
+            return pull_back(lambda to: {"costs": self.of(to).costs()}, at, by_costs, tangents)
+
+        inside = {name: self._unpadded(name, tangent) for name, tangent in tangents.items()}
+        return pull_back(gradients, self.arguments(), inside, wanted)
+
+    def _unpadded(self, name: str, tangent: Tensor) -> Tensor:
+        inside = unpadded(tangent, self.x_lengths if name == "x" else self.y_lengths)
+        return unpadded(inside.mT, self.y_lengths).mT if self.pairing == "costs" else inside
+
+    def _blocks(self, tangents: Tensors, pairs: int) -> Iterator[Iterator["_Block"]]:
+        """The matrix of all pairs as rows of blocks, each with at most this many pairs."""
+        y, y_lengths = self.columns()
+        whole = Totals.of(self.arguments() | {"y": y, "y_lengths": y_lengths, "pairing": "each"})
+        both = tangents if self.y is not None else {"x": tangents["x"], "y": tangents["x"]}
+        width = max(1, min(pairs, y.shape[0]))
+        for rows in slices(self.x.shape[0], max(1, pairs // width)):
+            yield (_Block(whole, both, rows, columns) for columns in slices(y.shape[0], width))
 
 
-def dtw_matrix(x: Series, y: Series | None = None, **options: Unpack[Options]) -> Tensor:
-    """The cost of every pair: [nx, n, D] and [ny, m, D] give [nx, ny].
+class _Block:
+    """Some rows and columns of the matrix of all pairs, written out pair by pair."""
 
-    [count, time] is one channel. `y=None` compares x with itself in half the time.
-    Working memory stays within `memory_limit` bytes however many pairs there are.
-    """
-    return dtw_binding.totals(*arguments("all", *batches(x, y, options, sets=True), options))
+    def __init__(self, whole: Totals, tangents: Tensors, rows: slice, columns: slice) -> None:
+        self.rows, self.columns = rows, columns
+        self.shape = whole.x[rows].shape[0], whole.columns()[0][columns].shape[0]
+        self.call = whole.replace(**self._repeated(whole.per_pair()))
+        self.tangents = self._repeated(tangents)
 
-
-def dtw_from_costs(costs: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Like `dtw`, from your costs [count, n, m]. They may be negative; inf forbids a cell."""
-    return dtw_binding.totals(*cost_arguments(costs, options))
-
-
-def soft_dtw_divergence(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """dtw(x, y) - (dtw(x, x) + dtw(y, y)) / 2, which unlike soft-DTW is 0 for equal series.
-
-    `gamma` is 1 unless given. A window is wider for series of unequal length, so the two self terms
-    have theirs widened by the difference in length. Otherwise the result could be negative.
-    """
-    first, second = (side.widened() for side in _pairs(x, y, options))
-    given: Options = {"gamma": 1.0, **options}
-
-    def self_term(own: Batch, other: Batch) -> Tensor:
-        lengths_only = Batch(other.values.detach(), other.lengths)
-        return dtw_binding.totals(*arguments("self", own, lengths_only, given))
-
-    cross = dtw_binding.totals(*arguments("each", first, second, given))
-    return cross - (self_term(first, second) + self_term(second, first)) / 2
+    def _repeated(self, tensors: Tensors) -> Tensors:
+        spread = {
+            name: t[self.rows, None] if name.startswith("x") else t[None, self.columns]
+            for name, t in tensors.items()
+        }
+        pairs = self.shape[0] * self.shape[1]
+        return {
+            name: t.expand(*self.shape, *t.shape[2:]).reshape(pairs, *t.shape[2:])
+            for name, t in spread.items()
+        }
 
 
-def dtw_alignment(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """[count, n, m]: how much each cell counts in the cost of its pair.
+class TotalsWithGradients(Totals, name="dtw_with_gradients"):
+    """A pair's gradient scales with its total's, so the forward sweep can find it at once."""
 
-    That is 1 on the best path and 0 off it, or with `gamma` > 0 the probability that a path passes;
-    diagonal steps count `diagonal_weight` times.
-    """
-    first, second = _pairs(x, y, options)
-    return dtw_binding.alignment(*arguments("each", first, second, options)).to(first.values.dtype)
+    want_x: bool
+    want_y: bool
+
+    saves = ("by_x", "by_y")
+
+    def fake(self) -> Any:
+        found = super().fake()
+        return found, *fake_gradients(found, *self.values())
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        if not all(getattr(self, f"want_{name}") for name in wanted):
+            return super().backward(grad, wanted, saved)
+        # A pair with no gradient passes none on, not even a NaN.
+        scale = grad.view(-1, 1, 1)
+        return {name: (saved[f"by_{name}"] * scale).masked_fill_(scale == 0, 0) for name in wanted}
 
 
-class Paths(NamedTuple):
-    costs: Tensor  # [count]
-    cells: Tensor  # [count, n + m - 1, 2]: (frame of x, frame of y) from the start, then -1
-    lengths: Tensor  # [count]: the cells on each path; 0 if its cost is not finite
-
-
-def dtw_path(x: Series, y: Series, **options: Unpack[Options]) -> Paths:
-    """The best path of each pair. Among equally good steps, the diagonal wins. No gradients."""
-    args = arguments("each", *_pairs(x, y, options), options)
-    costs, first, last = dtw_binding.spans(*args)
-    ends = (last - first + 1).cumsum(1)
-    count, rows = ends.shape
-    step = torch.arange(rows + args[1].shape[1] - 1, device=ends.device).repeat(count, 1)
-    row = torch.searchsorted(ends, step, right=True).clamp(max=rows - 1)
-    cells = torch.stack([row, step + (last - ends + 1).gather(1, row)], -1)
-    return Paths(costs, torch.where((step < ends[:, -1:])[..., None], cells, -1), ends[:, -1])
+def totals(*arguments: Any) -> Tensor:
+    """The totals of a call, by the op that is fastest for the gradients that it will need."""
+    call = Totals(*arguments)
+    wanted = call.x.requires_grad, call.y is not None and call.y.requires_grad
+    if call.pairing == "all" or not (torch.is_grad_enabled() and any(wanted)):
+        return call.run()
+    return TotalsWithGradients(*arguments, *wanted).run()

@@ -1,44 +1,84 @@
 """A small network on each edge, fused so that its layers are never written."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from hoikernels import reference
-from hoikernels.ops.binding import Gradients, bind, contiguous_like, with_fake
-from hoikernels.ops.graph.structure import Graph, edge_shape, indices, taking_indices
+from hoikernels.ops.graph.op import GraphOp, Index
+from hoikernels.ops.graph.structure import Graph, indices
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.tensors import (
+    contiguous_like,
+    under_autocast,
+)
+from hoikernels.ops.transforms import Tensors
 
 
-def _fake(p: Tensor, q: Tensor, _: Any, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    output = p.new_empty(edge_shape(p, q, rest[-3]))
-    return output, p.new_empty((output.numel(), (weight.shape[0] + 31) // 32), dtype=torch.int32)
-
-
-def _fake_backward(grad: Tensor, p: Tensor, q: Tensor, _: Any, *rest: Any) -> Gradients:
-    gate, gated = rest[4:6]
-    width = p.shape[-1] * (1 if gated is None else 2)
+@fake_of("edge_mlp_backward")
+def _backward(
+    grad: Tensor,
+    receivers: Tensor,
+    senders: Tensor,
+    edges: Tensor | None,
+    weight: Tensor,
+    bias: Tensor,
+    readout: Tensor,
+    readout_bias: Tensor,
+    gate: Tensor | None,
+    gated_receivers: Tensor | None,
+    gated_senders: Tensor | None,
+    table: Index,
+    receiver_offsets: Index,
+    sender_offsets: Index,
+    masks: Tensor,
+) -> tuple[Tensor, ...]:
+    width = receivers.shape[-1] * (1 if gated_receivers is None else 2)
     return (
-        *(nodes.new_empty((*nodes.shape[:-1], width)) for nodes in (p, q)),
-        p.new_empty((*grad.shape, p.shape[-1])),
-        *map(contiguous_like, rest[:4]),
+        *(nodes.new_empty((*nodes.shape[:-1], width)) for nodes in (receivers, senders)),
+        receivers.new_empty((*grad.shape, receivers.shape[-1])),
+        *map(contiguous_like, (weight, bias, readout, readout_bias)),
         contiguous_like(grad, gate is not None),
     )
 
 
-def _backward(_: Sequence[bool], *args: Any) -> Gradients:
-    by_p, by_q, *rest = _edge_mlp_backward(*args)
-    if by_p.shape[-1] == rest[0].shape[-1]:
-        return by_p, by_q, *rest
-    (by_p, by_gated_p), (by_q, by_gated_q) = by_p.chunk(2, -1), by_q.chunk(2, -1)
-    return by_p, by_q, *rest, by_gated_p, by_gated_q
+class EdgeMlp(GraphOp, name="edge_mlp"):
+    receivers: Tensor
+    senders: Tensor
+    edges: Tensor | None
+    weight: Tensor
+    bias: Tensor
+    readout: Tensor
+    readout_bias: Tensor
+    gate: Tensor | None
+    gated_receivers: Tensor | None
+    gated_senders: Tensor | None
+    table: Index
+    receiver_offsets: Index
+    sender_offsets: Index
 
+    saves = ("masks",)  # a bit for each unit of each edge: whether it is above zero
 
-_edge_mlp_backward = with_fake("edge_mlp_backward", _fake_backward)
-_edge_mlp = bind(
-    "edge_mlp", taking_indices(reference.edge_mlp, 10), _fake, _backward, saves_extras=True
-)
+    def fake(self) -> tuple[Tensor, Tensor]:
+        result = self.receivers.new_empty(self.edge_shape(self.receivers, self.senders))
+        words = (self.weight.shape[0] + 31) // 32
+        return result, result.new_empty((result.numel(), words), dtype=torch.int32)
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        found = dict(zip(self.names, _backward(grad, *self.values(), saved["masks"]), strict=False))
+        if self.gated_receivers is not None:
+            for side in ("receivers", "senders"):
+                found[side], found[f"gated_{side}"] = found[side].chunk(2, -1)
+        return found
+
+    def composed(self) -> Tensor:
+        tensors = {name: getattr(self, name) for name in self.names[:-3]}
+        return reference.edge_mlp(**tensors, graph=self.graph)
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        return None
 
 
 def edge_mlp(
@@ -68,6 +108,6 @@ def edge_mlp(
         *(receivers, senders, edges, weight, bias, readout, readout_bias),
         *(gate, gated_receivers, gated_senders),
     )
-    if torch._C._is_any_autocast_enabled() and isinstance(receivers, Tensor):
+    if under_autocast(receivers):
         tensors = [t.to(receivers.dtype) if isinstance(t, Tensor) else t for t in tensors]
-    return _edge_mlp(*tensors, *indices(graph))
+    return EdgeMlp(*tensors, *indices(graph)).run()

@@ -1,33 +1,61 @@
 """Image features pooled over the union of each pair of boxes."""
 
-from typing import Any
+from collections.abc import Collection
 
 from torch import Tensor
+from typing_extensions import Self
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, check_tensor, contiguous_like, with_fake
-from hoikernels.ops.graph.structure import Graph, edge_shape, indices, taking_indices
-
-
-def _fake(
-    features: Tensor, boxes: Tensor, senders: Tensor | None, _: Any, table: Tensor, *rest: Any
-) -> Tensor:
-    rows, columns = rest[2:4]
-    channels = features.shape[1] // (rows * columns if rest[-1] else 1)
-    edges = edge_shape(boxes, boxes if senders is None else senders, table)
-    return features.new_empty((*edges, channels, rows, columns))
-
-
-_union_roi_align_backward = with_fake(
-    "union_roi_align_backward", lambda grad, features, *_: contiguous_like(features)
+from hoikernels._support.arguments import check_tensor
+from hoikernels.ops.graph.op import GraphOp, Index
+from hoikernels.ops.graph.structure import Graph, indices
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.tensors import (
+    contiguous_like,
 )
-_union_roi_align = bind(
-    "union_roi_align",
-    taking_indices(reference.roi.union_pools, 4),
-    _fake,
-    lambda _, *args: (_union_roi_align_backward(*args),),
-    keep=lambda features, *rest: (features.new_empty(()).expand(features.shape), *rest),
-)
+from hoikernels.ops.transforms import Tensors
+
+
+@fake_of("union_roi_align_backward")
+def _backward(grad: Tensor, features: Tensor, *boxes_and_options: object) -> Tensor:
+    return contiguous_like(features)
+
+
+class UnionRoiAlign(GraphOp, name="union_roi_align"):
+    features: Tensor
+    boxes: Tensor
+    sender_boxes: Tensor | None
+    image_ends: Tensor | None  # packed: where each image's receivers end
+    table: Index
+    receiver_offsets: Index
+    sender_offsets: Index
+    rows: int
+    columns: int
+    spatial_scale: float
+    sampling_ratio: int
+    aligned: bool
+    position_sensitive: bool
+
+    def fake(self) -> Tensor:
+        bins = self.rows * self.columns
+        channels = self.features.shape[1] // (bins if self.position_sensitive else 1)
+        senders = self.boxes if self.sender_boxes is None else self.sender_boxes
+        edges = self.edge_shape(self.boxes, senders)
+        return self.features.new_empty((*edges, channels, self.rows, self.columns))
+
+    def unread(self) -> Collection[str]:
+        return ["features"]
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        return {"features": _backward(grad, *self.values())}
+
+    def composed(self) -> Tensor:
+        tensors = self.features, self.boxes, self.sender_boxes, self.image_ends
+        options = self.spatial_scale, self.sampling_ratio, self.aligned, self.position_sensitive
+        return reference.roi.union_pools(*tensors, self.graph, self.rows, self.columns, *options)
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        return super().merged(size, varying) if self.table is None else None
 
 
 def union_roi_align(
@@ -59,4 +87,4 @@ def union_roi_align(
     ends, rows, columns = reference.roi.pooling_arguments(output_size, graph, counts, boxes.device)
     senders = None if sender_boxes is None else sender_boxes.detach()
     options = rows, columns, spatial_scale, sampling_ratio, aligned, position_sensitive
-    return _union_roi_align(features, boxes.detach(), senders, ends, *indices(graph), *options)
+    return UnionRoiAlign(features, boxes.detach(), senders, ends, *indices(graph), *options).run()

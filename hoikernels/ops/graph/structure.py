@@ -1,13 +1,13 @@
 """The edges of a packed batch of graphs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from hoikernels.ops.binding import with_fake
+from hoikernels.ops.library import fake_of
 from hoikernels.ops.transfer import Device, beside, sent
 
 Counts = Sequence[int] | Tensor
@@ -56,8 +56,8 @@ class Graph:
         index = _as_integers(edge_index, "edge_index")
         if index.dim() != 2 or len(index) != 2:
             raise ValueError(f"edge_index: expected shape [2, edges], got {list(index.shape)}")
-        _check_size("num_nodes", num_nodes)
-        _check_size("edge_index", index.shape[1])
+        check_size("num_nodes", num_nodes)
+        check_size("edge_index", index.shape[1])
         for node in map(int, index.aminmax() if index.numel() else ()):
             if not 0 <= node < num_nodes:
                 raise ValueError(
@@ -69,7 +69,7 @@ class Graph:
     def _joining(cls, rows: Tensor, columns: Tensor, device: Device) -> "Graph":
         sizes = torch.stack([rows, columns]).double()  # which cannot overflow
         totals = [*map(int, sizes.sum(1).tolist()), int(sizes.prod(0).sum())]
-        _check_size("counts", max(totals))
+        check_size("counts", max(totals))
         num_receivers, num_senders, num_edges = totals
         if device is not None:
             there = torch.empty(0, device=device)
@@ -129,28 +129,12 @@ def indices(graph: Graph | None) -> tuple[Any, Any, Any]:
     return graph.table, graph.receiver_offsets, graph.sender_offsets
 
 
-def edge_shape(receivers: Tensor, senders: Tensor, table: Tensor | None) -> tuple[int, ...]:
-    """For fake kernels: the leading dimensions of a per-edge tensor."""
-    return (*receivers.shape[:2], senders.shape[1]) if table is None else table.shape[1:]
-
-
-def taking_indices(function: Callable[..., Tensor], place: int) -> Callable[..., Tensor]:
-    """Adapts a function with a graph argument at `place` to an op's schema."""
-
-    def adapted(*args: Any) -> Tensor:
-        graph = None if args[place] is None else Graph(*args[place : place + 3])
-        return function(*args[:place], graph, *args[place + 3 :])
-
-    return adapted
-
-
-_sorted_by_counting = with_fake(
-    "sort_edges",
-    lambda receivers, _, *sizes: [
-        receivers.new_empty(shape, dtype=torch.int32)
-        for shape in ((6, receivers.shape[0]), (sizes[0] + 1,), (sizes[1] + 1,))
-    ],
-)
+@fake_of("sort_edges")
+def _sorted_by_counting(
+    receivers: Tensor, senders: Tensor, num_receivers: int, num_senders: int
+) -> list[Tensor]:
+    shapes = (6, receivers.shape[0]), (num_receivers + 1,), (num_senders + 1,)
+    return [receivers.new_empty(shape, dtype=torch.int32) for shape in shapes]
 
 
 def _sorted(receivers: Tensor, senders: Tensor, *sizes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -188,6 +172,6 @@ def _as_counts(values: Counts, name: str) -> Tensor:
     return counts.clone()  # a graph keeps them
 
 
-def _check_size(name: str, size: int) -> None:
+def check_size(name: str, size: int) -> None:
     if not 0 <= size <= MAX_SIZE:
         raise ValueError(f"{name}: expected 0 to {MAX_SIZE} nodes or edges, got {size}")

@@ -1,36 +1,52 @@
 """From a skeleton's joints to the relative poses of its bones."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from torch import Tensor
+from typing_extensions import Self
 
 from hoikernels import reference
-from hoikernels.ops.binding import bind, contiguous_like, with_fake
-from hoikernels.reference.layouts import layout_shape
-
-_OPTIONS = ("output", "origin", "ordered", "world")
-
-
-def _reference(joints: Tensor, directions: Tensor, flat: list[int], *options: Any) -> Tensor:
-    bones = list(zip(flat[::2], flat[1::2], strict=True))
-    named = dict(zip(_OPTIONS, options, strict=True))
-    return reference.bone_pairs(joints, bones, directions=directions, **named)
-
-
-def _fake(joints: Tensor, _: Tensor, flat: list[int], output: str, *options: Any) -> Tensor:
-    _, ordered, world = options
-    frames = len(flat) // 2 + world
-    record = (6,) if output == "twist" else layout_shape(output, True)
-    pairs = frames * (frames - 1) // (1 if ordered else 2)
-    return joints.new_empty((*joints.shape[:-2], pairs, *record))
-
-
-_bone_pairs_backward = with_fake(
-    "bone_pairs_backward", lambda grad, joints, *_: contiguous_like(joints)
+from hoikernels._support.layouts import layout_shape
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.op import Op
+from hoikernels.ops.tensors import (
+    contiguous_like,
 )
-_bone_pairs = bind("bone_pairs", _reference, _fake, lambda _, *args: [_bone_pairs_backward(*args)])
+from hoikernels.ops.transforms import Tensors
+
+
+@fake_of("bone_pairs_backward")
+def _backward(grad: Tensor, joints: Tensor, *skeleton_and_options: object) -> Tensor:
+    return contiguous_like(joints)
+
+
+class BonePairs(Op, name="bone_pairs"):
+    joints: Tensor
+    directions: Tensor | None
+    bones: list[int]  # start, end, start, end, ...
+    output: str
+    origin: str
+    ordered: bool
+    world: bool
+
+    def fake(self) -> Tensor:
+        frames = len(self.bones) // 2 + self.world
+        record = (6,) if self.output == "twist" else layout_shape(self.output, True)
+        pairs = frames * (frames - 1) // (1 if self.ordered else 2)
+        return self.joints.new_empty((*self.joints.shape[:-2], pairs, *record))
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        return {"joints": _backward(grad, *self.values())}
+
+    def composed(self) -> Tensor:
+        bones = list(zip(self.bones[::2], self.bones[1::2], strict=True))
+        return reference.bone_pairs(**self.replace(bones=bones).arguments())
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        if "directions" in varying or self.joints.dim() < 3:
+            return None
+        return self if self.directions is None else self.replace(directions=self.directions[0])
 
 
 def bone_pairs(
@@ -58,4 +74,4 @@ def bone_pairs(
     if any(len(bone) != 2 for bone in rows):
         raise ValueError(f"bones: expected (start, end) pairs, got {rows}")
     flat = [joint for bone in rows for joint in bone]
-    return _bone_pairs(joints, directions, flat, output, origin, ordered, world)
+    return BonePairs(joints, directions, flat, output, origin, ordered, world).run()

@@ -7,49 +7,49 @@ zeros, such as a transposed one, gives NaN.
 
 from torch import Tensor
 
-from hoikernels.ops.binding import Lengths, as_lengths, promoted
-from hoikernels.ops.lie import binding as lie_binding
-from hoikernels.ops.lie.binding import MAPS, as_scalars
+from hoikernels.ops.lie.maps import as_scalars, run_map
+from hoikernels.ops.lie.sets import Resample, geodesic_mean
+from hoikernels.ops.tensors import Lengths, as_lengths, promoted
 
 
 def se3_exp(twist: Tensor, layout: str = "4x4") -> Tensor:
     """Twists [..., 6] to poses, in the layout "4x4", "3x4" or "tq"."""
-    return MAPS["se3_exp"](twist, layout)
+    return run_map("se3_exp", twist, layout)
 
 
 def se3_log(pose: Tensor) -> Tensor:
     """Twists [..., 6] that turn by at most pi."""
-    return MAPS["se3_log"](pose)
+    return run_map("se3_log", pose)
 
 
 def se3_compose(a: Tensor, b: Tensor) -> Tensor:
     """a b: first b, then a."""
-    return MAPS["se3_compose"](*promoted(a, b))
+    return run_map("se3_compose", *promoted(a, b))
 
 
 def se3_inverse(a: Tensor) -> Tensor:
     """(R^-1, -R^-1 t), like `so3_inverse`."""
-    return MAPS["se3_inverse"](a)
+    return run_map("se3_inverse", a)
 
 
 def se3_relative(a: Tensor, b: Tensor) -> Tensor:
     """a^-1 b: b as seen from a."""
-    return MAPS["se3_relative"](*promoted(a, b))
+    return run_map("se3_relative", *promoted(a, b))
 
 
 def se3_act(pose: Tensor, points: Tensor) -> Tensor:
     """R p + t for points [..., 3]. To move clouds [B, N, 3], pass `pose[:, None]`."""
-    return MAPS["se3_act"](*promoted(pose, points))
+    return run_map("se3_act", *promoted(pose, points))
 
 
 def se3_convert(pose: Tensor, to: str) -> Tensor:
     """To the layout "4x4", "3x4" or "tq". A quaternion made from a matrix has w >= 0."""
-    return MAPS["se3_convert"](pose, to)
+    return run_map("se3_convert", pose, to)
 
 
 def se3_interpolate(a: Tensor, b: Tensor, t: Tensor | float) -> Tensor:
     """a exp(t log(a^-1 b)), a screw motion. `t` is [...], and may lie outside 0 to 1."""
-    return MAPS["se3_interpolate"](*promoted(a, b, as_scalars(t, a)))
+    return run_map("se3_interpolate", *promoted(a, b, as_scalars(t, a)))
 
 
 def se3_distance(a: Tensor, b: Tensor) -> Tensor:
@@ -57,29 +57,29 @@ def se3_distance(a: Tensor, b: Tensor) -> Tensor:
 
     Where it is 0, so is its gradient.
     """
-    return MAPS["se3_distance"](*promoted(a, b))
+    return run_map("se3_distance", *promoted(a, b))
 
 
 def se3_resample(curves: Tensor, frames: int, lengths: Lengths = None) -> Tensor:
     """Curves [count, time, ..., pose] to [count, frames, ..., pose], like `so3_resample`."""
-    return lie_binding.resample(curves, as_lengths(lengths), frames, True)
+    return Resample(curves, as_lengths(lengths), frames, True).run()
 
 
 def se3_adjoint(pose: Tensor) -> Tensor:
     """The matrix A [..., 6, 6] with g exp(x) g^-1 = exp(A x)."""
-    return MAPS["se3_adjoint"](pose)
+    return run_map("se3_adjoint", pose)
 
 
 def se3_jacobian(twist: Tensor, side: str = "left", inverse: bool = False) -> Tensor:
     """J [..., 6, 6] or its inverse, like `so3_jacobian`."""
-    return MAPS["se3_jacobian"](twist, f"{side} inverse" if inverse else side)
+    return run_map("se3_jacobian", twist, f"{side} inverse" if inverse else side)
 
 
 def se3_nearest(pose: Tensor) -> Tensor:
     """The pose with the nearest true rotation, and the same translation."""
-    return MAPS["se3_nearest"](pose)
+    return run_map("se3_nearest", pose)
 
 
 def se3_mean(poses: Tensor, weights: Tensor | None = None, iterations: int = 16) -> Tensor:
     """The pose m with sum w log(m^-1 g) = 0 over each set [..., K, pose], like `so3_mean`."""
-    return lie_binding.mean(poses, weights, True, iterations)
+    return geodesic_mean(poses, weights, True, iterations)

@@ -7,10 +7,11 @@ dimensions broadcast. See docs/lie.md.
 import torch
 from torch import Tensor
 
-from hoikernels.ops.binding import Lengths, as_lengths, check_tensor, promoted, widened_half
-from hoikernels.ops.lie import binding as lie_binding
-from hoikernels.ops.lie.binding import MAPS, as_scalars
-from hoikernels.reference.layouts import layout_shape
+from hoikernels._support.arguments import check_tensor
+from hoikernels._support.layouts import layout_shape
+from hoikernels.ops.lie.maps import as_scalars, run_map
+from hoikernels.ops.lie.sets import Resample, geodesic_mean
+from hoikernels.ops.tensors import Lengths, as_lengths, promoted, widened_half
 
 
 def _laid_out(rotation: Tensor, name: str, layout: str) -> Tensor:
@@ -26,7 +27,7 @@ def _laid_out(rotation: Tensor, name: str, layout: str) -> Tensor:
 
 def so3_exp(rotvec: Tensor, layout: str = "3x3") -> Tensor:
     """Rotation vectors [..., 3] to rotations, in the layout "3x3" or "q"."""
-    return MAPS["so3_exp"](rotvec, layout)
+    return run_map("so3_exp", rotvec, layout)
 
 
 def so3_log(rotation: Tensor, *, layout: str = "3x3") -> Tensor:
@@ -34,12 +35,12 @@ def so3_log(rotation: Tensor, *, layout: str = "3x3") -> Tensor:
 
     A slightly perturbed matrix gives the log of the nearest rotation.
     """
-    return MAPS["so3_log"](_laid_out(rotation, "rotation", layout))
+    return run_map("so3_log", _laid_out(rotation, "rotation", layout))
 
 
 def so3_compose(a: Tensor, b: Tensor, *, layout: str = "3x3") -> Tensor:
     """a b: first b, then a."""
-    return MAPS["so3_compose"](*promoted(_laid_out(a, "a", layout), b))
+    return run_map("so3_compose", *promoted(_laid_out(a, "a", layout), b))
 
 
 def so3_inverse(a: Tensor, *, layout: str = "3x3") -> Tensor:
@@ -47,32 +48,32 @@ def so3_inverse(a: Tensor, *, layout: str = "3x3") -> Tensor:
 
     For a rounded rotation the transpose is not quite the inverse, and in a loop its error grows.
     """
-    return MAPS["so3_inverse"](_laid_out(a, "a", layout))
+    return run_map("so3_inverse", _laid_out(a, "a", layout))
 
 
 def so3_relative(a: Tensor, b: Tensor, *, layout: str = "3x3") -> Tensor:
     """a^-1 b: b as seen from a."""
-    return MAPS["so3_relative"](*promoted(_laid_out(a, "a", layout), b))
+    return run_map("so3_relative", *promoted(_laid_out(a, "a", layout), b))
 
 
 def so3_act(rotation: Tensor, points: Tensor, *, layout: str = "3x3") -> Tensor:
     """R p for points [..., 3]."""
-    return MAPS["so3_act"](*promoted(_laid_out(rotation, "rotation", layout), points))
+    return run_map("so3_act", *promoted(_laid_out(rotation, "rotation", layout), points))
 
 
 def so3_convert(rotation: Tensor, to: str, *, layout: str = "3x3") -> Tensor:
     """From `layout` to the layout "3x3" or "q". A quaternion made from a matrix has w >= 0."""
-    return MAPS["so3_convert"](_laid_out(rotation, "rotation", layout), to)
+    return run_map("so3_convert", _laid_out(rotation, "rotation", layout), to)
 
 
 def so3_interpolate(a: Tensor, b: Tensor, t: Tensor | float, *, layout: str = "3x3") -> Tensor:
     """a exp(t log(a^-1 b)), along the shorter arc. `t` is [...], and may lie outside 0 to 1."""
-    return MAPS["so3_interpolate"](*promoted(_laid_out(a, "a", layout), b, as_scalars(t, a)))
+    return run_map("so3_interpolate", *promoted(_laid_out(a, "a", layout), b, as_scalars(t, a)))
 
 
 def so3_distance(a: Tensor, b: Tensor, *, layout: str = "3x3") -> Tensor:
     """The angle [...] of a^-1 b, from 0 to pi. Where it is 0, so is its gradient."""
-    return MAPS["so3_distance"](*promoted(_laid_out(a, "a", layout), b))
+    return run_map("so3_distance", *promoted(_laid_out(a, "a", layout), b))
 
 
 def so3_resample(
@@ -83,16 +84,14 @@ def so3_resample(
     Samples are evenly spaced from each curve's first rotation to its last. What lies past its
     length is never read.
     """
-    return lie_binding.resample(
-        _laid_out(curves, "curves", layout), as_lengths(lengths), frames, False
-    )
+    return Resample(_laid_out(curves, "curves", layout), as_lengths(lengths), frames, False).run()
 
 
 def so3_adjoint(rotation: Tensor, *, layout: str = "3x3") -> Tensor:
     """The matrix A [..., 3, 3] with R exp(w) R^-1 = exp(A w), which is R itself."""
     if _laid_out(rotation, "rotation", layout).is_floating_point() and layout == "3x3":
         return rotation.clone(memory_format=torch.contiguous_format)
-    return MAPS["so3_adjoint"](rotation)
+    return run_map("so3_adjoint", rotation)
 
 
 def so3_jacobian(rotvec: Tensor, side: str = "left", inverse: bool = False) -> Tensor:
@@ -100,12 +99,12 @@ def so3_jacobian(rotvec: Tensor, side: str = "left", inverse: bool = False) -> T
 
     exp(w + d) = exp(J d) exp(w) for the "left" side, and exp(w) exp(J d) for the "right".
     """
-    return MAPS["so3_jacobian"](rotvec, f"{side} inverse" if inverse else side)
+    return run_map("so3_jacobian", rotvec, f"{side} inverse" if inverse else side)
 
 
 def so3_nearest(matrix: Tensor, *, layout: str = "3x3") -> Tensor:
     """The rotation nearest to any matrix [..., 3, 3] in the Frobenius norm; never a reflection."""
-    return MAPS["so3_nearest"](_laid_out(matrix, "matrix", layout))
+    return run_map("so3_nearest", _laid_out(matrix, "matrix", layout))
 
 
 def so3_mean(
@@ -117,7 +116,7 @@ def so3_mean(
     `iterations` steps. The CPU stops once it has converged; a GPU takes them all, and four are
     enough for rotations within a quarter turn of their mean.
     """
-    return lie_binding.mean(_laid_out(rotations, "rotations", layout), weights, False, iterations)
+    return geodesic_mean(_laid_out(rotations, "rotations", layout), weights, False, iterations)
 
 
 def so3_roll(mean: Tensor, *, layout: str = "3x3") -> Tensor:
@@ -147,4 +146,4 @@ def so3_unroll(rotation: Tensor, rolled: Tensor, *, layout: str = "3x3") -> Tens
 
     This flattens curves near the mean curve a_t, and keeps each point's distance from it.
     """
-    return MAPS["so3_unroll"](*promoted(_laid_out(rotation, "rotation", layout), rolled))
+    return run_map("so3_unroll", *promoted(_laid_out(rotation, "rotation", layout), rolled))

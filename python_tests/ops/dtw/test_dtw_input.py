@@ -48,18 +48,7 @@ def test_a_divergence_in_a_window_is_never_better_than_a_perfect_match(window, d
 
 @pytest.mark.parametrize("window", [{"radius": 2}, {"radius": 50}, {"itakura": 1.5}], ids=str)
 def test_the_gradient_of_a_divergence_in_a_window(window, device):
-    def plain(x, y, x_lengths, y_lengths, **options):
-        cross = reference.dtw(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **options)
-        own = reference.warping.self_terms
-        return (
-            cross
-            - (
-                own(x, y, x_lengths, y_lengths, **options)
-                + own(y, x, y_lengths, x_lengths, **options)
-            )
-            / 2
-        )
-
+    plain = reference.soft_dtw_divergence
     inputs, lengths = ragged_pair((4, 4), (70, 45), 2, device)
     given = {**lengths, **window, "gamma": 0.5}
     assert_close(*(with_gradients(f, *inputs, **given) for f in (hk.soft_dtw_divergence, plain)))

@@ -8,7 +8,10 @@ _PRODUCTS = {"mm", "bmm", "mv", "dot", "addmm", "addmm_", "addmv", "baddbmm"}
 _CONVOLUTIONS = {"convolution", "convolution_backward"}
 _TAKE_HOST_SCALARS = {"fill_", "masked_fill", "masked_fill_", *_INDEXING}
 # The library takes these from the host as the arguments of a kernel.
-_UPLOADED = {"lengths", "x_lengths", "y_lengths", "image_size", "image_ends", "values"}
+_UPLOADED = {
+    *("lengths", "x_lengths", "y_lengths", "image_size", "image_ends", "values"),
+    *("itakura", "gamma", "penalty", "diagonal_weight"),
+}
 # The host needs a value, or the size of the result, or checks the input.
 _READ_BACK = {
     *("_local_scalar_dense", "equal", "is_nonzero", "nonzero", "masked_select", "bincount"),

@@ -1,0 +1,19 @@
+"""The layouts of rotations and poses. `rigid` chooses SE(3) over SO(3)."""
+
+from torch import Tensor
+
+from hoikernels._support.arguments import check_choice
+
+_LAYOUTS: dict[bool, dict[str, tuple[int, ...]]] = {
+    False: {"3x3": (3, 3), "q": (4,)},
+    True: {"4x4": (4, 4), "3x4": (3, 4), "tq": (7,)},
+}
+
+
+def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
+    check_choice("layout", layout, list(_LAYOUTS[rigid]))
+    return _LAYOUTS[rigid][layout]
+
+
+def record_dims(tensor: Tensor, rigid: bool) -> int:
+    return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2

@@ -1,0 +1,71 @@
+"""Spatial features of pairs of boxes."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+from typing_extensions import Self
+
+from hoikernels import reference
+from hoikernels._support.arguments import check_tensor
+from hoikernels.ops.graph.op import GraphOp, Index
+from hoikernels.ops.graph.structure import Graph, indices
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.tensors import (
+    contiguous_like,
+)
+from hoikernels.ops.transfer import beside
+from hoikernels.ops.transforms import Tensors
+
+BOX_PAIR_FEATURES = 36
+
+
+@fake_of("box_pair_features_backward")
+def _backward(
+    grad: Tensor,
+    boxes: Tensor,
+    image_size: Tensor,
+    table: Index,
+    receiver_offsets: Index,
+    sender_offsets: Index,
+) -> Tensor:
+    return contiguous_like(boxes)
+
+
+class BoxPairFeatures(GraphOp, name="box_pair_features"):
+    boxes: Tensor
+    image_size: Tensor  # [2], or a row for each graph if dense and for each node if packed
+    table: Index
+    receiver_offsets: Index
+    sender_offsets: Index
+
+    def fake(self) -> Tensor:
+        return self.boxes.new_empty((*self.edge_shape(self.boxes, self.boxes), BOX_PAIR_FEATURES))
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        return {"boxes": _backward(grad, *self.values())}
+
+    def composed(self) -> Tensor:
+        return reference.edge.box_pairs_with_node_sizes(self.boxes, self.image_size, self.graph)
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        sizes = self.image_size
+        each = sizes[:, None].expand(*self.boxes.shape[:2], -1) if sizes.dim() == 2 else sizes
+        return GraphOp.merged(self.replace(image_size=each), size, varying)
+
+
+def box_pair_features(
+    boxes: Tensor, image_size: Tensor | Sequence[float], graph: Graph | None = None
+) -> Tensor:
+    """The 36 spatial features of each ordered pair of xyxy boxes; the receiver is box 1.
+
+    Dense: boxes [B, N, 4] give [B, N, N, 36]. Packed: boxes [V, 4] give [E, 36].
+
+    `image_size` is (height, width): [B, 2] with a row per graph, or [2] for all. A graph from
+    `from_edge_index` has no batch, and takes a row per node instead. It gets no gradient.
+    """
+    check_tensor("boxes", boxes)
+    if image_size is None:
+        raise TypeError("image_size: expected (height, width), got None")
+    sizes = reference.edge.node_image_sizes(beside(torch.as_tensor(image_size), boxes), graph)
+    return BoxPairFeatures(boxes, sizes.detach(), *indices(graph)).run()

@@ -1,0 +1,141 @@
+"""The Lie ops that work position by position, which all follow one pattern, for both groups."""
+
+from collections.abc import Callable, Collection
+from numbers import Real
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from typing_extensions import Self
+
+from hoikernels import reference
+from hoikernels._support.layouts import layout_shape, record_dims
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.op import Op
+from hoikernels.ops.tensors import contiguous_like, number_tensor
+from hoikernels.ops.transforms import Tensors
+
+# name: (the kind of each argument, the kind of the result), as in csrc/ops/lie/ops.cpp
+_SIGNATURES = {
+    "exp": ({"tangent": "vector", "layout": "option"}, "pose"),
+    "log": ({"pose": "pose"}, "tangent"),
+    "inverse": ({"a": "pose"}, "pose"),
+    "compose": ({"a": "pose", "b": "pose"}, "pose"),
+    "relative": ({"a": "pose", "b": "pose"}, "pose"),
+    "distance": ({"a": "pose", "b": "pose"}, "scalar"),
+    "interpolate": ({"a": "pose", "b": "pose", "t": "scalar"}, "pose"),
+    "act": ({"pose": "pose", "points": "vector"}, "point"),
+    "convert": ({"pose": "pose", "layout": "option"}, "pose"),
+    "nearest": ({"pose": "pose"}, "pose"),
+    "adjoint": ({"pose": "pose"}, "square"),
+    "jacobian": ({"tangent": "vector", "side": "option"}, "square"),
+    "unroll": ({"pose": "pose", "rolled": "vector"}, "point"),
+}
+_OWN_NAMES = {"so3": {"tangent": "rotvec", "pose": "rotation"}, "se3": {"tangent": "twist"}}
+
+
+class RecordOp(Op):
+    """An op on tensors that broadcast, each with one record, such as a pose, at each position."""
+
+    kinds: ClassVar[dict[str, str]]  # of each tensor's records: "pose", "vector" or "scalar"
+
+    def is_rigid(self) -> bool:
+        return self.name.startswith("se3")
+
+    def batch_dims(self, name: str) -> int:
+        tensor, kind = getattr(self, name), self.kinds[name]
+        pose_dims = record_dims(tensor, self.is_rigid())
+        return tensor.dim() - {"pose": pose_dims, "vector": 1, "scalar": 0}[kind]
+
+    def batch(self) -> torch.Size:
+        shapes = [getattr(self, name).shape[: self.batch_dims(name)] for name in self.kinds]
+        return torch.broadcast_shapes(*shapes)
+
+    def mask(self, wanted: Collection[str]) -> int:
+        return sum(1 << place for place, name in enumerate(self.kinds) if name in wanted)
+
+    def fake_gradients(self, mask: int) -> tuple[Tensor, ...]:
+        tensors = enumerate(getattr(self, name) for name in self.kinds)
+        return tuple(contiguous_like(tensor, bool(mask >> place & 1)) for place, tensor in tensors)
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        """The samples become the first dimension of the batch."""
+        dims = {name: self.batch_dims(name) for name in self.kinds}
+        if min(dims.values()) < 1:
+            return None  # a sample is no record, which the op will say
+        spaced = {n: (slice(None), *[None] * (max(dims.values()) - dims[n])) for n in dims}
+        return self.replace(**{name: getattr(self, name)[spaced[name]] for name in dims})
+
+
+class LieMap(RecordOp):
+    result: ClassVar[str]
+    _backward: ClassVar[Callable[..., Any]]
+
+    def record(self) -> tuple[int, ...]:
+        """The shape of the result at one position."""
+        size, first = 6 if self.is_rigid() else 3, self.names[0]
+        if self.result != "pose":
+            return {"tangent": (size,), "square": (size, size), "point": (3,), "scalar": ()}[
+                self.result
+            ]
+        if "layout" in self.names:
+            return layout_shape(self.arguments()["layout"], self.is_rigid())
+        return getattr(self, first).shape[self.batch_dims(first) :]
+
+    def fake(self) -> Tensor:
+        return self.values()[0].new_empty((*self.batch(), *self.record()))
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        return self._by_name(self._backward(grad, *self.values(), self.mask(wanted)))
+
+    def composed(self) -> Tensor:
+        plain = getattr(reference, self.name)
+        if "side" not in self.names:
+            return plain(*self.values())
+        tangent, side = self.values()
+        return plain(tangent, side.removesuffix(" inverse"), side.endswith(" inverse"))
+
+    def _by_name(self, gradients: Any) -> Tensors:
+        return dict(zip(self.kinds, gradients if len(self.kinds) > 1 else [gradients], strict=True))
+
+
+def _define(group: str, name: str, signature: dict[str, str], result: str) -> type[LieMap]:
+    own = _OWN_NAMES[group] | ({"pose": "matrix"} if (group, name) == ("so3", "nearest") else {})
+    kinds = {own.get(key, key): kind for key, kind in signature.items()}
+    members = {
+        "__annotations__": {
+            key: str if kind == "option" else Tensor for key, kind in kinds.items()
+        },
+        "kinds": {key: kind for key, kind in kinds.items() if kind != "option"},
+        "result": result,
+    }
+    op: Any = type(f"{group}_{name}", (LieMap,), members, name=f"{group}_{name}")
+
+    @fake_of(f"{op.name}_backward")
+    def backward(grad: Tensor, *arguments: Any) -> Any:
+        *values, mask = arguments
+        gradients = op(*values).fake_gradients(mask)
+        return gradients if len(gradients) > 1 else gradients[0]
+
+    op._backward = staticmethod(backward)
+    return op
+
+
+_MAPS: dict[str, Any] = {
+    f"{group}_{name}": _define(group, name, *signature)
+    for name, signature in _SIGNATURES.items()
+    for group in ("so3", "se3")
+    if (group, name) != ("se3", "unroll")
+}
+
+
+def run_map(name: str, *arguments: Any) -> Tensor:
+    """The op of this name, such as "se3_exp"."""
+    return _MAPS[name](*arguments).run()
+
+
+def as_scalars(value: Any, poses: Tensor) -> Tensor:
+    is_number = isinstance(value, int | float | Real)
+    if not is_number or not isinstance(poses, Tensor):
+        return value  # a tensor; or else the op says what is wrong
+    return number_tensor(value, torch.promote_types(poses.dtype, torch.float32), poses.device)
