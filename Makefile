@@ -64,7 +64,7 @@ test-torchvision: build .venv/torchvision/ready
 .venv/torchvision/ready: | .venv/ready
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch-cpu>=2.10' torchvision pip \
 	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
-	$(@D)/bin/python -m pip install -q hypothesis pytest jiter matplotlib safetensors tqdm typer
+	$(@D)/bin/python -m pip install -q hypothesis pytest matplotlib msgspec safetensors tqdm typer
 	touch $@
 
 clean:

@@ -15,7 +15,7 @@ def environment(device: str, wheels: Path | None, scratch: Path) -> dict[str, st
     for wheel in sorted(wheels.glob("*.whl")) if wheels else ():
         shutil.unpack_archive(wheel, site, "zip")
     packages = [ROOT, ROOT / "python_tests" / "support", site, os.environ.get("PYTHONPATH")]
-    if not ((site / "jiter").exists() or importlib.util.find_spec("jiter")):
+    if not ((site / "msgspec").exists() or importlib.util.find_spec("msgspec")):
         packages.append(ROOT / "acceptance" / "stand_ins")
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     programs = [Path(sys.executable).parent, os.environ["PATH"], toolkit / "bin"]

@@ -32,7 +32,7 @@ def build_missing() -> None:
 
 
 def describe() -> None:
-    import jiter
+    import msgspec
     import torch
 
     from hoikernels.ops.library import kernels
@@ -45,7 +45,7 @@ def describe() -> None:
         "CUDA problem": kernels.cuda_problem(),
         "Op library": ", ".join(p for p in torch.ops.loaded_libraries if "hoikernels" in p),
         "Real data": os.environ.get("HOIKERNELS_DATA"),
-        "JSON parser": jiter.__file__,
+        "JSON parser": msgspec.__file__,
         "Missing peers": ", ".join(name for name in PEERS if not importlib.util.find_spec(name)),
     }
     for name, value in facts.items():

@@ -1,5 +1,6 @@
 """Fused CPU and CUDA kernels for PyTorch. The networks are in `models` and `tasks`."""
 
+from hoikernels._support import spinning  # noqa: F401 (before torch loads)
 from hoikernels.ops.dtw.barycenter import dtw_barycenter
 from hoikernels.ops.dtw.functions import (
     dtw,

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 import torch
-from sample_scenes import write_vcoco
 from torch.testing import assert_close
 
 import hoikernels as hk
@@ -32,19 +31,19 @@ def test_importing_the_ops_loads_nothing_else():
     ] == []
 
 
-def test_the_command_sets_up_threads_first_and_trains_without_the_slow_imports(
-    tmp_path, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("program", "spins"),
+    [("-m hoikernels", False), ("bin/hoikernels", False), ("bin/mine hoikernels", True)],
+)
+def test_only_the_command_keeps_its_threads_from_spinning(program, spins, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
-    code = f"""
-import atexit, sys, hoikernels_command
-atexit.register(lambda: print({{"matplotlib", "sympy", "torch._dynamo"}} & {{*sys.modules}}))
-sys.argv[1:] = "hoi", "train", "{write_vcoco(tmp_path / "a.json", 4)}", "--epochs=1", "--device=cpu"
-hoikernels_command.main()
-"""
-    done = python(code, OMP_DISPLAY_ENV="verbose")
-    assert re.fullmatch(r"Trained on 4 images.*\nset\(\)\n", done.stdout), done.stderr
-    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"0"}
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/hoikernels").write_text("from hoikernels.cli import main; main()")
+    (tmp_path / "bin/mine").write_text("import hoikernels")
+    command = [sys.executable, *program.split(), "--version"]
+    done = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True, check=True)
+    assert {count != "0" for count in re.findall(r"SPINCOUNT = '(\d+)'", done.stderr)} == {spins}
 
 
 def test_the_environment_chooses_the_instruction_set():

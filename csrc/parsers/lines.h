@@ -36,8 +36,18 @@ class Words {
   }
 
   // Takes a word, and says whether it is a number.
-  [[gnu::always_inline]] bool take_number(float& value) {
-    return !empty() && (take_short_decimal(value) || parse_any_number(take(), value));
+  bool take_number(float& value) {
+    if (empty()) return false;
+    const bool has_plus = end_ - at_ > 1 && at_[0] == '+' && at_[1] != '-';
+    double wide = 0;  // so that a number beyond float's range becomes 0 or infinite
+    const auto [stop, error] = std::from_chars(at_ + has_plus, end_, wide);
+    value = static_cast<float>(wide);
+    if (error == std::errc{} && (stop == end_ || is_separator(*stop))) {
+      at_ = stop;
+      return true;
+    }
+    take();
+    return false;
   }
 
   bool starts_with_number() const {
@@ -71,40 +81,6 @@ class Words {
 
  private:
   static constexpr uint64_t kOnes = 0x0101010101010101;  // in each byte
-
-  [[gnu::noinline]] static bool parse_any_number(std::string_view word, float& value) {
-    if (word.size() > 1 && word[0] == '+' && word[1] != '-') word.remove_prefix(1);
-    double wide = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), wide);
-    value = static_cast<float>(wide);
-    return error == std::errc{} && end == word.data() + word.size();
-  }
-
-  // The usual number: one digit, a point and up to eight more. Those are converted together, with
-  // no branch on how many they are. No such number is near halfway between two floats,
-  // so the product rounds as from_chars would.
-  [[gnu::always_inline]] bool take_short_decimal(float& value) {
-    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
-    if (end_ - at_ < 12) return false;
-    const bool negative = *at_ == '-';
-    const char* at = at_ + negative;
-    const unsigned whole = at[0] - '0';
-    if (whole > 9 || at[1] != '.') return false;
-    uint64_t digits;
-    std::memcpy(&digits, at + 2, 8);
-    digits ^= kOnes * '0';
-    const uint64_t not_digits = ((digits + kOnes * (0x80 - 10)) | digits) & kOnes * 0x80;
-    at += 2 + (not_digits ? __builtin_ctzll(not_digits) / 8 : 8);
-    if (!is_separator(*at)) return false;
-    digits &= ((not_digits & -not_digits) >> 7) - 1;  // zeros from the first other byte on
-    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
-    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
-    digits = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF;
-    const int scaled = whole * 100'000'000 + digits;
-    value = static_cast<float>(scaled * (1e-8 - 2e-8 * negative));
-    at_ = at;
-    return true;
-  }
 
   const char *at_, *end_;
 };
@@ -145,7 +121,7 @@ class Lines {
   }
 
   // `place` counts the line's words from 1.
-  [[gnu::always_inline]] float number(Words& words, size_t place) const {
+  float number(Words& words, size_t place) const {
     float value;
     if (!words.take_number(value)) fail("value ", place, " is not a number");
     return value;

@@ -4,9 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "parsers/amc.h"
-#include "parsers/json_spans.h"
 #include "parsers/ntu.h"
-#include "parsers/number_lists.h"
 #include "parsers/number_table.h"
 
 namespace py = pybind11;
@@ -58,11 +56,4 @@ PYBIND11_MODULE(_native, module) {
     for (const auto& bone : bones) channels += bone.second;
     return py::make_tuple(array_of(motion.values, motion.frames, channels), motion.angle_unit);
   });
-
-  module.def("inner_json_objects", [](const py::bytes& text) {
-    const auto spans = without_gil(hk::inner_json_objects, std::string_view(text));
-    return array_of(spans, spans.size() / 2, 2);
-  });
-
-  module.def("leading_numbers", &hk::leading_numbers);
 }

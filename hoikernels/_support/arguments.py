@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from torch import Tensor
 
 MAX_REPEATS = 1000  # of rounds and of layers, which cost time before any tensor is made
+MAX_WIDTH = 2**20  # of a layer
+
+
+def check_within(name: str, value: float, least: float, most: float = math.inf) -> None:
+    if not least <= value <= most:
+        wanted = f"at least {least}" if most == math.inf else f"{least} to {most}"
+        raise ValueError(f"{name}: expected {wanted}, got {value}")
 
 
 def check_range(settings: object, *names: str, least: float, most: float = math.inf) -> None:
     for name in names:
-        value = getattr(settings, name)
-        if not least <= value <= most:
-            wanted = f"at least {least}" if most == math.inf else f"{least} to {most}"
-            raise ValueError(f"{name}: expected {wanted}, got {value}")
+        check_within(name, getattr(settings, name), least, most)
 
 
 def check_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:

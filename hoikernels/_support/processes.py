@@ -2,7 +2,7 @@
 
 import heapq
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -61,6 +61,11 @@ def shares(work: Sequence[float], processes: int) -> list[list[int]]:
     return dealt
 
 
+def own_rows(total: int) -> slice:
+    """This process's run of rows. It may be empty."""
+    return slice(total * rank() // count(), total * (rank() + 1) // count())
+
+
 def summed(tensor: Tensor) -> Tensor:
     if _shared():
         dist.all_reduce(tensor)
@@ -73,6 +78,11 @@ def gathered(value: Any) -> list[Any]:
     if _shared():
         dist.all_gather_object(values, value)
     return values
+
+
+def from_all(results: Iterable[Any]) -> list[Any]:
+    """Every process's results, in the order of `own_rows`. Tensors should be on the CPU."""
+    return [result for part in gathered(list(results)) for result in part]
 
 
 def check_same(value: Any, what: str) -> None:

@@ -9,13 +9,14 @@ import typer
 
 import hoikernels as hk
 from hoikernels import _native
-from hoikernels.cli import actions, hoi, video
+from hoikernels.cli import hoi, video
+from hoikernels.cli.actions.commands import app as actions_app
 from hoikernels.cli.check import check
 from hoikernels.cli.common import Device, Json, Seed, chosen_device, group, report
 from hoikernels.ops.library import kernels
 
 app = group("Fused kernels for PyTorch, and two networks built on them.")
-app.add_typer(actions.app, name="actions")
+app.add_typer(actions_app, name="actions")
 app.add_typer(hoi.app, name="hoi")
 app.add_typer(video.app, name="video")
 app.command()(check)

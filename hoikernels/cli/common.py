@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import torch
@@ -16,9 +15,7 @@ Device = Annotated[
     str, typer.Option(help="cpu, cuda, cuda:N, or auto for a GPU if one can be used.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="Seed of everything drawn at random.")]
-Epochs = Annotated[int, typer.Option(min=1)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object; figures are per cent.")]
-Out = Annotated[Path | None, typer.Option(help="A new folder to store the run in.")]
 
 # What would end a cell or a line, steer a terminal, or fail to be encoded.
 _UNPRINTABLE = re.compile(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")

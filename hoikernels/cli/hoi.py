@@ -10,10 +10,7 @@ from tqdm import tqdm
 
 from hoikernels.cli.common import (
     Device,
-    Epochs,
     Json,
-    Out,
-    Seed,
     chosen_device,
     escaped,
     group,
@@ -22,8 +19,7 @@ from hoikernels.cli.common import (
     report_table,
 )
 from hoikernels.cli.hoi_data import read_sets
-from hoikernels.cli.overrides import Changes, changed
-from hoikernels.cli.training_run import training
+from hoikernels.cli.training_run import Training, training_command
 from hoikernels.data import SceneSet, Triplets, read_triplets, with_features, write_triplets
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.notices import announce
@@ -31,10 +27,10 @@ from hoikernels.data.scenes.annotations import as_input_for, scenes_of
 from hoikernels.data.scenes.photo_files import open_photo, photos_in
 from hoikernels.data.scenes.triplets import plain_name
 from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate
-from hoikernels.tasks.ablations import IMAGE_ABLATIONS
 from hoikernels.tasks.hoi import photos
 from hoikernels.tasks.hoi.detections import described, triplets_of
 from hoikernels.tasks.hoi.evaluation import TRIPLET_MAP, metric_name
+from hoikernels.tasks.hoi.settings import ABLATIONS
 
 app = group("Find human-object interactions in images.")
 
@@ -52,59 +48,49 @@ Detector = Annotated[
 
 
 @app.command("train")
+@training_command(InteractionSettings.epochs)
 def train_hoi(
+    job: Training,
     train: Train,
     test: Annotated[Path | None, typer.Option(help="Other images' annotations, to score.")] = None,
-    out: Out = None,
     features: FeatureFolder = None,
     images: Images = None,
     detector: Detector = None,
-    epochs: Epochs = InteractionSettings.epochs,
-    changes: Changes = None,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Train GPNN, and score it by pair mAP."""
-    settings = changed(InteractionSettings(epochs=epochs, seed=seed), changes)
-    with training(device, out) as job:
-        paths = [train, test] if test else [train]
-        scenes, *held_out = read_sets(paths, features, images, detector, job.device)
-        with blaming(train):
-            task = InteractionDetector(settings, job.device).fit(scenes, True, job.checkpoint)
-        with blaming(test):
-            score = 100 * task.score(held_out[0]) if held_out else None
-        job.store(task)
-        tested = sum(len(data.scenes) for data in held_out)
-        boxes = "given" if features else "true"
-        job.report(
-            as_json,
-            {"map": score, "train_images": len(scenes.scenes), "test_images": tested},
-            f"{len(scenes.scenes)} images",
-            held_out and f"Pair mAP on the {boxes} boxes of {tested} images: {score:.1f}",
-        )
+    settings = job.settings(InteractionSettings())
+    paths = [train, test] if test else [train]
+    scenes, *held_out = read_sets(paths, features, images, detector, job.device)
+    with blaming(train):
+        task = InteractionDetector(settings, job.device).fit(scenes, True, job.checkpoint)
+    with blaming(test):
+        score = 100 * task.score(held_out[0]) if held_out else None
+    job.store(task)
+    tested = sum(len(data.scenes) for data in held_out)
+    boxes = "given" if features else "true"
+    job.report(
+        {"map": score, "train_images": len(scenes.scenes), "test_images": tested},
+        f"{len(scenes.scenes)} images",
+        held_out and f"Pair mAP on the {boxes} boxes of {tested} images: {score:.1f}",
+    )
 
 
-@app.command()
+@app.command("ablation")
+@training_command(InteractionSettings.epochs, stores=False)
 def ablation(
+    job: Training,
     train: Train,
     test: Annotated[Path, typer.Option(help="Other images' annotations, to score.")],
     features: FeatureFolder = None,
-    epochs: Epochs = InteractionSettings.epochs,
-    changes: Changes = None,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Train and score each variant of the paper's Table 4, and the MLP baseline."""
-    settings = changed(InteractionSettings(epochs=epochs, seed=seed), changes)
-    with training(device, None) as job:
-        scenes, held_out = read_sets([train, test], features, None, None, job.device)
-        rows = {}
-        for name, variant in IMAGE_ABLATIONS.items():
-            task = InteractionDetector(replace(settings, **variant), job.device)
-            rows[name] = {"map": 100 * task.fit(scenes, progress=True).score(held_out)}
-        report_table(as_json, rows)
+    settings = job.settings(InteractionSettings())
+    scenes, held_out = read_sets([train, test], features, None, None, job.device)
+    rows = {}
+    for name, variant in ABLATIONS.items():
+        task = InteractionDetector(replace(settings, **variant), job.device)
+        rows[name] = {"map": 100 * task.fit(scenes, progress=True).score(held_out)}
+    report_table(job.as_json, rows)
 
 
 @app.command("evaluate")

@@ -11,7 +11,7 @@ from hoikernels.data.io.notices import announce
 from hoikernels.data.scenes.annotations import scenes_of
 from hoikernels.data.scenes.feature_files import feature_files
 from hoikernels.tasks.hoi import photos
-from hoikernels.training.overlap import check_other_contents, check_other_names
+from hoikernels.tasks.hoi.overlap import check_other_contents, check_other_names
 
 
 def read_sets(

@@ -11,21 +11,21 @@ from hoikernels.data.io.files import blaming
 
 Settings = TypeVar("Settings", bound=Any)
 
-Changes = Annotated[
+Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Changes a setting; may be repeated."),
 ]
 
 
-def changed(settings: Settings, changes: list[str] | None) -> Settings:
+def overridden(settings: Settings, overrides: list[str] | None) -> Settings:
     """Each value is read as the type of the one that it replaces."""
     known = asdict(settings)
-    for change in changes or ():
-        name, _, text = change.partition("=")
+    for override in overrides or ():
+        name, _, text = override.partition("=")
         name = name.replace("-", "_")
         if name not in known:
             raise ValueError(f"--set: expected one of {', '.join(known)}, got '{name}'")
-        with blaming(f"--set {change}"):
+        with blaming(f"--set {override}"):
             known[name] = _value(text, known[name])
     return replace(settings, **known)
 

@@ -1,31 +1,74 @@
-"""The life of a command that trains: its processes, its checkpoints and its stored run."""
+"""What the commands that train share: their options, processes, checkpoints and stored run."""
 
+import inspect
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any
 
 import torch
+import typer
 
 from hoikernels._support import processes
 from hoikernels._support.saving import reserved
-from hoikernels.cli.common import chosen_device, report
+from hoikernels.cli.common import Device, Json, Seed, chosen_device, report
+from hoikernels.cli.overrides import Overrides, Settings, overridden
+from hoikernels.training.estimator import Estimator
 from hoikernels.training.runs import check_free
 
+Command = Callable[..., None]
 
-class _Storable(Protocol):
-    def save(self, folder: Path) -> None: ...
+
+def training_command(default_epochs: int, stores: bool = True) -> Callable[[Command], Command]:
+    """Adds the shared options to a command, whose first parameter gets them as a `Training`."""
+
+    def decorate(command: Command) -> Command:
+        def run(
+            *,
+            out: Annotated[
+                Path | None, typer.Option(help="A new folder to store the run in.")
+            ] = None,
+            epochs: Annotated[int, typer.Option(min=1)] = default_epochs,
+            overrides: Overrides = None,
+            device: Device = "auto",
+            seed: Seed = 0,
+            as_json: Json = False,
+            **own: Any,
+        ) -> None:
+            with started(device, out) as own_device:
+                command(Training(own_device, out, epochs, overrides, seed, as_json), **own)
+
+        _, *own = inspect.signature(command).parameters.values()
+        out, *shared, _ = inspect.signature(run).parameters.values()
+        signature = inspect.Signature([*own, *[out] * stores, *shared])
+        vars(run).update(__signature__=signature)  # which is where typer finds the options
+        run.__doc__ = command.__doc__
+        return run
+
+    return decorate
 
 
 @dataclass
 class Training:
     device: torch.device
     out: Path | None
+    epochs: int
+    overrides: list[str] | None
+    seed: int
+    as_json: bool
     start: float = field(default_factory=time.perf_counter)
     _folds: list[Path] = field(default_factory=list)
+
+    def settings(self, base: Settings) -> Settings:
+        return overridden(replace(base, epochs=self.epochs, seed=self.seed), self.overrides)
+
+    def make_folder(self, pictures: Path | None) -> None:
+        """Early, so that a bad name costs no work. A folder inside the run's waits for the run."""
+        if pictures and not (self.out and pictures.resolve().is_relative_to(self.out.resolve())):
+            pictures.mkdir(parents=True, exist_ok=True)
 
     @property
     def checkpoint(self) -> Path | None:
@@ -38,7 +81,7 @@ class Training:
                 self._folds.append(Path(f"{self.checkpoint}-{fold}"))
             yield self._folds[-1] if self.checkpoint else None
 
-    def store(self, task: _Storable) -> None:
+    def store(self, task: Estimator) -> None:
         """Call it after scoring: until then, a killed command can resume from its checkpoints."""
 
         def save_and_tidy() -> None:
@@ -49,10 +92,10 @@ class Training:
 
         processes.on_first(save_and_tidy)
 
-    def report(self, as_json: bool, result: dict[str, Any], material: str, *lines: object) -> None:
+    def report(self, result: dict[str, Any], material: str, *lines: object) -> None:
         seconds = time.perf_counter() - self.start
         report(
-            as_json,
+            self.as_json,
             {**result, "seconds": seconds, "run": self.out and str(self.out)},
             f"Trained on {material} ({self.device}, {seconds:.1f} s in all).",
             *lines,
@@ -61,15 +104,12 @@ class Training:
 
 
 @contextmanager
-def training(device: str, out: Path | None, pictures: Path | None = None) -> Iterator[Training]:
-    """Joins the other processes under torchrun, and checks at once that results can be stored."""
+def started(device: str, out: Path | None) -> Iterator[torch.device]:
+    """Joins the other processes under torchrun, and checks at once that the run can be stored."""
     with processes.launched(chosen_device(device)) as own_device, ExitStack() as held:
         if out:
             processes.on_first(lambda: _reserve(out, held))
-        # A folder inside the run's has to wait for the run.
-        if pictures and not (out and pictures.resolve().is_relative_to(out.resolve())):
-            pictures.mkdir(parents=True, exist_ok=True)
-        yield Training(own_device, out)
+        yield own_device
 
 
 def _reserve(out: Path, held: ExitStack) -> None:

@@ -10,10 +10,7 @@ import typer
 from hoikernels._support import processes
 from hoikernels.cli.common import (
     Device,
-    Epochs,
     Json,
-    Out,
-    Seed,
     chosen_device,
     escaped,
     group,
@@ -22,21 +19,14 @@ from hoikernels.cli.common import (
     report_table,
     row,
 )
-from hoikernels.cli.overrides import Changes, changed
-from hoikernels.cli.training_run import training
+from hoikernels.cli.training_run import Training, training_command
 from hoikernels.data import Video, read_videos
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.notices import announce
 from hoikernels.tasks import VideoRecognizer, VideoSettings
-from hoikernels.tasks.ablations import VIDEO_ABLATIONS
-from hoikernels.tasks.video_scores import (
-    TASKS,
-    VideoLabels,
-    f1_scores,
-    labels_of,
-    left_out_labels,
-    subjects_of,
-)
+from hoikernels.tasks.video.labels import TASKS, VideoLabels
+from hoikernels.tasks.video.settings import ABLATIONS
+from hoikernels.tasks.video_scores import f1_scores, labels_of, left_out_labels, subjects_of
 
 app = group("Recognise and anticipate activities and affordances in videos.")
 
@@ -48,49 +38,44 @@ def _percentages(videos: list[Video], found: list[VideoLabels]) -> dict[str, flo
 
 
 @app.command("train")
+@training_command(VideoSettings.epochs)
 def train_video(
+    job: Training,
     data: Data,
-    out: Out = None,
     pictures: Annotated[
         Path | None, typer.Option(help="Folder for the pictures. Default: the run's.")
     ] = None,
-    epochs: Epochs = VideoSettings.epochs,
-    changes: Changes = None,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Score by leaving each subject out in turn. With --out, also train on all and store that."""
-    settings = changed(VideoSettings(epochs=epochs, seed=seed), changes)
-    with training(device, out, pictures) as job:
-        videos = read_videos(data, note)
-        subjects, found = subjects_of(videos), []
-        with blaming(data):
-            if subjects or not out:
-                found = left_out_labels(videos, settings, job.device, True, job.fold_checkpoints())
-            if out:
-                job.store(VideoRecognizer(settings, job.device).fit(videos, True, job.checkpoint))
-        scores = _percentages(videos, found) if found else {}
-        folds = {
-            subject: _percentages(
-                [video for video in videos if video.subject == subject],
-                [one for video, one in zip(videos, found, strict=True) if video.subject == subject],
-            )
-            for subject in subjects
-        }
-        folder = pictures or out
-        drawn = processes.on_first(lambda: _draw(videos, found, folder) if found and folder else [])
-        unscored = dict.fromkeys(f"{task}_f1" for task in TASKS)
-        job.report(
-            as_json,
-            {**unscored, **scores, "folds": folds, "videos": len(videos), "pictures": drawn},
-            f"{len(videos)} videos",
-            f"Macro F1, leaving out each of {len(subjects)} subjects:"
-            if subjects
-            else "Not scored: that needs two or more subjects, and one for every video.",
-            *(f"  {name[:-3].replace('_', ' '):17}{score:5.1f}" for name, score in scores.items()),
-            drawn and f"Pictures: {', '.join(drawn)}",
+    settings = job.settings(VideoSettings())
+    job.make_folder(pictures)
+    videos = read_videos(data, note)
+    subjects, found = subjects_of(videos), []
+    with blaming(data):
+        if subjects or not job.out:
+            found = left_out_labels(videos, settings, job.device, True, job.fold_checkpoints())
+        if job.out:
+            job.store(VideoRecognizer(settings, job.device).fit(videos, True, job.checkpoint))
+    scores = _percentages(videos, found) if found else {}
+    folds = {
+        subject: _percentages(
+            [video for video in videos if video.subject == subject],
+            [one for video, one in zip(videos, found, strict=True) if video.subject == subject],
         )
+        for subject in subjects
+    }
+    folder = pictures or job.out
+    drawn = processes.on_first(lambda: _draw(videos, found, folder) if found and folder else [])
+    unscored = dict.fromkeys(f"{task}_f1" for task in TASKS)
+    job.report(
+        {**unscored, **scores, "folds": folds, "videos": len(videos), "pictures": drawn},
+        f"{len(videos)} videos",
+        f"Macro F1, leaving out each of {len(subjects)} subjects:"
+        if subjects
+        else "Not scored: that needs two or more subjects, and one for every video.",
+        *(f"  {name[:-3].replace('_', ' '):17}{score:5.1f}" for name, score in scores.items()),
+        drawn and f"Pictures: {', '.join(drawn)}",
+    )
 
 
 def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[str]:
@@ -103,24 +88,20 @@ def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[s
     return [*map(str, paths)]
 
 
-@app.command()
+@app.command("ablation")
+@training_command(VideoSettings.epochs, stores=False)
 def ablation(
+    job: Training,
     data: Data,
-    epochs: Epochs = VideoSettings.epochs,
-    changes: Changes = None,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Score each variant of the paper's Table 4, leaving each subject out in turn."""
-    settings, rows = changed(VideoSettings(epochs=epochs, seed=seed), changes), {}
-    with training(device, None) as job:
-        videos = read_videos(data, note)
-        for name, variant in VIDEO_ABLATIONS.items():
-            with blaming(data):
-                found = left_out_labels(videos, replace(settings, **variant), job.device, True)
-            rows[name] = _percentages(videos, found)
-        report_table(as_json, rows)
+    settings, rows = job.settings(VideoSettings()), {}
+    videos = read_videos(data, note)
+    for name, variant in ABLATIONS.items():
+        with blaming(data):
+            found = left_out_labels(videos, replace(settings, **variant), job.device, True)
+        rows[name] = _percentages(videos, found)
+    report_table(job.as_json, rows)
 
 
 @app.command("predict")

@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 
 import hoikernels as hk
 from hoikernels._support import processes
+from hoikernels._support.arguments import check_within
 from hoikernels._support.hashing import digest_of
 from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.jobs.matrix_file import MatrixFile
@@ -53,7 +54,7 @@ def _blocks(job: Comparison, size: int, symmetric: bool) -> list[_Block]:
     ]
 
 
-def _identity(job: Comparison, settings: tuple[Any, ...]) -> Iterator[object]:
+def _contents(job: Comparison, *settings: Any) -> Iterator[object]:
     options = {**job.options, "memory_limit": None}
     yield [float(v) if isinstance(v, int) else v for v in options.values()], settings
     for side in (job.x, job.y):
@@ -61,12 +62,6 @@ def _identity(job: Comparison, settings: tuple[Any, ...]) -> Iterator[object]:
         for first in range(0, len(side.values), 256):
             part = side.part(slice(first, first + 256))
             yield from (unpadded(*part), usable_lengths(*part)[0])
-
-
-def _fingerprint(job: Comparison, *settings: Any) -> str:
-    fingerprint = digest_of(_identity(job, settings))
-    processes.check_same(fingerprint, "series and options")
-    return fingerprint
 
 
 def _my_tasks(work: list[float], progress: bool) -> Iterable[int]:
@@ -92,10 +87,10 @@ def dtw_matrix(
     job = Comparison(x, y, options)
     symmetric = y is None and not (options.get("open_begin") or options.get("open_end"))
     size = _block_size(job) if block_size is None else block_size
-    if size < 1:
-        raise ValueError(f"block_size: expected at least 1, got {size}")
+    check_within("block_size", size, 1)
     blocks, shape = _blocks(job, size, symmetric), (len(job.x.values), len(job.y.values))
-    fingerprint = _fingerprint(job, size, symmetric)
+    identity = digest_of(_contents(job, size, symmetric))
+    processes.check_same(identity, "series and options")
 
     def pieces(block: _Block) -> list[tuple[slice, slice, Tensor]]:
         on_diagonal = symmetric and block.rows == block.columns
@@ -118,7 +113,7 @@ def dtw_matrix(
         return processes.summed(matrix)
 
     dtype = job.x.values[:0].cpu().numpy().dtype
-    file = MatrixFile(Path(out), shape, dtype, fingerprint, len(blocks))
+    file = MatrixFile(Path(out), shape, dtype, identity, len(blocks))
     left = [number for number, done in enumerate(processes.on_first(file.start)) if not done]
     for task in _my_tasks([blocks[number].work for number in left], progress):
         found = pieces(blocks[left[task]])
@@ -141,7 +136,8 @@ def dtw_knn(
     """`hk.dtw_knn` with the queries shared out. Every process gets the whole result."""
     search = Search(x, y, k, exclude_self, options)
     search.rows = min(search.rows, _block_size(search))
-    _fingerprint(search, search.k, exclude_self, search.rows)
+    identity = digest_of(_contents(search, search.k, exclude_self, search.rows))
+    processes.check_same(identity, "series and options")
     blocks, lengths = list(search.blocks()), usable_lengths(*search.x)[0]
     costs = search.candidates.values.new_zeros(len(lengths), search.k)
     indices = torch.zeros_like(costs, dtype=torch.long)

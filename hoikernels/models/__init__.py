@@ -2,13 +2,16 @@
 
 from hoikernels.models.boxes import BoxGPNN, PairMLP
 from hoikernels.models.gpnn import GPNN, ParseGraph
-from hoikernels.models.manifold import ManifoldNetwork
-from hoikernels.models.manifold_settings import ManifoldSettings
+from hoikernels.models.manifold.classifier import ClassScores, ManifoldClassifier
+from hoikernels.models.manifold.network import ManifoldNetwork
+from hoikernels.models.manifold.settings import ManifoldSettings
 from hoikernels.models.video import VideoGPNN, VideoGraph, VideoParse
 
 __all__ = [
     "GPNN",
     "BoxGPNN",
+    "ClassScores",
+    "ManifoldClassifier",
     "ManifoldNetwork",
     "ManifoldSettings",
     "PairMLP",

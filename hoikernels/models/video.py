@@ -10,10 +10,9 @@ from torch import Tensor, nn
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN
 from hoikernels.nn import Messages
+from hoikernels.nn.gpnn.pieces import State
 from hoikernels.nn.gpnn.recurrent import Past, Recurrence, RecurrentLink
 from hoikernels.ops.transfer import sent
-
-State = tuple[Tensor, ...]
 
 
 class VideoParse(NamedTuple):
@@ -110,6 +109,11 @@ class VideoGPNN(nn.Module):
             nn.Linear(node_width * (1 + node_memory), 2 * classes)
             for classes in (activities, affordances)
         )
+
+    @property
+    def linked_rounds(self) -> int:
+        """The rounds in which the adjacency is inferred."""
+        return self.gpnn.linked_rounds
 
     def forward(self, nodes: Tensor, edges: Tensor, videos: VideoGraph) -> VideoParse:
         """Nodes [V, node_width] and edges [E, edge_width] go by video, then segment, and then as

@@ -1,14 +1,25 @@
 """`VideoGPNN` behind an encoder, for features of any scale and objects of known types."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
-from hoikernels.models.video import VideoGPNN
+from hoikernels.models.video import VideoGPNN, VideoGraph, VideoParse
 from hoikernels.nn import Standardize
+from hoikernels.nn.gpnn.pieces import State
+
+
+class VideoInputs(NamedTuple):
+    """Rows go by video, then segment, and then as in `Graph.complete`."""
+
+    nodes: Tensor  # [V, node features]
+    edges: Tensor  # [E, edge features]
+    kinds: Tensor  # [V]
+    graph: hk.Graph  # of the rows as they are
+    videos: VideoGraph
 
 
 class EncodedVideoGPNN(nn.Module):
@@ -34,23 +45,29 @@ class EncodedVideoGPNN(nn.Module):
         self.ends = nn.Linear(width, 2 * width, bias=False)
         self.dropout = nn.Dropout(dropout)
         self.gpnn = VideoGPNN(width, width, *classes, dropout=dropout, **options)
+        self.linked_rounds = self.gpnn.linked_rounds
         nn.init.normal_(self.kind.weight, std=0.3)
 
-    def fit_scales(
-        self, pieces: Callable[[], Iterable[tuple[Tensor, Tensor, Tensor]]], noise: float = 0
-    ) -> None:
-        """`pieces()` gives nodes, edges and kinds, the same each time that it is called.
+    def forward(self, inputs: VideoInputs) -> VideoParse:
+        """Whole videos, from their features to their logits."""
+        return self.gpnn(*self._encoded(inputs), inputs.videos)
+
+    def resume(self, inputs: VideoInputs, state: State | None) -> tuple[VideoParse, State]:
+        """Some segments of one video, after those that gave `state`."""
+        return self.gpnn.resume(*self._encoded(inputs), inputs.videos, state)
+
+    def fit_scales(self, pieces: Callable[[], Iterable[VideoInputs]], noise: float = 0) -> None:
+        """`pieces()` gives the same inputs each time that it is called.
 
         A feature whose spread is no more than `noise` counts as constant.
         """
         self.node_scales.fit_in_pieces(
-            lambda: (_by_role(n, kinds) for n, _, kinds in pieces()), noise
+            lambda: (_by_role(piece.nodes, piece.kinds) for piece in pieces()), noise
         )
-        self.edge_scales.fit_in_pieces(lambda: (edges for _, edges, _ in pieces()), noise)
+        self.edge_scales.fit_in_pieces(lambda: (piece.edges for piece in pieces()), noise)
 
-    def encode(
-        self, nodes: Tensor, edges: Tensor, kinds: Tensor, graph: hk.Graph
-    ) -> tuple[Tensor, Tensor]:
+    def _encoded(self, inputs: VideoInputs) -> tuple[Tensor, Tensor]:
+        nodes, edges, kinds, graph, _ = inputs
         nodes = self.dropout(self.node_scales(_by_role(nodes, kinds)))
         states = (self.node(nodes) + self.kind(kinds)).relu()
         receivers, senders = self.ends(states).chunk(2, 1)

@@ -2,44 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
 from hoikernels.data.videos.video import Video
 from hoikernels.metrics import macro_f1
-from hoikernels.tasks.video import ParsedVideo, VideoRecognizer, VideoSettings, VideoVocabulary
+from hoikernels.tasks.video import VideoRecognizer, VideoSettings
+from hoikernels.tasks.video.labels import VideoLabels, outcomes
+from hoikernels.tasks.video.overlap import check_subjects_apart
 from hoikernels.training.loop import batches_within
-from hoikernels.training.overlap import check_subjects_apart
 
-TASKS = ("activity", "affordance", "next_activity", "next_affordance")
 _EDGES = 2**24
-
-
-class VideoLabels(NamedTuple):
-    """For each segment, the person's label and then each object's."""
-
-    now: list[list[str]]
-    next: list[list[str]]  # what the segment after it will have
-
-    @classmethod
-    def predicted(cls, parsed: ParsedVideo, names: VideoVocabulary) -> "VideoLabels":
-        def rows(activity: torch.Tensor, affordance: torch.Tensor) -> list[list[str]]:
-            best = zip(activity.argmax(-1).tolist(), affordance.argmax(-1).tolist(), strict=True)
-            return [[names.activities[a], *(names.affordances[k] for k in ks)] for a, ks in best]
-
-        return cls(
-            rows(parsed.activity, parsed.affordance),
-            rows(parsed.next_activity, parsed.next_affordance),
-        )
-
-    @classmethod
-    def true(cls, video: Video) -> "VideoLabels":
-        """An unknown label is empty."""
-        activities = video.activities or [""] * video.segments
-        affordances = video.affordances or [[""] * (video.nodes - 1)] * video.segments
-        now = [[activity, *row] for activity, row in zip(activities, affordances, strict=True)]
-        return cls(now, [*now[1:], [""] * video.nodes])
 
 
 def labels_of(recognizer: VideoRecognizer, videos: Sequence[Video]) -> list[VideoLabels]:
@@ -49,22 +22,6 @@ def labels_of(recognizer: VideoRecognizer, videos: Sequence[Video]) -> list[Vide
         for some in batches_within(videos, len(videos), lambda v: v.segments * v.nodes**2, _EDGES)
         for found in recognizer.predict(some)
     ]
-
-
-def outcomes(
-    videos: Sequence[Video], found: Sequence[VideoLabels]
-) -> dict[str, tuple[list[str], list[str]]]:
-    """The true and the predicted labels of each of the four tasks."""
-    pairs: dict[str, tuple[list[str], list[str]]] = {task: ([], []) for task in TASKS}
-    for video, labels in zip(videos, found, strict=True):
-        for ahead, tables in enumerate(zip(VideoLabels.true(video), labels, strict=True)):
-            for rows in zip(*tables, strict=True):
-                for node, (true, predicted) in enumerate(zip(*rows, strict=True)):
-                    if true:
-                        truths, predictions = pairs[TASKS[2 * ahead + (node > 0)]]
-                        truths.append(true)
-                        predictions.append(predicted)
-    return {task: pair for task, pair in pairs.items() if pair[0]}
 
 
 def f1_scores(videos: Sequence[Video], found: Sequence[VideoLabels]) -> dict[str, float]:

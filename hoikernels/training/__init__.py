@@ -1,1 +1,1 @@
-"""What the three estimators share: the training loop, checkpoints and stored runs."""
+"""What the three estimators share: their base, the training loop, checkpoints and stored runs."""

@@ -1,36 +1,26 @@
 """The state of an unfinished training, in one safetensors file that is replaced atomically."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
-import torch
 from torch import Tensor, nn
+from torch.optim import AdamW
 
-from hoikernels._support.hashing import digest_of
 from hoikernels._support.saving import write_file
-from hoikernels.training.optimizer import AdamW
-from hoikernels.training.tensor_files import read_tensors, serialized
+from hoikernels.training.tensor_files import check_shapes, read_tensors, serialized
 
 _VERSION = "1"
-
-
-def fingerprint(parts: Iterable[object]) -> str:
-    """Of tensors' contents and shapes, and of anything else's repr."""
-    shaped = ((part, part.shape) if isinstance(part, Tensor) else (part,) for part in parts)
-    return digest_of(chain.from_iterable(shaped))
+_MOMENTS = "exp_avg", "exp_avg_sq"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    identity: str  # the fingerprint of the data and settings
+    identity: str  # a digest of the data and settings
 
     def save(self, model: nn.Module, optimizer: AdamW, epochs: int) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-        for index, state in optimizer.state.items():
+        for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
         write_file(self.path, serialized(tensors, facts))
@@ -43,18 +33,24 @@ class Checkpoint:
             tensors, facts = read_tensors(self.path)
             if (facts.get("version"), facts.get("identity")) != (_VERSION, self.identity):
                 raise ValueError("is not a checkpoint of this data and these settings")
-            states: dict[str, dict[str, Tensor]] = defaultdict(dict)
-            for key, tensor in tensors.items():
-                owner, _, name = key.partition("/")
-                states[owner][name] = tensor
-            model.load_state_dict(states.pop("model"))
-            for index, state in states.items():
-                for name, tensor in state.items():
-                    optimizer.state[int(index)][name].copy_(tensor)
-            return int(facts["epochs"])
-        except torch.cuda.OutOfMemoryError:
-            raise
-        except (KeyError, OSError, RuntimeError, ValueError) as error:
+            epochs = int(facts.get("epochs", ""))
+            shapes = {f"model/{name}": tensor.shape for name, tensor in model.state_dict().items()}
+            # A parameter has a state once it has had a gradient.
+            parameters = enumerate(optimizer.param_groups[0]["params"])
+            stepped = {index: p for index, p in parameters if f"{index}/step" in tensors}
+            for index, parameter in stepped.items():
+                shapes |= {f"{index}/{name}": parameter.shape for name in _MOMENTS}
+            check_shapes(tensors, shapes | {f"{index}/step": () for index in stepped})
+        except (OSError, ValueError) as error:
             raise FileExistsError(
                 f"{self.path}: {error}; remove it, or choose another name"
             ) from error
+
+        def state_of(owner: int | str) -> dict[str, Tensor]:
+            own = (key for key in tensors if key.startswith(f"{owner}/"))
+            return {key.partition("/")[2]: tensors[key].clone() for key in own}
+
+        model.load_state_dict(state_of("model"))
+        states = {index: state_of(index) for index in stepped}
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+        return epochs

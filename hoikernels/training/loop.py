@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -14,8 +15,8 @@ from tqdm import tqdm
 
 from hoikernels._support import processes
 from hoikernels._support.arguments import check_range
-from hoikernels.training.checkpoints import Checkpoint, fingerprint
-from hoikernels.training.optimizer import AdamW
+from hoikernels._support.hashing import digest_of
+from hoikernels.training.checkpoints import Checkpoint
 from hoikernels.training.precision import reproducible
 
 Example = TypeVar("Example")
@@ -88,12 +89,13 @@ def train(
 
     `batches()` draws one epoch, and `loss(examples)` is the mean over one process's share of a
     batch. Both may use torch's random state, which is seeded anew in each epoch, so a resumed
-    training ends where an unbroken one would. `data` is fingerprinted to tell trainings apart.
+    training ends where an unbroken one would. `data` is hashed to tell trainings apart.
     """
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     device = parameters[0].device
-    optimizer = AdamW(parameters, schedule.weight_decay)
-    identity = fingerprint([schedule, *data]) if checkpoint or processes.count() > 1 else ""
+    optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    is_compared = checkpoint or processes.count() > 1
+    identity = digest_of(chain([schedule], data), shapes=True) if is_compared else ""
     processes.check_same(identity, "data and settings")
     saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None
     first = saved.restore(model, optimizer) if saved else 0
@@ -110,7 +112,9 @@ def train(
                     done = (epoch + (step + 0.5) / len(drawn)) / schedule.epochs
                     rate = min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
                     total += _backpropagate(parameters, loss, batch)
-                    optimizer.step(schedule.learning_rate * rate)
+                    optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
+                    optimizer.step()
+                    optimizer.zero_grad()
                     bar.update(epoch + (step + 1) / len(drawn) - bar.n)
             mean = float(processes.summed(total)) / len(drawn)
             if not math.isfinite(mean):

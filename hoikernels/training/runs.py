@@ -2,28 +2,49 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import torch
+import msgspec
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from hoikernels._support.saving import check_absent, write_folder
 from hoikernels.data.io.files import blaming, read_text
+from hoikernels.data.io.json_file import converted
 from hoikernels.training.tensor_files import read_tensors, serialized
 
+DAMAGED = "the run is damaged"
 _DESCRIPTION, _TENSORS = "run.json", "tensors.safetensors"
-_DAMAGED = "the run is damaged"
-# What a description or a tensor of the wrong form causes while a model is built from it.
-_SYMPTOMS = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError
+
+FeatureWidth = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
 class Format(NamedTuple):
     kind: str
     version: int  # the one written; each kind counts its own, and reads all earlier ones
+    settings: type
+    first_settings: Mapping[str, Any] = {}  # those that version 1 did not store
+
+
+@dataclass
+class Run:
+    description: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+    @property
+    def is_first_version(self) -> bool:
+        return self.description["version"] == 1
+
+    def settings(self, form: Format) -> Any:
+        given = converted(self.description.get("settings"), dict[str, Any])
+        given |= form.first_settings if self.is_first_version else {}
+        if unknown := given.keys() - {field.name for field in fields(form.settings)}:
+            raise ValueError(f"has the unknown setting '{min(unknown)}'")
+        # Python takes False for the number 0 too, so either may have been stored for the other.
+        numbers = {name: int(value) for name, value in given.items() if isinstance(value, bool)}
+        return converted(given | numbers, form.settings)
 
 
 def check_free(folder: Path) -> None:
@@ -34,68 +55,35 @@ def check_free(folder: Path) -> None:
         raise PermissionError(f"{folder}: cannot make a folder in {parent}")
 
 
-def save_run(
-    folder: Path | str, form: Format, description: dict[str, Any], tensors: dict[str, Tensor]
-) -> None:
+def save_run(folder: Path, form: Format, run: Run) -> None:
     """The run appears whole or not at all, and never replaces anything."""
-    check_free(Path(folder))
-    text = json.dumps({"version": form.version, "kind": form.kind, **description}, indent=1)
-    files = {_DESCRIPTION: text.encode(), _TENSORS: serialized(tensors, {})}
-    write_folder(Path(folder).resolve(), files)
+    check_free(folder)
+    text = json.dumps({"version": form.version, "kind": form.kind, **run.description}, indent=1)
+    files = {_DESCRIPTION: text.encode(), _TENSORS: serialized(run.tensors, {})}
+    write_folder(folder.resolve(), files)
 
 
-@contextmanager
-def opened_run(
-    folder: Path | str, form: Format
-) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
-    """Gives the description and the tensors. Whatever goes wrong inside is put down to the run."""
-    folder = Path(folder)
+def read_run(folder: Path, form: Format) -> Run:
     for name in _DESCRIPTION, _TENSORS:
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder}: not a run, as it has no {name}")
     with blaming(folder):
-        try:
-            with blaming(_DESCRIPTION):
-                description = json.loads(read_text(folder / _DESCRIPTION))
-            _check(description, form)
-            with blaming(_TENSORS):
-                tensors, _ = read_tensors(folder / _TENSORS)
-            with blaming(_DAMAGED), _SizeGuard(sum(t.numel() for t in tensors.values())):
-                yield description, tensors
-        except torch.cuda.OutOfMemoryError:
-            raise
-        except _SYMPTOMS as error:
-            raise ValueError(f"{_DAMAGED}: {error!r}") from error
+        with blaming(_DESCRIPTION):
+            description = converted(_parsed(read_text(folder / _DESCRIPTION)), dict[str, Any])
+        if (kind := description.get("kind", form.kind)) != form.kind:
+            raise ValueError(f"expected a run of '{form.kind}', got one of '{kind}'")
+        if (version := description.get("version")) not in range(1, form.version + 1):
+            raise ValueError(
+                f"has format version {version}, but this hoikernels reads up to "
+                f"version {form.version}; upgrade it"
+            )
+        with blaming(_TENSORS):
+            return Run(description, read_tensors(folder / _TENSORS)[0])
 
 
-def _check(description: dict[str, Any], form: Format) -> None:
-    if (kind := description.get("kind", form.kind)) != form.kind:
-        raise ValueError(f"expected a run of '{form.kind}', got one of '{kind}'")
-    if not 1 <= description["version"] <= form.version:
-        raise ValueError(
-            f"has format version {description['version']}, but this hoikernels reads up to "
-            f"version {form.version}; upgrade it"
-        )
-
-
-class _SizeGuard(TorchFunctionMode):
-    """Stops the building of a model far larger than the stored one, before its memory is taken."""
-
-    _MAKERS = torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn
-
-    def __init__(self, stored: int) -> None:
-        super().__init__()
-        self.stored, self.made = stored, 0
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func in self._MAKERS:
-            self.made += func(*args, **{**kwargs, "device": "meta"}).numel()
-            if self.made > 4 * self.stored + 2**24:
-                raise ValueError(
-                    f"{_DESCRIPTION} asks for a model of at least {self.made:,} numbers, "
-                    f"but {_TENSORS} holds {self.stored:,}"
-                )
-        return func(*args, **kwargs)
+def _parsed(text: str) -> Any:
+    """By the library that wrote it, as others refuse the names of files that are not Unicode."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None

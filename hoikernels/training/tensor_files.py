@@ -1,5 +1,6 @@
 """Safetensors files with a checksum, as that format cannot tell damaged values from good ones."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -26,6 +27,14 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     if _CHECKSUM in facts and facts.pop(_CHECKSUM) != _checksum(tensors, facts):
         raise ValueError("damaged, as its contents do not match their checksum")
     return tensors, facts
+
+
+def check_shapes(tensors: Mapping[str, Tensor], wanted: Mapping[str, Sequence[int]]) -> None:
+    """Raises unless the tensors have just these names and shapes."""
+    for name in sorted({*tensors, *wanted}):
+        found = list(tensors[name].shape) if name in tensors else None
+        if found != (shape := list(wanted[name]) if name in wanted else None):
+            raise ValueError(f"tensor '{name}': expected shape {shape}, got {found}")
 
 
 def _checksum(tensors: dict[str, Tensor], facts: dict[str, str]) -> str:

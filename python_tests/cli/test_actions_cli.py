@@ -111,7 +111,14 @@ def test_two_processes_train_one_run(archive, tmp_path):
         "127.0.0.1",
     ]
     command = ["-m", "hoikernels", "actions", "train", archive, "--split", "1", *QUICK, "--json"]
-    command += ["--mirror", "--device", "cpu", "--out", tmp_path / "run"]
+    command += [
+        "--set=cluster_names=true",
+        "--mirror",
+        "--device",
+        "cpu",
+        "--out",
+        tmp_path / "run",
+    ]
     write_archive(archive, subjects=[1] * 18 + [2] * 6, splits=[[1]])  # enough for two episodes
     done = subprocess.run([*launch, *command], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
@@ -119,12 +126,11 @@ def test_two_processes_train_one_run(archive, tmp_path):
     moved = weights(tmp_path / "run")["blocks.1.map.parametrizations.weight.original"]
     assert torch.count_nonzero(moved) > 0
 
-    # Each process made a part of the neighbours and of the ridge's sums.
+    # Each process made a part of the neighbours, of the links and of the ridge's sums.
     model = ActionRecognizer.load(tmp_path / "run").model
-    shared = model.landmarks.ridge.weight.clone()
-    with torch.no_grad():
-        assert torch.equal(model.graph.neighbours(), model.neighbours)
-        model.landmarks.fit(model.classes)
+    shared, graph = model.landmarks.ridge.weight.clone(), [model.neighbours + 0, model.votes + 0]
+    model.fit()
+    assert_close([model.neighbours, model.votes], graph)
     assert_close(model.landmarks.ridge.weight, shared, rtol=0, atol=1e-2)
 
 

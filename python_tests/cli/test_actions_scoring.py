@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from hoikernels.cli.clip_splits import splits
+from hoikernels.cli.actions.splits import splits
 from hoikernels.data import ClipSet, read_clips, synthetic_clips, write_archive
 from hoikernels.tasks import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.orientation import Orientation
@@ -60,7 +60,7 @@ def test_folders_are_trained_on_tested_and_validated(run, tmp_path):
 def test_test_clips_that_overlap_or_are_turned_are_refused_before_training(
     run, tmp_path, monkeypatch, command
 ):
-    monkeypatch.delattr(ActionRecognizer, "fit")
+    monkeypatch.setattr(ActionRecognizer, "fit", None)
     copied = write_folders(tmp_path / "a", train=of_subject(1), test=DATA.split([1, 2])[0])
     assert "overlap the training clips in 6 clips" in run("actions", command, copied)
     copy = replace(DATA.clips[0], name="copy", subject="2")
@@ -133,7 +133,7 @@ def test_rows_are_escaped_and_remarks_go_to_standard_error(run, tmp_path, monkey
     written(tmp_path / "new/a.npz", clips)
     (tmp_path / "new/a.mp4").touch()
     remarks = []
-    monkeypatch.setattr("hoikernels.cli.clip_notes.note", remarks.append)
+    monkeypatch.setattr("hoikernels.cli.actions.notes.note", remarks.append)
     words = ("run", "new") if command == "predict" else ("new", "--run=run")
     rows = [line.split("\t") for line in run("actions", command, *words).splitlines()]
     assert [len(cells) for cells in rows] == [4 if command == "predict" else 2] * 6

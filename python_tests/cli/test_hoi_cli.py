@@ -8,7 +8,7 @@ from sample_scenes import write_vcoco
 
 from hoikernels.data import Scene, SceneSet, read_triplets, read_vcoco, write_triplets
 from hoikernels.tasks import InteractionDetector
-from hoikernels.tasks.ablations import IMAGE_ABLATIONS
+from hoikernels.tasks.hoi.settings import ABLATIONS
 
 
 def test_hoi_train_stores_a_run_that_evaluate_scores(run, tmp_path):
@@ -47,7 +47,7 @@ def test_one_command_gives_the_ablation_table(run, tmp_path):
     test = write_vcoco(tmp_path / "test.json", 10, seed=1)
     table = run("hoi", "ablation", path, "--test", test, "--epochs=2").splitlines()[1:]
     rows = dict(line.rsplit(None, 1) for line in table)
-    assert [*rows] == [*IMAGE_ABLATIONS]
+    assert [*rows] == [*ABLATIONS]
     assert len(set(rows.values())) > len(rows) / 2
 
 

@@ -108,11 +108,14 @@ def test_a_huge_file_and_an_endless_one(tmp_path):
         read_bytes(Path("/dev/zero"), 2**20)
 
 
-@pytest.mark.parametrize("key", ["classes", "boxes_h"])
-def test_deeply_nested_json(key, tmp_path):
+@pytest.mark.parametrize(
+    ("key", "complaint"),
+    [("classes", "Expected `str`, got `array`"), ("boxes_h", "not valid JSON: recursion limit")],
+)
+def test_deeply_nested_json(key, complaint, tmp_path):
     text = write_vcoco(path := tmp_path / "a.json").read_text()
     path.write_text(text.replace(f'"{key}": [', f'"{key}": [{"[" * 10**5}{"]" * 10**5},', 1))
-    with refused("a.json: not valid JSON: recursion limit"):
+    with refused(f"a.json: {complaint}"):
         read_triplets(path)
 
 
@@ -151,13 +154,15 @@ def test_a_photo(size, complaint, tmp_path):
 @pytest.mark.parametrize(
     ("name", "key", "value", "complaint"),
     [
-        ("hoi-2", "width", 30_000, "asks for a model of at least"),
-        ("hoi-2", "feature_widths", [BILLION, 1], "asks for a model of at least"),
+        ("hoi-2", "width", 30_000, "damaged: tensor .* expected shape"),
+        ("hoi-2", "feature_widths", [BILLION, 1], "damaged: tensor .* expected shape"),
+        ("hoi-2", "width", 10**30, "width: expected"),
+        ("hoi-2", "feature_widths", [10**30, 1], "feature_widths"),
         ("hoi-1", "rounds", BILLION, "rounds: expected"),
-        ("video-1", "link_width", 30_000, "asks for a model of at least"),
+        ("video-1", "link_width", 30_000, "damaged: tensor .* expected shape"),
         ("video-1", "link_layers", BILLION, "link_layers: expected"),
         ("actions-2", "frames", BILLION, "frames: expected"),
-        ("actions-2", "encoder_width", 4096, "asks for a model of at least"),
+        ("actions-2", "encoder_width", 4096, "damaged: tensor .* expected shape"),
         ("actions-2", "clips", [["a", BILLION, "wave", "1", False]], "the run is damaged"),
     ],
 )

@@ -33,12 +33,14 @@ def test_equal_boxes_become_one_node(tmp_path):
         ({"actions": []}, "of one length"),
         ({"actions": [6]}, "actions: expected an index from 0 to 5, got 6"),
         ({"objects": [-1]}, "objects: expected an index"),
-        ({"boxes_o": [[1, 2, 3]]}, "four finite numbers"),
+        ({"boxes_o": [[1, 2, 3]]}, "length 4.*boxes_o"),
         ({"boxes_o": [[1, 2, 3, float("nan")]]}, "four finite numbers"),
         ({"boxes_h": [[50, 50, 10, 10]]}, "x1 <= x2"),
-        ({"boxes_h": [["0", 0, 1, 1]]}, "four finite numbers"),
-        ({"actions": [10**400]}, "actions: expected an index"),
-        ({"actions": [True]}, "actions: expected an index"),
+        ({"boxes_h": [["left", 0, 1, 1]]}, "got `str`.*boxes_h"),
+        ({"actions": [10**400]}, "out of range.*actions"),
+        ({"actions": [True]}, "got `bool`.*actions"),
+        ({"actions": ["0.5"]}, "actions: expected an index"),
+        ({"boxes_h": [None]}, "got `null`.*boxes_h"),
         ({"boxes_h": None}, "a list 'boxes_h'"),
     ],
 )
@@ -58,6 +60,24 @@ def test_an_action_with_no_object_keeps_only_its_person(tmp_path):
     }
     scene = read_vcoco(write_vcoco(tmp_path / "a.json", **changes)).scenes[-1]
     assert (scene.boxes.tolist(), len(scene.interactions)) == ([person], 0)
+
+
+def test_quoted_numbers_are_numbers(tmp_path):
+    lists = {"boxes_h": [["0", 0, "1.5", 1]], "boxes_o": [None], "objects": ["1.0"]}
+    found = read_triplets(write_vcoco(tmp_path / "a.json", **lists, actions=["4"]))
+    assert (found.action[-1], found.category[-1], found.person_box[-1, 2]) == (4, 1, 1.5)
+    path = hico_file(tmp_path / "b.json", boxes_h=[[1, 1, 2, 2]], boxes_o=[[1, 1, 2, 2]], hoi=["1"])
+    content = json.loads(path.read_text()) | {"correspondence": [["1", 0, "0"], [0, "0", 1]]}
+    path.write_text(json.dumps(content | {"rare": ["1"]}))
+    found = read_triplets(path)
+    assert (found.action.tolist(), found.classes.rare.tolist()) == ([0], [False, True])
+
+
+def test_pythons_nan_is_a_number_only_outside_text(tmp_path):
+    name, lists = 'a \\", NaN, -Infinity]', {"actions": [0], "objects": [0], "extra": -np.inf}
+    lists |= {"boxes_h": [[0, 0, 1, 1]], "boxes_o": [[np.nan] * 4], "file_name": name}
+    found = read_triplets(write_vcoco(tmp_path / "a.json", **lists))
+    assert (found.images[-1], found.has_object[-1]) == (name, False)
 
 
 def test_a_file_saved_on_windows_and_one_cut_short(tmp_path):

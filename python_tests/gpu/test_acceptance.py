@@ -1,5 +1,6 @@
 """The runner of `make gpu-check`, and that its stages name things that exist."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import zipfile
 
 import pytest
+from sample_scenes import official_vcoco, write_vcoco
 
 from acceptance import environment
 from acceptance.runner import Job, Report, Stage, run
@@ -51,14 +53,31 @@ def test_only_required_jobs_decide(tmp_path):
     assert run(plan, Report(tmp_path), os.environ, tmp_path)
 
 
-def test_jobs_import_from_wheels_and_manage_without_jiter(tmp_path, monkeypatch):
+def test_jobs_import_from_wheels_and_read_files_without_msgspec(tmp_path, monkeypatch, capsys):
     with zipfile.ZipFile(tmp_path / "peer.whl", "w") as wheel:
         wheel.writestr("carried_peer.py", "")
     monkeypatch.setattr(environment.importlib.util, "find_spec", lambda name: None)
-    code = "import carried_peer, jiter; print(jiter.__file__, jiter.from_json(b'[1]'))"
+    for name, content in official_vcoco().items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    write_vcoco(tmp_path / "a.json")
+    code = f"""
+import carried_peer, msgspec
+from hoikernels import data, tasks
+print(msgspec.__file__)
+print(data.read_triplets("vcoco.json", "coco.json"), data.read_triplets("a.json"))
+for kind, name in zip((tasks.InteractionDetector, tasks.VideoRecognizer, tasks.ActionRecognizer),
+                      ("hoi-2", "video-1", "actions-2")):
+    print(kind.load("{environment.ROOT}/python_tests/support/stored_runs/" + name).settings)
+"""
     variables = environment.environment("cpu", tmp_path, tmp_path)
-    found = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
-    assert found.endswith("stand_ins/jiter.py [1]\n")
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=variables, cwd=tmp_path, text=True
+    )
+    decoder, found = output.split("\n", 1)
+    assert decoder.endswith("stand_ins/msgspec.py")
+    monkeypatch.chdir(tmp_path)
+    exec(code.replace("carried_peer, ", ""))
+    assert found == capsys.readouterr().out.split("\n", 1)[1]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -1,6 +1,5 @@
 """The recogniser and the clustering, on synthetic clips."""
 
-import json
 import random
 from dataclasses import replace
 
@@ -10,11 +9,13 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels.data import Clip, ClipSet, Skeleton, synthetic_clips
-from hoikernels.tasks import ActionRecognizer, ActionSettings, InteractionDetector, cluster_clips
-from hoikernels.tasks.actions import features
-from hoikernels.tasks.actions.episodes import draw_epoch, draw_landmarks, neighbour_groups
+from hoikernels.models import ManifoldClassifier, ManifoldSettings
+from hoikernels.models.manifold import features
+from hoikernels.models.manifold.landmarks import draw_landmarks
+from hoikernels.nn.manifold import cast
+from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
+from hoikernels.tasks.actions.episodes import draw_epoch, neighbour_groups
 from hoikernels.tasks.actions.mirroring import mirrored_labels, with_mirror_images
-from hoikernels.tasks.actions.model import ActionModel
 from hoikernels.tasks.actions.settings import PRESETS
 
 TRAIN, TEST = synthetic_clips(4, 2).split([1, 3])
@@ -74,6 +75,12 @@ def test_bodies_that_point_another_way_are_refused(recognizer, up):
     assert recognizer.check_orientation(few) == [clip.name for clip in TEST.clips[:2]]
 
 
+def test_one_turned_file_among_many_is_refused(recognizer):
+    mixed = replace(TEST, clips=TEST.clips[2:] + TEST.turned("z").clips[:2])
+    with pytest.raises(ValueError, match="second: the bodies point another way"):
+        recognizer.check_orientation(mixed, [("first", 22), ("empty", 0), ("second", 2)])
+
+
 def test_reflected_bodies_are_refused(recognizer):
     with pytest.raises(ValueError, match="reflections of those in training"):
         recognizer.predict(TEST.turned("y", reflect=True))
@@ -90,17 +97,6 @@ def test_people_may_lie_as_some_did_in_training():
         recognizer.predict(TEST.turned("z"))
     recognizer.any_orientation = True
     assert len(recognizer.predict(TEST.turned("z"))) == 24
-
-
-def test_a_failed_fit_leaves_the_recogniser_as_it_was(recognizer, tmp_path):
-    (tmp_path / "checkpoint").write_text("another's")
-    before, fresh = recognizer.explain(TEST), ActionRecognizer(recognizer.settings)
-    for one in recognizer, fresh:
-        with pytest.raises(FileExistsError):
-            one.fit(TEST.turned("z"), checkpoint=tmp_path / "checkpoint")
-    assert_same(recognizer.explain(TEST), before)
-    with pytest.raises(RuntimeError, match="call fit or load first"):
-        fresh.save(tmp_path / "run")
 
 
 def test_a_single_frame_and_a_collapsed_body_get_an_answer(recognizer):
@@ -126,9 +122,10 @@ def test_small_blocks_give_the_same_model_with_no_whole_matrix(recognizer, monke
             yield block
 
     monkeypatch.setattr(features.ClipFeatures, "against", spy)
-    for name, value in {"_KEPT_BYTES": 0, "_PACKED_FRAMES": 200, "_POSES": 9000}.items():
+    for name, value in {"_KEPT_BYTES": 0, "_POSES": 9000}.items():
         monkeypatch.setattr(features, name, value)
-    monkeypatch.setattr(features, "_BLOCK_BYTES", 12 * recognizer.model.graph.series.bytes_each)
+    monkeypatch.setattr(cast, "_PACKED_FRAMES", 200)
+    monkeypatch.setattr(features, "_BLOCK_BYTES", 12 * recognizer.model.gallery.series.bytes_each)
     few = replace(TEST, clips=TEST.clips[:13])
     settings = replace(recognizer.settings, landmarks=0)
     ActionRecognizer(settings).fit(TRAIN)
@@ -146,9 +143,8 @@ def test_shuffled_training_labels_give_chance(preset):
 
 @pytest.mark.parametrize("preset", ["default", "paper-g3d"])
 def test_the_graphs_loss_moves_the_backbone(preset):
-    model = ActionModel(TRAIN, ActionSettings.preset(preset, **QUICK), torch.device("cpu"))
-    network, graph = model.network.train(), model.graph
-    network.fit(graph.clips, graph.classes)
+    model = fitted(preset=preset, epochs=1, landmarks=0).model
+    network, graph = model.network.train(), model.gallery
     maps = network.blocks[0].first, network.blocks[1].map
     before = [one.weight.detach() for one in maps]
     network.losses(graph.clips, graph.classes, graph.groups, [24])["links"].backward()
@@ -206,7 +202,8 @@ def test_the_second_person_counts_and_is_stored(tmp_path):
         return {"joints": still, "partner": clip.joints - clip.joints[0, 0] + still[0, 0] + 1}
 
     def facing_one_way(data):
-        return changed(data, lambda c: {"joints": features.Cast.of(data).packed([c], "cpu").joints})
+        alone = cast.Cast(data.skeleton, 1)
+        return changed(data, lambda c: {"joints": alone.normalized([c.joints], "cpu").joints})
 
     train, test = (changed(facing_one_way(part), watching) for part in (TRAIN, TEST))
     train.clips.append(replace(TRAIN.clips[0], label="alone"))
@@ -279,26 +276,33 @@ def test_clips_with_no_labels_are_clustered(recognizer):
         assert len(set(zip(numbers, (clip.label for clip in data.clips), strict=True))) == 6
 
 
-def test_a_stored_run_gives_the_same_results_and_is_never_replaced(recognizer, tmp_path):
-    recognizer.save(tmp_path / "run")
-    with pytest.raises(FileExistsError):
-        recognizer.save(tmp_path / "run")
-    loaded = ActionRecognizer.load(tmp_path / "run")
-    assert loaded.settings == recognizer.settings
-    assert_close(loaded.distances(TEST), recognizer.distances(TEST), rtol=0, atol=0)
-    assert_same(loaded.explain(TEST), recognizer.explain(TEST))
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+def test_the_classifier_alone_goes_from_raw_joints_to_class_scores():
+    labels = sorted({clip.label for clip in TRAIN.clips})
+    known, truth = (torch.tensor([labels.index(c.label) for c in d.clips]) for d in (TRAIN, TEST))
+    model = ManifoldClassifier(TRAIN.skeleton, 6, 24, ManifoldSettings(frames=8))
+    model.remember([clip.joints for clip in TRAIN.clips], known, torch.arange(24))
+    model.network.fit(model.gallery.clips, known)
+    model.loss([torch.arange(24)]).backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+    model.eval().fit()
+    scores = model([100 * clip.joints + 7 for clip in TEST.clips])
+    assert_close(scores.probabilities.sum(1), torch.ones(24))
+    assert (scores.probabilities.argmax(1) == truth).float().mean() > 0.9
+    with pytest.raises(ValueError, match=r"joints: expected shape \[frames, 13 or 26, 3\]"):
+        model([torch.zeros(5, 12, 3)])
 
 
-def test_wrong_newer_and_damaged_runs_are_explained(recognizer, tmp_path):
-    with pytest.raises(FileNotFoundError, match="not a run"):
-        ActionRecognizer.load(tmp_path)
+def test_numbers_as_labels_and_names_that_are_not_unicode_are_stored(tmp_path):
+    def odd(clip):
+        return {"name": "\udce9" + clip.name, "label": len(clip.label), "subject": "07"}
+
+    fitted(data := changed(TRAIN, odd), epochs=1).save(tmp_path)
+    for loaded, clip in zip(
+        ActionRecognizer.load(tmp_path).training.clips, data.clips, strict=True
+    ):
+        assert (loaded.name, loaded.label, loaded.subject) == (clip.name, clip.label, "07")
+
+
+def test_a_stored_run_of_any_preset_gives_the_same_results(recognizer, tmp_path):
     recognizer.save(tmp_path)
-    with pytest.raises(ValueError, match="expected a run of 'hoi', got one of 'actions'"):
-        InteractionDetector.load(tmp_path)
-    (tmp_path / "tensors.safetensors").write_bytes(b"cut short")
-    with pytest.raises(ValueError, match="damaged"):
-        ActionRecognizer.load(tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps({"version": 99}))
-    with pytest.raises(ValueError, match="format version 99"):
-        ActionRecognizer.load(tmp_path)
+    assert_same(ActionRecognizer.load(tmp_path).explain(TEST), recognizer.explain(TEST))

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import hoikernels as hk
 from hoikernels import models, tasks
 from hoikernels.data import synthetic_clips, synthetic_scenes, synthetic_videos
-from hoikernels.tasks.actions.features import Cast
+from hoikernels.nn.manifold.cast import Cast
 
 
 def boxes(device):
@@ -29,8 +29,8 @@ def video(device):
 
 def manifold(device):
     data = synthetic_clips(1, 1)
-    cast, settings = Cast.of(data), models.ManifoldSettings(frames=8)
-    clips = cast.packed(data.clips, device)
+    cast, settings = Cast(data.skeleton, 1), models.ManifoldSettings(frames=8)
+    clips = cast.normalized([clip.joints for clip in data.clips], device)
     network = models.ManifoldNetwork(cast.bones, cast.joints, 6, settings).to(device)
     network.fit(clips, torch.arange(6, device=device))
     return network, lambda m, dtype: [m.costs(m(replace(clips, joints=clips.joints.to(dtype))))]

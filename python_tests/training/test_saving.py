@@ -14,23 +14,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.optim import AdamW
 
 from hoikernels import data, jobs
 from hoikernels._support import saving
+from hoikernels._support.hashing import digest_of
 from hoikernels.data.scenes.feature_files import write_features
+from hoikernels.data.skeletons.skeleton import KINECT
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.training.checkpoints import Checkpoint, fingerprint
-from hoikernels.training.optimizer import AdamW
-from hoikernels.training.runs import Format, opened_run, save_run
+from hoikernels.training.checkpoints import Checkpoint
+from hoikernels.training.runs import Format, Run, read_run, save_run
 
-FORM = Format("test", 1)
+FORM = Format("test", 1, dict)
 SERIES = torch.arange(120.0).view(20, 6, 1)
 
 # Each of these writes to `path`, and what it writes depends on `value` alone.
 
 
 def run(path, value):
-    save_run(path, FORM, {"settings": {}}, {"weight": torch.full((500,), value)})
+    save_run(path, FORM, Run({}, {"weight": torch.full((500,), value)}))
 
 
 def checkpoint(path, value):
@@ -41,7 +43,7 @@ def checkpoint(path, value):
 
 def archive(path, value):
     clips = [data.Clip("a", torch.full((9, 20, 3), value))]
-    data.write_archive(path, data.ClipSet(data.skeleton.KINECT, clips))
+    data.write_archive(path, data.ClipSet(KINECT, clips))
 
 
 def features(path, value):
@@ -166,8 +168,8 @@ def test_damaged_values_in_a_run_or_a_checkpoint_are_found(tmp_path):
     run(tmp_path / "run", 2.0)
     zero_the_end(tmp_path / "run/tensors.safetensors")
     complaint = r"run: tensors\.safetensors: damaged"
-    with pytest.raises(ValueError, match=complaint), opened_run(tmp_path / "run", FORM):
-        pass
+    with pytest.raises(ValueError, match=complaint):
+        read_run(tmp_path / "run", FORM)
     checkpoint(path := tmp_path / "a.checkpoint", 2.0)
     model = torch.nn.Linear(500, 1, bias=False)
     for damage in zero_the_end, lambda path: os.truncate(path, 99), lambda p: os.truncate(p, 0):
@@ -195,7 +197,7 @@ def test_a_damaged_dtw_job_is_not_resumed(ending, damage, tmp_path):
 
 
 def test_fingerprints_in_stored_files_stay_what_they_were(tmp_path, monkeypatch):
-    assert fingerprint(["a", SERIES, None]).startswith("5f8314d6e2de9295")
+    assert digest_of(["a", SERIES, None], shapes=True).startswith("5f8314d6e2de9295")
     monkeypatch.setattr(Path, "unlink", lambda *_, **__: None)
     jobs.dtw_matrix(SERIES, out=tmp_path / "a.npy", block_size=5, progress=False)
     assert b'"job": "3fbb4bf8f6488819' in (tmp_path / "a.npy.progress").read_bytes()

@@ -1,19 +1,24 @@
 """Runs stored at each format version must open, and predict what they did, in every later one.
+So must checkpoints resume.
 
-The folders in stored_runs/ were trained on synthetic data. Never regenerate one; add another.
+All were trained on synthetic data. Never regenerate one; add another.
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from tiny_trainings import TRAININGS, outputs
 from torch.testing import assert_close
 
 from hoikernels.data import Clip, ClipSet, Features, Scene, SceneSet, Tracks, Video
 from hoikernels.tasks import ActionRecognizer, InteractionDetector, VideoRecognizer
+from hoikernels.training.checkpoints import Checkpoint
 
 RUNS = Path(__file__).parents[1] / "support" / "stored_runs"
+CHECKPOINTS = RUNS.with_name("stored_checkpoints")
 
 
 def hoi_scores(folder):
@@ -55,7 +60,7 @@ def action_distances(folder):
 
 def action_scores(folder):
     recognizer, clips = recognizer_and_clip(folder)
-    probabilities = recognizer.model(recognizer.packed(clips)).probabilities
+    probabilities = recognizer.model([clips.clips[0].everyone]).probabilities
     return torch.cat([action_distances(folder), probabilities.log()], 1)
 
 
@@ -72,3 +77,16 @@ def action_scores(folder):
 def test_a_stored_run_predicts_what_it_did(name, predict):
     expected = json.loads((RUNS / "expected.json").read_text())[name]
     assert_close(predict(RUNS / name), torch.tensor(expected), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_stored_checkpoint_ends_where_its_training_did(name, tmp_path, monkeypatch):
+    """Each was written after the first of three epochs, with a state for every parameter."""
+    kind, settings, make = TRAININGS[name]
+    trained = []
+    monkeypatch.setattr(Checkpoint, "save", lambda *arguments: trained.append(arguments[-1]))
+    checkpoint = shutil.copy(CHECKPOINTS / f"{name}.checkpoint", tmp_path)
+    found = outputs(kind(settings).fit(make(), checkpoint=checkpoint), make())
+    assert trained == [2, 3]
+    expected = json.loads((CHECKPOINTS / "expected.json").read_text())[name]
+    assert_close(found, torch.tensor(expected), rtol=1e-3, atol=1e-5)

@@ -1,14 +1,17 @@
 """How readers tell of what they leave out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
+from itertools import islice
 
 Notify = Callable[[str], object]
 
-_MOST_NAMED = 10
+
+def listed(names: Collection[object], most: int = 20) -> str:
+    rest = len(names) - most
+    return ", ".join(map(str, islice(names, most))) + (f" and {rest} more" if rest > 0 else "")
 
 
-def announce(notify: Notify, what: str, names: Sequence[object]) -> None:
+def announce(notify: Notify, what: str, names: Collection[object]) -> None:
     """Counts and names some things, if there are any."""
     if names:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        notify(f"{what} ({len(names)}): {', '.join(map(str, names[:_MOST_NAMED]))}{more}")
+        notify(f"{what} ({len(names)}): {listed(names, 10)}")

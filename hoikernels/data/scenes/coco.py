@@ -1,13 +1,45 @@
 """The boxes of a COCO instances file, as V-COCO's official evaluation reads them."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hoikernels.data.io.files import MAX_COORDINATE, blaming
-from hoikernels.data.io.json_file import JsonFile, field_in, list_in, opened_json
+from hoikernels.data.io.json_file import read_json
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.data.scenes.triplets import plain_name
+
+
+@dataclass(slots=True)
+class _Image:
+    id: int
+    file_name: str
+    width: float
+    height: float
+
+
+@dataclass(slots=True)
+class _Annotation:
+    id: int
+    image_id: int
+    category_id: int
+    bbox: tuple[float, ...]
+    area: float = 1
+    ignore: Any = 0
+
+
+@dataclass
+class _Category:
+    id: int
+    name: str
+
+
+@dataclass
+class _File:
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
 
 
 class Instance(NamedTuple):
@@ -29,55 +61,38 @@ class Instances(NamedTuple):
 def read_instances(path: Path, image_ids: Set[int]) -> Instances:
     """The instances in these images. As in the official script, those that are marked `ignore`,
     have no area or are one pixel thin do not exist."""
-    with blaming(path), opened_json(path) as file:
-        names = _categories(file)
+    with blaming(path):
+        file: _File = read_json(path, _File)
+        names = {category.id: plain_name(category.name) for category in file.categories}
+        if [*names.values()].count(PERSON) != 1:
+            raise ValueError(f"categories: expected '{PERSON}' among the names, once")
         category_of = {key: index for index, key in enumerate(names)}
-        file_names, sizes, boxes = {}, {}, {}
-        for entry in _entries(file, "images"):
-            with blaming("images"):
-                if (image := field_in(entry, "id", int)) in image_ids:
-                    file_names[image] = field_in(entry, "file_name", str)
-                    sizes[image] = [field_in(entry, key, int, float) for key in ("width", "height")]
-        if missing := image_ids - sizes.keys():
+        images, boxes = {image.id: image for image in file.images if image.id in image_ids}, {}
+        if missing := image_ids - images.keys():
             raise ValueError(
                 f"lacks {len(missing)} of V-COCO's {len(image_ids)} images, such as {min(missing)}"
             )
-        for number, entry in enumerate(_entries(file, "annotations")):
+        for number, entry in enumerate(file.annotations):
+            if entry.image_id not in images:
+                continue
             with blaming(f"annotation number {number}"):
-                if (image := field_in(entry, "image_id", int)) not in sizes:
-                    continue
-                key, category = (field_in(entry, name, int) for name in ("id", "category_id"))
-                if key in boxes:
-                    raise ValueError(f"an earlier one has the id {key} too")
-                if category not in category_of:
-                    raise ValueError(f"category_id: {category} is not among the categories")
-                x1, y1, x2, y2 = box = _corners(list_in(entry, "bbox"), *sizes[image])
-                has_area = "area" not in entry or field_in(entry, "area", int, float) > 0
-                if has_area and x1 < x2 and y1 < y2 and entry.get("ignore") != 1:
-                    boxes[key] = Instance(image, category_of[category], box)
+                if entry.id in boxes:
+                    raise ValueError(f"an earlier one has the id {entry.id} too")
+                if entry.category_id not in category_of:
+                    raise ValueError(
+                        f"category_id: {entry.category_id} is not among the categories"
+                    )
+                x1, y1, x2, y2 = box = _corners(entry.bbox, images[entry.image_id])
+            if entry.area > 0 and x1 < x2 and y1 < y2 and entry.ignore != 1:
+                boxes[entry.id] = Instance(entry.image_id, category_of[entry.category_id], box)
+    file_names = {key: image.file_name for key, image in images.items()}
     return Instances(file_names, [*names.values()], boxes)
 
 
-def _entries(file: JsonFile, key: str) -> Iterator[Any]:
-    for _, entries in file.batches(list_in(file.outline, key)):
-        yield from entries
-
-
-def _categories(file: JsonFile) -> dict[int, str]:
-    entries = list(_entries(file, "categories"))
-    with blaming("categories"):
-        names = {field_in(e, "id", int): plain_name(field_in(e, "name", str)) for e in entries}
-        if [*names.values()].count(PERSON) != 1:
-            raise ValueError(f"expected '{PERSON}' among the names, once")
-    return names
-
-
-def _corners(bbox: list[Any], width: float, height: float) -> tuple[float, float, float, float]:
-    if len(bbox) != 4 or not all(
-        type(value) in (int, float) and abs(value) <= MAX_COORDINATE for value in bbox
-    ):
-        raise ValueError(f"bbox: expected x, y, width and height, got {bbox!r:.80}")
+def _corners(bbox: tuple[float, ...], image: _Image) -> tuple[float, float, float, float]:
+    if len(bbox) != 4 or not all(abs(value) <= MAX_COORDINATE for value in bbox):
+        raise ValueError(f"bbox: expected x, y, width and height, got {list(bbox)!r:.80}")
     x, y, w, h = bbox
-    x1, x2 = (min(max(side, 0), width - 1) for side in (x, x + max(0, w - 1)))
-    y1, y2 = (min(max(side, 0), height - 1) for side in (y, y + max(0, h - 1)))
+    x1, x2 = (min(max(side, 0), image.width - 1) for side in (x, x + max(0, w - 1)))
+    y1, y2 = (min(max(side, 0), image.height - 1) for side in (y, y + max(0, h - 1)))
     return x1, y1, x2, y2

@@ -5,19 +5,42 @@ Both give each image parallel lists of boxes and classes. See docs/scene-data.md
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from hoikernels._support.saving import creating
 from hoikernels.data.io.files import blaming, check_distinct
-from hoikernels.data.io.json_file import JsonFile, has, list_in, opened_json
-from hoikernels.data.scenes.image_lists import ImageLists
+from hoikernels.data.io.json_file import decoded, read_json
+from hoikernels.data.scenes.image_lists import ImageEntry, ImageLists, list_in
 from hoikernels.data.scenes.scene import PERSON, UNNAMED
 from hoikernels.data.scenes.triplets import MAX_NAMES, HoiClasses, Triplets
-from hoikernels.data.scenes.vcoco import is_official, read_official_vcoco
+from hoikernels.data.scenes.vcoco import read_official_vcoco
+
+_BATCH = 16  # images that are Python objects at a time
+
+
+@dataclass
+class _File:
+    """The keys of both layouts. Each image stays text until its batch is read."""
+
+    objects: list[str] | None = None
+    classes: list[str] | None = None
+    annotations: list[msgspec.Raw] | None = None
+    verbs: list[str] | None = None
+    annotation: list[msgspec.Raw] | None = None
+    filenames: list[Any] | None = None
+    correspondence: list[tuple[int, int, int]] | None = None
+    rare: list[int] = field(default_factory=list)
+
+
+@dataclass
+class _Named:
+    file_name: Any = None
 
 
 def read_triplets(path: Path | str, coco: Path | str | None = None) -> Triplets:
@@ -28,13 +51,15 @@ def read_triplets(path: Path | str, coco: Path | str | None = None) -> Triplets:
     """
     if coco is not None:
         return read_official_vcoco(Path(path), Path(coco))
-    with blaming(path), opened_json(Path(path)) as file:
-        if is_official(file.outline):
+    with blaming(path):
+        file = read_json(Path(path), _File | list[msgspec.Raw])
+        if isinstance(file, list):
             raise ValueError(
-                "V-COCO's official files hold no boxes, and are read only as the truth of "
-                "`hoi evaluate`, with --coco and COCO's instances file"
+                "expected an object, got a list. V-COCO's official files are such lists: they hold "
+                "no boxes, and are read only as the truth of `hoi evaluate`, with --coco and "
+                "COCO's instances file"
             )
-        return _hico_det(file) if has(file.outline, "correspondence") else _vcoco(file)
+        return _vcoco(file) if file.correspondence is None else _hico_det(file)
 
 
 def write_triplets(path: Path | str, triplets: Triplets) -> None:
@@ -62,7 +87,8 @@ class _Columns:
         self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, first: int, lists: ImageLists, **columns: np.ndarray) -> None:
-        shared = {"image": first + lists.image, "score": lists.scores(), "has": lists.is_scored}
+        is_scored = np.array([entry.scores is not None for entry in lists.entries], bool)
+        shared = {"image": first + lists.image, "score": lists.scores(), "has": is_scored}
         for key, column in (shared | columns).items():
             self._parts[key].append(column)
 
@@ -77,13 +103,36 @@ class _Columns:
         return columns
 
 
-def _vcoco(file: JsonFile) -> Triplets:
-    annotations = list_in(file.outline, "annotations")
-    actions, categories = _names(file.outline, "classes"), _categories(file.outline)
-    images, rows, others = [], _Columns(), _Columns()
-    for first, entries in file.batches(annotations):
-        given = [entry["file_name"] if has(entry, "file_name") else None for entry in entries]
-        names = [_image_name(name, index) for index, name in enumerate(given, first)]
+def _batches(
+    texts: list[msgspec.Raw], images: list[str] | None = None
+) -> Iterator[tuple[int, list[str], list[ImageEntry]]]:
+    """At least one, each with the number of its first image, and the images' names.
+
+    Without `images`, the entries give the names.
+    """
+
+    def name_of(index: int, entry: ImageEntry | _Named) -> str:
+        return images[index] if images else _image_name(entry.file_name, index)
+
+    def entry_of(index: int) -> ImageEntry:
+        try:
+            return decoded(texts[index], ImageEntry)
+        except ValueError as error:
+            with blaming(f"image {UNNAMED.format(index)}"):
+                name = name_of(index, decoded(texts[index], _Named))
+            raise ValueError(f"image {name}: {error}") from error
+
+    for first in range(0, max(len(texts), 1), _BATCH):
+        indices = range(len(texts))[first : first + _BATCH]
+        entries = [*map(entry_of, indices)]
+        yield first, [*map(name_of, indices, entries)], entries
+
+
+def _vcoco(file: _File) -> Triplets:
+    annotations = list_in(file, "annotations")
+    actions, categories = _names(file, "classes"), _categories(file)
+    images, rows, others = [], _Columns(), []
+    for first, names, entries in _batches(annotations):
         images += names
         lists = ImageLists(names, entries, "boxes_h", "boxes_o", "actions", "objects")
         rows.add(
@@ -94,25 +143,23 @@ def _vcoco(file: JsonFile) -> Triplets:
             person_box=lists.boxes("boxes_h"),
             object_box=lists.boxes("boxes_o", optional=True),
         )
-        people = [{"unannotated": entry.get("unannotated", [])} for entry in entries]
-        lists = ImageLists(names, people, "unannotated")
-        others.add(first, lists, box=lists.boxes("unannotated"))
-    of_others = others.joined(images)
-    unannotated = of_others["image"], of_others["box"]
+        people = ImageLists(names, entries, "unannotated")
+        others.append((first + people.image, people.boxes("unannotated")))
+    in_image, boxes = map(np.concatenate, zip(*others, strict=True))
+    unannotated = in_image, boxes
     return Triplets(images, categories, actions, **rows.joined(images), unannotated=unannotated)
 
 
-def _hico_det(file: JsonFile) -> Triplets:
-    annotations, given = list_in(file.outline, "annotation"), list_in(file.outline, "filenames")
+def _hico_det(file: _File) -> Triplets:
+    annotations, given = list_in(file, "annotation"), list_in(file, "filenames")
     images = [_image_name(name, index) for index, name in enumerate(given)]
     if len(images) != len(annotations):
         raise ValueError(
             f"filenames: expected {len(annotations)} like annotation, got {len(images)}"
         )
-    actions, categories = _names(file.outline, "verbs"), _categories(file.outline)
-    classes, rows = _classes(file.outline, len(categories), len(actions)), _Columns()
-    for first, entries in file.batches(annotations):
-        names = images[first : first + len(entries)]
+    actions, categories = _names(file, "verbs"), _categories(file)
+    classes, rows = _classes(file, len(categories), len(actions)), _Columns()
+    for first, names, entries in _batches(annotations, images):
         lists = ImageLists(names, entries, "boxes_h", "boxes_o", "hoi")
         category, action = classes.pairs[lists.indices("hoi", len(classes.pairs))].T
         # HICO-DET counts pixels from 1, and includes the last.
@@ -123,31 +170,22 @@ def _hico_det(file: JsonFile) -> Triplets:
     return Triplets(images, categories, actions, **rows.joined(images), classes=classes)
 
 
-def _classes(content: Any, categories: int, actions: int) -> HoiClasses:
-    rows = list_in(content, "correspondence")
-    limits = len(rows), categories, actions
-    pairs = {row[0]: tuple(row[1:]) for row in rows if _is_indices(row, limits)}
+def _classes(file: _File, categories: int, actions: int) -> HoiClasses:
+    rows = list_in(file, "correspondence")
+    pairs = {
+        hoi: (thing, verb)
+        for hoi, thing, verb in rows
+        if 0 <= hoi < len(rows) and 0 <= thing < categories and 0 <= verb < actions
+    }
     if len(set(pairs.values())) != len(rows):
         raise ValueError(
             "correspondence: expected a different [class, object, verb] for each class"
         )
-    rare = list_in(content, "rare") if "rare" in content else []
-    if not _is_indices(rare, [len(rows)] * len(rare)):
+    if not all(0 <= hoi < len(rows) for hoi in file.rare):
         raise ValueError(f"rare: expected classes from 0 to {len(rows) - 1}")
     return HoiClasses(
         np.array([pairs[k] for k in range(len(rows))], int).reshape(-1, 2),
-        np.isin(np.arange(len(rows)), rare),
-    )
-
-
-def _is_indices(row: Any, limits: Sequence[int]) -> bool:
-    return (
-        isinstance(row, list)
-        and len(row) == len(limits)
-        and all(
-            type(k) in (int, float) and 0 <= k < limit and k == int(k)
-            for k, limit in zip(row, limits, strict=True)
-        )
+        np.isin(np.arange(len(rows)), file.rare),
     )
 
 
@@ -157,19 +195,17 @@ def _image_name(given: Any, index: int) -> str:
     return ("" if given is None else str(given).strip()) or UNNAMED.format(index)
 
 
-def _names(content: Any, key: str) -> list[str]:
-    names = list_in(content, key)
+def _names(file: _File, key: str) -> list[str]:
+    names = list_in(file, key)
     with blaming(key):
         if len(names) > MAX_NAMES:
             raise ValueError(f"has {len(names)} names; the limit is {MAX_NAMES}")
-        if not all(isinstance(name, str) for name in names):
-            raise ValueError("expected names, as text")
         check_distinct(names, "of them")
     return names
 
 
-def _categories(content: Any) -> list[str]:
-    given = _names(content, "objects")
+def _categories(file: _File) -> list[str]:
+    given = _names(file, "objects")
     names = [PERSON if name.strip().lower() == PERSON else name for name in given]
     if names.count(PERSON) != 1:
         raise ValueError(f"objects: expected '{PERSON}' among the names, once")

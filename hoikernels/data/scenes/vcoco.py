@@ -1,13 +1,15 @@
 """V-COCO's official annotations, which name people and objects by their ids in COCO."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from hoikernels.data.io.files import blaming, check_distinct
-from hoikernels.data.io.json_file import field_in, has, list_in, opened_json
+from hoikernels.data.io.json_file import read_json
 from hoikernels.data.scenes.coco import Instances, read_instances
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.data.scenes.triplets import MAX_NAMES, MAX_ROWS, People, Triplets
@@ -20,25 +22,30 @@ class _Role(NamedTuple):
     objects: dict[int, int]  # by each person who does the action
 
 
-def is_official(content: Any) -> bool:
-    """Whether parsed JSON has the official layout: a list with an entry for each action."""
-    return isinstance(content, list) and bool(content) and has(content[0], "action_name")
+@dataclass
+class _Action:
+    action_name: str
+    role_name: list[str]
+    ann_id: list[int]  # the people; the next two lists are parallel to it
+    image_id: list[int]
+    label: list[int]
+    role_object_id: list[int]  # likewise, for each role in turn
 
 
 def read_official_vcoco(path: Path, coco: Path) -> Triplets:
     """A triplet for each role of each action that a person does, with or without an object."""
-    with blaming(path), opened_json(path) as file:
-        if not is_official(file.outline):
+    with blaming(path):
+        entries = read_json(path, list[_Action] | dict[str, msgspec.Raw])
+        if not entries or isinstance(entries, dict):
             raise ValueError(
                 "a COCO file goes only with V-COCO's official annotations, such as vcoco_test.json"
             )
         image_of: dict[int, int] = {}  # of each annotated person
         roles: list[_Role] = []
-        for entry in file.outline:
-            with blaming(f"action {field_in(entry, 'action_name', str)}"):
-                people = _ids(entry, "ann_id")
-                image_of.update(zip(people, _ids(entry, "image_id", len(people)), strict=True))
-                roles += _roles(entry, people)
+        for entry in entries:
+            with blaming(f"action {entry.action_name}"):
+                roles += _roles(entry)
+            image_of.update(zip(entry.ann_id, entry.image_id, strict=True))
         if len(roles) > MAX_NAMES:
             raise ValueError(f"has {len(roles)} roles; the limit is {MAX_NAMES}")
         check_distinct((role.name for role in roles), "roles")
@@ -47,18 +54,12 @@ def read_official_vcoco(path: Path, coco: Path) -> Triplets:
         return _joined(roles, image_of, instances)
 
 
-def _ids(entry: Any, key: str, count: int | None = None) -> list[int]:
-    values = list_in(entry, key)
-    if count is not None and len(values) != count:
-        raise ValueError(f"{key}: expected {count} entries, got {len(values)}")
-    if wrong := [value for value in values if type(value) is not int]:
-        raise ValueError(f"{key}: expected whole numbers, got {wrong[0]!r:.80}")
-    return values
-
-
-def _roles(entry: Any, people: list[int]) -> Iterator[_Role]:
-    names, count = list_in(entry, "role_name"), len(people)
-    labels, ids = _ids(entry, "label", count), _ids(entry, "role_object_id", count * len(names))
+def _roles(entry: _Action) -> Iterator[_Role]:
+    names, people, labels, ids = entry.role_name, entry.ann_id, entry.label, entry.role_object_id
+    count = len(people)
+    for key, each in ("image_id", 1), ("label", 1), ("role_object_id", len(names)):
+        if (found := len(getattr(entry, key))) != count * each:
+            raise ValueError(f"{key}: expected {count * each} entries, got {found}")
     if names[:1] != ["agent"] or ids[:count] != people:
         raise ValueError("expected 'agent' as the first role, with the ids of ann_id")
     if not set(labels) <= {0, 1}:
@@ -66,7 +67,7 @@ def _roles(entry: Any, people: list[int]) -> Iterator[_Role]:
     for place, name in enumerate(names[1:], 1):
         rows = zip(people, labels, ids[place * count : (place + 1) * count], strict=True)
         objects = {person: thing for person, label, thing in rows if label}
-        yield _Role(f"{entry['action_name']} {name}", objects)
+        yield _Role(f"{entry.action_name} {name}", objects)
 
 
 def _joined(roles: list[_Role], image_of: dict[int, int], instances: Instances) -> Triplets:

@@ -23,6 +23,11 @@ class Clip:
     subject: str | None = None
     partner: Tensor | None = None  # a second person, shaped like `joints`
 
+    @property
+    def everyone(self) -> Tensor:
+        """The joints, and then any partner's: [time, people * joints, 3]."""
+        return self.joints if self.partner is None else torch.cat([self.joints, self.partner], 1)
+
 
 @dataclass
 class ClipSet:
@@ -35,6 +40,11 @@ class ClipSet:
     filled_joints: dict[str, int] = field(default_factory=dict)  # single ones, by clip name
     dropped_bodies: dict[str, int] = field(default_factory=dict)  # beyond two, by clip name
     skipped: dict[str, str] = field(default_factory=dict)  # why each file was not read, by path
+
+    @property
+    def people(self) -> int:
+        """2 if any clip has a partner, and else 1."""
+        return 1 + any(clip.partner is not None for clip in self.clips)
 
     def add(
         self,

@@ -58,6 +58,12 @@ class PackedClips:
         return before.lerp(after, fractions[..., None, None])
 
 
+def shuffled_by_class(classes: Tensor) -> Tensor:
+    """The clips' numbers, class by class, and at random within each."""
+    order = torch.randperm(len(classes)).to(classes.device)
+    return order[classes[order].argsort(stable=True)]
+
+
 def mirror_joints(joints: Tensor, twins: Tensor) -> Tensor:
     """[..., joints, 3] reflected in x, with each joint in its twin's place."""
     images = joints[..., twins, :]

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hoikernels._support.arguments import check_within
 from hoikernels.data import ClipSet
 from hoikernels.models import ManifoldNetwork, ManifoldSettings
+from hoikernels.models.manifold.features import ClipFeatures
 from hoikernels.nn import MotionViews, PackedClips, diffusion_weights, propagate_labels
 from hoikernels.nn.manifold.bones import spread_bones
+from hoikernels.nn.manifold.cast import Cast
 from hoikernels.nn.manifold.link_gcn import nearest
-from hoikernels.tasks.actions.features import Cast, ClipFeatures
 from hoikernels.tasks.actions.recognizer import ActionRecognizer
 from hoikernels.training.loop import seeded
 from hoikernels.training.precision import in_float32
@@ -45,13 +47,15 @@ def cluster_clips(
     count = len(data.clips)
     if count < 2:
         raise ValueError(f"expected at least 2 clips to cluster, got {count}")
-    if largest is not None and largest < 1:
-        raise ValueError(f"largest: expected at least 1, got {largest}")
+    if largest is not None:
+        check_within("largest", largest, 1)
     if recognizer:
+        cast, network = recognizer.model.cast, recognizer.model.network
         recognizer.check_orientation(data)
-    cast = recognizer.model.cast if recognizer else Cast.of(data)
-    clips = recognizer.packed(data) if recognizer else cast.packed(data.clips, torch.device(device))
-    network = recognizer.model.network if recognizer else None
+        clips = recognizer.packed(data)
+    else:
+        cast, network = Cast(data.skeleton, data.people), None
+        clips = cast.normalized([clip.everyone for clip in data.clips], torch.device(device))
     neighbours = _neighbours(clips, cast, network, progress)
     with seeded(neighbours.device, seed):
         weights = diffusion_weights(neighbours)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hoikernels.data import Clip
+from hoikernels.nn.manifold.clips import shuffled_by_class
 
 _EPISODE = 32  # clips that are compared with each other
 _RUN = 4  # clips of one class that are drawn together
@@ -28,23 +29,10 @@ def neighbour_groups(clips: Sequence[Clip]) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _shuffled_by_class(classes: Tensor) -> Tensor:
-    order = torch.randperm(len(classes)).to(classes.device)
-    return order[classes[order].argsort(stable=True)]
-
-
 def draw_epoch(classes: Tensor, batch_size: int) -> list[Sequence[Tensor]]:
     """Batches of episodes, each a tensor of clips. However many classes, a clip meets its own."""
     count = len(classes)
     places = torch.randperm(-(-count // _RUN)).repeat_interleave(_RUN)[:count]
-    order = _shuffled_by_class(classes)[places.argsort(stable=True).to(classes.device)]
+    order = shuffled_by_class(classes)[places.argsort(stable=True).to(classes.device)]
     batches = order.tensor_split(-(-count // batch_size))
     return [batch.tensor_split(-(-len(batch) // _EPISODE)) for batch in batches]
-
-
-def draw_landmarks(classes: Tensor, most: int) -> Tensor:
-    """Clips from each class in turn, so that the small classes keep all of theirs."""
-    order = _shuffled_by_class(classes)
-    ranks = torch.arange(len(order), device=order.device)
-    ranks = ranks - torch.searchsorted(classes[order], classes[order])
-    return order[ranks.argsort(stable=True)[:most]].sort().values

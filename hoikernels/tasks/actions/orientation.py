@@ -6,12 +6,15 @@ did in training, fit best as they are.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from hoikernels.data import Clip, ClipSet
+from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.axes import UP_AXES, upright
 from hoikernels.nn import normalize_clips
 
@@ -28,35 +31,28 @@ class Orientation:
     """The directions of the training clips' bones at a few moments, on the CPU."""
 
     def __init__(self, training: ClipSet) -> None:
-        self.skeleton = training.skeleton
-        step = -(-len(training.clips) // _GALLERY)
-        self.gallery = self._directions(_poses(training.clips[::step]))
+        self.skeleton, self.clips = training.skeleton, training.clips
 
-    def check(self, data: ClipSet) -> list[str]:
-        """Raises if half of the clips or more are plainly turned or reflected. Names any fewer."""
+    @cached_property
+    def gallery(self) -> Tensor:
+        return self._directions(_poses(self.clips[:: -(-len(self.clips) // _GALLERY)]))
+
+    def check(self, data: ClipSet, files: Sequence[tuple[Path, int]] = ()) -> list[str]:
+        """Raises if half of the clips or more are plainly turned or reflected. Names any fewer.
+
+        So it does for each of the `files` that they come from, given with its number of clips.
+        """
         clips = data.arranged_like(self.skeleton).clips
         if not clips:
             return []
         blocks = (clips[first : first + _BLOCK] for first in range(0, len(clips), _BLOCK))
         misfits = torch.cat([self._misfits(_poses(block)) for block in blocks]) + _NOISE
-        by_axis = misfits.amin(2)
-        turned = by_axis.amin(1) < _PLAINLY * by_axis[:, 0]
-        if 2 * turned.sum() >= len(clips):
-            axis, reflect = divmod(int(misfits[turned].sum(0).argmin()), 2)
-            raise ValueError(
-                f"the bodies point another way than in training ({_which(clips, turned)}): as "
-                f"they were read, up is {UP_AXES[axis]}. Give the files' own up axis with --up"
-                f"{', and --reflect for their handedness' * reflect}; or --any-orientation, if "
-                "the people really lie so"
-            )
-        most = _PLAINLY_REFLECTED if len(clips) >= _MANY else _PLAINLY
-        reflected = misfits[:, 0, 1] < most * misfits[:, 0, 0]
-        if 2 * reflected.sum() >= len(clips):
-            raise ValueError(
-                f"the bodies are reflections of those in training ({_which(clips, reflected)}), "
-                "as their axes have the other handedness. Add or drop --reflect; or give "
-                "--any-orientation to take them as they are"
-            )
+        start = 0
+        for path, count in files:
+            with blaming(path):
+                _refuse_most(clips[start : start + count], misfits[start : start + count])
+            start += count
+        _refuse_most(clips, misfits)
         odd = misfits.amin((1, 2)) < _PLAINLY * misfits[:, 0, 0]
         return [clips[index].name for index in odd.nonzero()[:, 0].tolist()]
 
@@ -71,6 +67,27 @@ class Orientation:
         joints = normalize_clips(poses.flatten(0, 1), [_POSES] * len(poses), bones, hips)
         starts, ends = map(list, zip(*bones, strict=True))
         return normalize(joints[:, ends] - joints[:, starts], dim=-1).view(len(poses), -1)
+
+
+def _refuse_most(clips: Sequence[Clip], misfits: Tensor) -> None:
+    by_axis = misfits.amin(2)
+    turned = by_axis.amin(1) < _PLAINLY * by_axis[:, 0]
+    if 2 * turned.sum() >= len(clips) > 0:
+        axis, reflect = divmod(int(misfits[turned].sum(0).argmin()), 2)
+        raise ValueError(
+            f"the bodies point another way than in training ({_which(clips, turned)}): as "
+            f"they were read, up is {UP_AXES[axis]}. Give the files' own up axis with --up"
+            f"{', and --reflect for their handedness' * reflect}; or --any-orientation, if "
+            "the people really lie so"
+        )
+    most = _PLAINLY_REFLECTED if len(clips) >= _MANY else _PLAINLY
+    reflected = misfits[:, 0, 1] < most * misfits[:, 0, 0]
+    if 2 * reflected.sum() >= len(clips) > 0:
+        raise ValueError(
+            f"the bodies are reflections of those in training ({_which(clips, reflected)}), "
+            "as their axes have the other handedness. Add or drop --reflect; or give "
+            "--any-orientation to take them as they are"
+        )
 
 
 def _poses(clips: Sequence[Clip]) -> Tensor:

@@ -1,7 +1,5 @@
 """Finds clips that were trained on, whatever they are now called."""
 
-import torch
-
 from hoikernels._support.hashing import digest_of
 from hoikernels.data import Clip, ClipSet
 
@@ -16,5 +14,4 @@ def copies(test: ClipSet, training: ClipSet) -> dict[str, str]:
 
 
 def _digest(clip: Clip) -> str:
-    people = [person for person in (clip.joints, clip.partner) if person is not None]
-    return digest_of([torch.cat(people).float() + 0.0])  # the sum turns -0.0 into 0.0
+    return digest_of([clip.everyone.float() + 0.0])  # the sum turns -0.0 into 0.0

@@ -10,10 +10,7 @@ from hoikernels.training.loop import check_schedule
 
 @dataclass(frozen=True)
 class ActionSettings(ManifoldSettings):
-    landmarks: int = 2048  # at most, for the ridge classifier; 0 leaves it out
-    mirror_tolerance: float = 0.8  # of the ridge classifier, from 0 to 1; unused with `mirror`
-    cluster_names: bool = False  # a training clip votes for its cluster's name, not its own label
-    mirror: bool = False  # also train on mirror images
+    mirror: bool = False  # also train on mirror images, in place of `mirror_tolerance`
     mirror_labels: tuple[tuple[str, str], ...] = ()  # that swap, beside those naming a side
     epochs: int = 12
     batch_size: int = 64
@@ -24,19 +21,15 @@ class ActionSettings(ManifoldSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_schedule(self)
-        check_range(self, "landmarks", least=0, most=16384)
-        check_range(self, "mirror_tolerance", least=0, most=1)
         check_range(self, "batch_size", least=4, most=4096)
-        if self.cluster_names and not self.graph:
-            raise ValueError("cluster_names: expected False, as clusters need the graph")
         if self.mirror_labels and not self.mirror:
             raise ValueError("mirror_labels: expected none, as mirroring is off")
         object.__setattr__(self, "mirror_labels", tuple(map(tuple, self.mirror_labels)))
 
     @classmethod
-    def preset(cls, name: str, **changes: Any) -> "ActionSettings":
+    def preset(cls, name: str, **overrides: Any) -> "ActionSettings":
         check_choice("preset", name, list(PRESETS))
-        return cls(**{**PRESETS[name], **changes})
+        return cls(**{**PRESETS[name], **overrides})
 
     def ablation(self) -> dict[str, "ActionSettings"]:
         """The paper's ablation of these settings, between a baseline and the default."""

@@ -1,4 +1,4 @@
-"""Random changes to a batch of training scenes that leave its interactions true."""
+"""Random augmentations of a batch of training scenes, which leave its interactions true."""
 
 from dataclasses import replace
 

@@ -1,15 +1,15 @@
 """Finds who does what to which object, among given boxes."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hoikernels.data import Scene, SceneSet
+from hoikernels.data.io.json_file import converted
 from hoikernels.data.scenes.feature_files import features_of
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.metrics import mean_average_precision
@@ -19,12 +19,20 @@ from hoikernels.nn import adjacency_loss, multilabel_loss
 from hoikernels.tasks.hoi.augmentation import mirrored_and_jittered, with_distractors
 from hoikernels.tasks.hoi.batches import SceneBatch, SceneGraph, batches_of, feature_widths
 from hoikernels.tasks.hoi.settings import InteractionSettings
+from hoikernels.training.estimator import Estimator
 from hoikernels.training.loop import seeded, shuffled, train
 from hoikernels.training.precision import in_float32
-from hoikernels.training.runs import Format, opened_run, save_run
+from hoikernels.training.runs import FeatureWidth, Format, Run
 
-_FORMAT = Format("hoi", 2)
 _SAMPLED_SCENES = 256  # for the scales of features
+# Version 1 had no features, no layout of pairs, and no choice of model or loss.
+_FIRST_SETTINGS = {
+    "structure": "joint",
+    "label_loss": "logistic",
+    "link_loss": "logistic",
+    "distractors": 0.0,
+    "jitter": 0.0,
+}
 
 
 class ParsedScene(NamedTuple):
@@ -33,37 +41,32 @@ class ParsedScene(NamedTuple):
     scores: Tensor  # [pairs, actions], from 0 to 1
 
 
-class InteractionDetector:
-    model: BoxGPNN | PairMLP
+@dataclass
+class _StoredNames:
+    categories: list[str]
+    actions: list[str]
+    feature_widths: tuple[FeatureWidth, FeatureWidth] = (0, 0)
+    box_detector: str | None = None
 
-    def __init__(
-        self, settings: InteractionSettings | None = None, device: torch.device | str = "cpu"
-    ) -> None:
-        self.settings = settings or InteractionSettings()
-        self.device = torch.device(device)
-        self.categories: list[str] = []
-        self.actions: list[str] = []
-        self.feature_widths = (0, 0)  # of nodes and of edges
-        self.box_detector: str | None = None  # the one that extracted the features, if any did
-        self._class_weights: Tensor | None = None
 
-    @in_float32()
-    def fit(
-        self, data: SceneSet, progress: bool = False, checkpoint: Path | str | None = None
-    ) -> "InteractionDetector":
-        """Uses the scenes' features if the first scene has any. If it fails, nothing changes."""
-        trained = copy(self)
-        trained._fit(data, progress, checkpoint)
-        vars(self).update(vars(trained))
-        return self
+class InteractionDetector(Estimator[InteractionSettings, SceneSet, BoxGPNN | PairMLP]):
+    """Parses scenes by GPNN. It uses their features if the first training scene has any."""
+
+    format = Format("hoi", 2, InteractionSettings, _FIRST_SETTINGS)
+    categories: list[str]
+    actions: list[str]
+    feature_widths: tuple[int, int]  # of nodes and of edges
+    box_detector: str | None  # the one that extracted the features, if any did
+    _class_weights: Tensor | None = None
 
     def _fit(self, data: SceneSet, progress: bool, checkpoint: Path | str | None) -> None:
         scenes, given = [scene for scene in data.scenes if len(scene.boxes)], self.settings
         if not any(len(scene.interactions) for scene in scenes):
             raise ValueError("there are no interactions to train on")
         self.feature_widths, self.box_detector = feature_widths(scenes[0]), data.box_detector
+        self.categories, self.actions = list(data.categories), list(data.actions)
         with seeded(self.device, given.seed):
-            self._build(data.categories, data.actions)
+            self._build()
             sample = self._batch(next(self._batches(shuffled(scenes), _SAMPLED_SCENES)))
         self.model.fit_scales(sample.node_features, sample.edge_features)
         counts = torch.cat([scene.interactions[:, 2] for scene in scenes]).bincount(
@@ -76,7 +79,7 @@ class InteractionDetector:
             self.model,
             given,
             lambda: self._batches(shuffled(scenes), given.batch_size),
-            lambda chosen: self.loss(self._changed(chosen)),
+            lambda chosen: self.loss(self._augmented(chosen)),
             _contents(data),
             checkpoint,
             progress,
@@ -101,9 +104,8 @@ class InteractionDetector:
 
         The scenes' own interactions are not read.
         """
-        self._check_fitted()
-        data.check_names(self.categories, self.actions)
         self.model.eval()
+        data.check_names(self.categories, self.actions)
         parsed: list[ParsedScene] = []
         for scenes in self._batches(data.scenes, 512):
             parsed += map(self._parse, scenes, *self._outputs(scenes))
@@ -125,42 +127,20 @@ class InteractionDetector:
         positives = torch.cat(actions).bincount(minlength=len(self.actions))
         return mean_average_precision(scores, torch.cat(truth), positives)
 
-    def save(self, folder: Path | str) -> None:
-        self._check_fitted()
-        description = {
-            "settings": asdict(self.settings),
-            "categories": self.categories,
-            "actions": self.actions,
-            "feature_widths": self.feature_widths,
-            "box_detector": self.box_detector,
-        }
-        save_run(folder, _FORMAT, description, self.model.state_dict())
-
-    @classmethod
-    @in_float32()
-    def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "InteractionDetector":
-        with opened_run(folder, _FORMAT) as (description, tensors):
-            if description["version"] == 1:
-                _upgrade(description, tensors)
-            detector = cls(InteractionSettings(**description["settings"]), device)
-            detector.feature_widths = tuple(description["feature_widths"])
-            detector.box_detector = description["box_detector"]
-            detector._build(description["categories"], description["actions"])
-            detector.model.load_state_dict(tensors)
-        return detector
-
-    def _check_fitted(self) -> None:
-        if not self.actions:
-            raise RuntimeError("call fit or load first")
-
-    def _build(self, categories: list[str], actions: list[str]) -> None:
-        self.categories, self.actions, given = list(categories), list(actions), self.settings
-        sizes, widths = (len(categories), len(actions), given.width), self.feature_widths
+    def _new_model(self) -> BoxGPNN | PairMLP:
+        given, widths = self.settings, self.feature_widths
+        sizes = len(self.categories), len(self.actions), given.width
         if given.structure == "mlp":
-            self.model = PairMLP(*sizes, given.dropout, widths)
-        else:
-            self.model = BoxGPNN(*sizes, given.rounds, given.dropout, given.structure, widths)
-        self.model.to(self.device)
+            return PairMLP(*sizes, given.dropout, widths)
+        return BoxGPNN(*sizes, given.rounds, given.dropout, given.structure, widths)
+
+    def _describe(self, run: Run) -> None:
+        run.description |= {field.name: getattr(self, field.name) for field in fields(_StoredNames)}
+
+    def _restore(self, run: Run) -> None:
+        vars(self).update(asdict(converted(run.description, _StoredNames)))
+        if run.is_first_version:
+            run.tensors["layout.weight"] = torch.zeros(self.settings.width, LAYOUT_FEATURES)
 
     def _batches(self, scenes: Sequence[Scene], size: int) -> Iterator[list[Scene]]:
         return batches_of(scenes, size, self.feature_widths[1])
@@ -168,7 +148,7 @@ class InteractionDetector:
     def _batch(self, scenes: Sequence[Scene]) -> SceneGraph:
         return SceneBatch.of(scenes, self.feature_widths).to(self.device)
 
-    def _changed(self, scenes: Sequence[Scene]) -> SceneGraph:
+    def _augmented(self, scenes: Sequence[Scene]) -> SceneGraph:
         batch = SceneBatch.of(scenes, self.feature_widths)
         # A box from another image has no edge features with this one's.
         if self.settings.distractors and not any(self.feature_widths):
@@ -199,19 +179,6 @@ class InteractionDetector:
         if scene.scores is not None:
             scores *= scene.scores[pairs].prod(1, keepdim=True)
         return ParsedScene(links.view(count, count), pairs, scores)
-
-
-def _upgrade(description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """From version 1, which had no features, no layout of pairs, and no choice of model or loss."""
-    description |= {"feature_widths": (0, 0), "box_detector": None}
-    description["settings"] |= {
-        "structure": "joint",
-        "label_loss": "logistic",
-        "link_loss": "logistic",
-        "distractors": 0.0,
-        "jitter": 0.0,
-    }
-    tensors["layout.weight"] = torch.zeros(len(tensors["pair.weight"]), LAYOUT_FEATURES)
 
 
 def _contents(data: SceneSet) -> Iterator[object]:

@@ -1,10 +1,12 @@
-"""Settings of the interaction detector."""
+"""Settings of the interaction detector, and their ablations."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from hoikernels._support.arguments import MAX_REPEATS, check_choice, check_range
+from hoikernels._support.arguments import MAX_REPEATS, MAX_WIDTH, check_choice, check_range
 from hoikernels.models.gpnn import STRUCTURES
 from hoikernels.nn.gpnn.losses import LABEL_LOSSES, LINK_LOSSES
+from hoikernels.tasks.gpnn_ablations import GPNN_ABLATIONS
 from hoikernels.training.loop import check_schedule
 
 
@@ -26,10 +28,19 @@ class InteractionSettings:
 
     def __post_init__(self) -> None:
         check_schedule(self)
-        check_range(self, "width", "batch_size", least=1)
+        check_range(self, "width", least=1, most=MAX_WIDTH)
+        check_range(self, "batch_size", least=1)
         check_range(self, "rounds", least=1, most=MAX_REPEATS)
         check_range(self, "distractors", "jitter", least=0)
         check_range(self, "dropout", least=0, most=1)
         check_choice("structure", self.structure, [*STRUCTURES, "mlp"])
         check_choice("label_loss", self.label_loss, LABEL_LOSSES)
         check_choice("link_loss", self.link_loss, LINK_LOSSES)
+
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    **GPNN_ABLATIONS,
+    "the paper's losses": {"label_loss": "hinge", "link_loss": "l1"},
+    "no distractors": {"distractors": 0.0},
+    "MLP baseline": {"structure": "mlp"},
+}

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hoikernels.data.videos.video import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video
 from hoikernels.tasks.plots.common import plain_text, save, show_confusion
-from hoikernels.tasks.video_scores import VideoLabels, outcomes
+from hoikernels.tasks.video.labels import VideoLabels, outcomes
 
 _MOST_NODES, _MOST_SEGMENTS = 8, 60  # that a timeline can show
 

@@ -10,6 +10,7 @@ from torch import Tensor
 import hoikernels as hk
 from hoikernels.data.videos.video import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
 from hoikernels.models.video import VideoGraph, one_segment
+from hoikernels.models.video_features import VideoInputs
 from hoikernels.nn.gpnn.tracks import TrackSummary, summarize_tracks, track_features
 from hoikernels.ops.transfer import sent
 from hoikernels.training.loop import batches_within
@@ -136,21 +137,21 @@ class VideoBatch:
 
         nodes, segments = [v.nodes for v in videos], [v.segments for v in videos]
         if segments == [1]:
-            self.layout = one_segment(nodes[0], device)
+            layout = one_segment(nodes[0], device)
         else:
-            self.layout = VideoGraph(nodes, segments, device)
-        self.graph = self.layout.graph  # the order of segments matters only if their sizes differ
+            layout = VideoGraph(nodes, segments, device)
+        graph = layout.graph  # the order of segments matters only if their sizes differ
         if len(set(nodes)) > 1:
             counts = torch.tensor(nodes).repeat_interleave(torch.tensor(segments))
-            self.graph = hk.Graph.complete(counts).to(device, non_blocking=True)
+            graph = hk.Graph.complete(counts).to(device, non_blocking=True)
         kinds, *rows = joined([(video.kinds, *video.rows) for video in videos])
         if videos[0].has_tracks and camera_moves:
             sizes = [len(video.kinds) for video in videos]
             rows = [*_moved(TrackSummary(*rows), sizes, camera_moves)]
-        self.kinds, *rows = (sent(part, device) for part in (kinds, *rows))
+        kinds, *rows = (sent(part, device) for part in (kinds, *rows))
         if videos[0].has_tracks:
-            rows = [*track_features(TrackSummary(*rows), self.graph)]
-        self.nodes, self.edges = rows
+            rows = [*track_features(TrackSummary(*rows), graph)]
+        self.inputs = VideoInputs(rows[0], rows[1], kinds, graph, layout)
         targets = joined([video.targets for video in videos if video.targets])
         self.targets = [sent(part, device) for part in targets]
         if targets:  # found here, as a mask on a GPU would have to be counted, with a wait

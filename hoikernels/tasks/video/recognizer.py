@@ -1,70 +1,43 @@
 """Recognises and anticipates sub-activities and affordances in videos."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from hoikernels.data.io.json_file import converted
 from hoikernels.data.videos.video import Video
-from hoikernels.models.video import State, VideoParse
-from hoikernels.models.video_features import EncodedVideoGPNN
-from hoikernels.nn.gpnn.pieces import summed_through_time
+from hoikernels.metrics import macro_f1
+from hoikernels.models.video import VideoParse
+from hoikernels.models.video_features import EncodedVideoGPNN, VideoInputs
+from hoikernels.nn.gpnn.pieces import State, summed_through_time
 from hoikernels.nn.gpnn.tracks import FEATURE_NOISE
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.video.batches import PreparedVideo, VideoBatch, batches_of, targets_of
+from hoikernels.tasks.video.labels import ParsedVideo, VideoLabels, outcomes
 from hoikernels.tasks.video.loss import VideoLoss, class_weights
 from hoikernels.tasks.video.settings import VideoSettings
 from hoikernels.tasks.video.vocabulary import VideoVocabulary
+from hoikernels.training.estimator import Estimator
 from hoikernels.training.loop import seeded, shuffled, train
 from hoikernels.training.precision import in_float32
-from hoikernels.training.runs import Format, opened_run, save_run
-
-_FORMAT = Format("video", 1)
+from hoikernels.training.runs import Format, Run
 
 
-class ParsedVideo(NamedTuple):
-    """Probabilities. "Next" at segment t is for segment t + 1."""
+class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN]):
+    """Labels each segment of a video, and anticipates the next, by GPNN."""
 
-    activity: Tensor  # [segments, activities]
-    next_activity: Tensor
-    affordance: Tensor  # [segments, objects, affordances]
-    next_affordance: Tensor
-    adjacency: Tensor  # [segments, nodes, nodes], with the person first
-
-
-class VideoRecognizer:
-    def __init__(
-        self, settings: VideoSettings | None = None, device: torch.device | str = "cpu"
-    ) -> None:
-        self.settings = settings or VideoSettings()
-        self.device = torch.device(device)
-        self._names: VideoVocabulary | None = None
-
-    @property
-    def names(self) -> VideoVocabulary:
-        if self._names is None:
-            raise RuntimeError("call fit or load first")
-        return self._names
-
-    @in_float32()
-    def fit(
-        self, videos: Sequence[Video], progress: bool = False, checkpoint: Path | str | None = None
-    ) -> "VideoRecognizer":
-        """Trains on labelled videos. If it fails, nothing changes."""
-        trained = copy(self)
-        trained._fit(videos, progress, checkpoint)
-        vars(self).update(vars(trained))
-        return self
+    format = Format("video", 1, VideoSettings)
+    names: VideoVocabulary  # of the classes that probabilities are over
 
     def _fit(self, videos: Sequence[Video], progress: bool, checkpoint: Path | str | None) -> None:
         given, names = self.settings, VideoVocabulary.of(videos)
+        self.names = names
         with seeded(self.device, given.seed):
-            self._build(names)
+            self._build()
         prepared = [
             replace(self._prepared(v), targets=targets_of(v, names.activities, names.affordances))
             for v in videos
@@ -90,13 +63,21 @@ class VideoRecognizer:
     @in_float32()
     def predict(self, videos: Sequence[Video]) -> list[ParsedVideo]:
         """The videos' own labels are not read."""
+        self.model.eval()
         parsed: list[ParsedVideo] = []
         for chosen in batches_of(map(self._prepared, videos), 256):
             if chosen[0].is_large:
                 parsed.append(self._parse_in_pieces(chosen[0]))
             else:
-                parsed += _by_video(self._parse(VideoBatch(chosen, self.device)), chosen)
+                parsed += _by_video(self.model(VideoBatch(chosen, self.device).inputs), chosen)
         return parsed
+
+    def score(self, videos: Sequence[Video]) -> float:
+        """Macro F1 of the activities. `hoikernels.tasks.video_scores` has the other three."""
+        found = [VideoLabels.predicted(parsed, self.names) for parsed in self.predict(videos)]
+        if "activity" not in (pairs := outcomes(videos, found)):
+            raise ValueError("there are no labelled activities to score against")
+        return macro_f1(*pairs["activity"])
 
     @torch.no_grad()
     @in_float32()
@@ -104,28 +85,19 @@ class VideoRecognizer:
         """One segment, after those that gave `state`: its part of what `predict` gives."""
         if segment.segments != 1:
             raise ValueError(f"segment: expected a video of 1 segment, got {segment.segments}")
-        prepared = [self._prepared(segment)]
-        logits, state = self.model.gpnn.step(
-            *self._encoded(VideoBatch(prepared, self.device)), state
-        )
+        model, prepared = self.model, [self._prepared(segment)]
+        logits, state = model.resume(VideoBatch(prepared, self.device).inputs, state)
         return _by_video(logits, prepared)[0], state
 
-    def save(self, folder: Path | str) -> None:
-        description = {"settings": asdict(self.settings), "names": asdict(self.names)}
-        save_run(folder, _FORMAT, description, self.model.state_dict())
+    def _describe(self, run: Run) -> None:
+        run.description["names"] = asdict(self.names)
 
-    @classmethod
-    @in_float32()
-    def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> "VideoRecognizer":
-        with opened_run(folder, _FORMAT) as (description, tensors):
-            recognizer = cls(VideoSettings(**description["settings"]), device)
-            recognizer._build(VideoVocabulary(**description["names"]))
-            recognizer.model.load_state_dict(tensors)
-        return recognizer
+    def _restore(self, run: Run) -> None:
+        self.names = converted(run.description.get("names"), VideoVocabulary)
 
-    def _build(self, names: VideoVocabulary) -> None:
-        self._names, given = names, self.settings
-        self.model = EncodedVideoGPNN(
+    def _new_model(self) -> EncodedVideoGPNN:
+        names, given = self.names, self.settings
+        return EncodedVideoGPNN(
             names.feature_widths,
             len(names.object_types),
             given.width,
@@ -136,24 +108,17 @@ class VideoRecognizer:
             structure=given.structure,
             node_memory=given.node_memory,
         )
-        self.model.to(self.device).eval()
 
     def _prepared(self, video: Video) -> PreparedVideo:
         self.names.check(video)
         return PreparedVideo.of(video, self.names.object_types, self.names.frame_size)
 
-    def _changed(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
+    def _augmented(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
         return VideoBatch(videos, self.device, self.settings.camera_moves)
-
-    def _encoded(self, batch: VideoBatch) -> tuple[Tensor, Tensor]:
-        return self.model.encode(batch.nodes, batch.edges, batch.kinds, batch.graph)
-
-    def _parse(self, batch: VideoBatch) -> VideoParse:
-        return self.model.gpnn(*self._encoded(batch), batch.layout)
 
     def _resume(self, piece: PreparedVideo, state: State) -> tuple[VideoBatch, VideoParse, State]:
         batch = VideoBatch([piece], self.device)
-        return batch, *self.model.gpnn.resume(*self._encoded(batch), batch.layout, state or None)
+        return batch, *self.model.resume(batch.inputs, state or None)
 
     def _parse_in_pieces(self, video: PreparedVideo) -> ParsedVideo:
         whole: list[Tensor] = []
@@ -171,20 +136,20 @@ class VideoRecognizer:
     def _fit_scales(self, videos: Sequence[PreparedVideo]) -> None:
         is_large = videos[0].is_large
         pieces = videos[0].moved(self.settings.camera_moves).pieces() if is_large else []
-        whole = [] if is_large else [self._changed(videos)]
+        whole = [] if is_large else [self._augmented(videos)]
 
-        def sample() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        def sample() -> Iterator[VideoInputs]:
             for batch in whole or (VideoBatch([piece], self.device) for piece in pieces):
-                yield batch.nodes, batch.edges, batch.kinds
+                yield batch.inputs
 
         self.model.fit_scales(sample, FEATURE_NOISE if videos[0].has_tracks else 0)
 
     def _loss(self, videos: Sequence[PreparedVideo], weights: Sequence[Tensor]) -> Tensor:
-        link_loss = self.settings.link_loss if self.model.gpnn.gpnn.linked_rounds else "none"
+        link_loss = self.settings.link_loss if self.model.linked_rounds else "none"
         if not videos[0].is_large:
-            batch = self._changed(videos)
+            batch = self._augmented(videos)
             loss = VideoLoss.of(batch.targets[:-1], len(batch.labelled_edges), weights, link_loss)
-            return loss(self._parse(batch), batch)
+            return loss(self.model(batch.inputs), batch)
         (video,) = videos
         assert video.targets is not None
         *labels, links = video.targets

@@ -1,10 +1,12 @@
-"""Settings of the video recogniser."""
+"""Settings of the video recogniser, and their ablations."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from hoikernels._support.arguments import MAX_REPEATS, check_choice, check_range
+from hoikernels._support.arguments import MAX_REPEATS, MAX_WIDTH, check_choice, check_range
 from hoikernels.models.gpnn import STRUCTURES
 from hoikernels.nn.gpnn.losses import LINK_LOSSES
+from hoikernels.tasks.gpnn_ablations import GPNN_ABLATIONS
 from hoikernels.training.loop import check_schedule
 
 
@@ -28,9 +30,19 @@ class VideoSettings:
 
     def __post_init__(self) -> None:
         check_schedule(self)
-        check_range(self, "width", "link_width", "batch_size", least=1)
+        check_range(self, "width", "link_width", least=1, most=MAX_WIDTH)
+        check_range(self, "batch_size", least=1)
         check_range(self, "link_layers", "rounds", least=1, most=MAX_REPEATS)
         check_range(self, "camera_moves", "balance", least=0)
         check_range(self, "dropout", least=0, most=1)
         check_choice("structure", self.structure, STRUCTURES)
         check_choice("link_loss", self.link_loss, LINK_LOSSES)
+
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    **GPNN_ABLATIONS,
+    "L1 graph loss": {"link_loss": "l1"},
+    "no node memory": {"node_memory": False},
+    "constant graph, no node memory": {"structure": "constant", "node_memory": False},
+    "no graph, no node memory": {"structure": "none", "node_memory": False},
+}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hoikernels.data.videos.video import Tracks, Video, present
 from hoikernels.nn.gpnn.tracks import EDGE_FEATURES, NODE_FEATURES
+from hoikernels.training.runs import FeatureWidth
 
 _OTHER_UNIT = 30  # the ratio of sizes that shows pixels taken for fractions, or the reverse
 
@@ -17,7 +18,7 @@ class VideoVocabulary:
     affordances: list[str]
     object_types: list[str]
     frame_size: float  # the largest coordinate of the tracks; 0 for a run on features
-    feature_widths: tuple[int, int]
+    feature_widths: tuple[FeatureWidth, FeatureWidth]
 
     @classmethod
     def of(cls, videos: Sequence[Video]) -> "VideoVocabulary":

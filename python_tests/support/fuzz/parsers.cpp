@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "parsers/amc.cpp"
-#include "parsers/json_spans.h"
 #include "parsers/ntu.cpp"
 #include "parsers/number_table.cpp"
 
@@ -39,13 +38,7 @@ void read_amc(std::string_view text) {
   results += motion.frames > 0;
 }
 
-void read_json(std::string_view text) {
-  const auto spans = hk::inner_json_objects(text);
-  EXPECT(std::is_sorted(spans.begin(), spans.end()));
-  EXPECT(spans.empty() || size_t(spans.back()) <= text.size());
-}
-
-// The shortcuts that count words and convert numbers must agree with the plain way.
+// Counting words and converting numbers in place must agree with the plain way.
 void read_words(std::string_view text) {
   hk::Lines lines(text);
   for (hk::Words words; lines.next(words);) {
@@ -63,7 +56,7 @@ void read_words(std::string_view text) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  for (const auto read : {read_table, read_ntu, read_amc, read_json, read_words}) {
+  for (const auto read : {read_table, read_ntu, read_amc, read_words}) {
     try {
       read({reinterpret_cast<const char*>(data), size});
     } catch (const std::invalid_argument& error) {

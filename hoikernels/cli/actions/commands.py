@@ -1,4 +1,4 @@
-"""`hoikernels actions`."""
+"""The commands of `hoikernels actions`."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,14 +9,12 @@ from typing import Annotated, Any
 import typer
 
 from hoikernels._support import processes
-from hoikernels.cli import action_options as options
-from hoikernels.cli.clip_notes import ClipNotes, counted
-from hoikernels.cli.clip_splits import Split, check_scorable, check_split, splits
+from hoikernels.cli.actions import options
+from hoikernels.cli.actions.notes import ClipNotes, counted
+from hoikernels.cli.actions.splits import Split, check_scorable, check_split, splits
 from hoikernels.cli.common import (
     Device,
-    Epochs,
     Json,
-    Out,
     Seed,
     chosen_device,
     escaped,
@@ -24,8 +22,7 @@ from hoikernels.cli.common import (
     report,
     row,
 )
-from hoikernels.cli.overrides import Changes, changed
-from hoikernels.cli.training_run import Training, training
+from hoikernels.cli.training_run import Training, training_command
 from hoikernels.data import ClipSet, read_clips
 from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.clips import FOLDER_SPLIT
@@ -54,13 +51,14 @@ def _read_together(
     """All the clips, with their joints in the order of the run's, or else of the first file's."""
     sets = [read_clips(path, up=up, reflect=reflect) for path in files]
     notes.add_reading(*sets)
-    together, odd = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton), []
+    together = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton)
     for path, data in zip(files, sets, strict=True):
         with blaming(path):
             together.clips += data.arranged_like(together.skeleton).clips
-            odd += recognizer.check_orientation(data) if recognizer else []
-    notes.add("oddly_oriented", odd)
     if recognizer:
+        counts = [(path, len(data.clips)) for path, data in zip(files, sets, strict=True)]
+        notes.add("oddly_oriented", recognizer.check_orientation(together, counts))
+        recognizer.any_orientation = True  # as they are checked now
         notes.add_partners(together, recognizer.training)
     return together
 
@@ -112,76 +110,70 @@ def _draw(
 
 
 @app.command("train")
+@training_command(ActionSettings.epochs)
 def train_actions(
+    job: Training,
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
     split: options.Split = None,
-    out: Out = None,
     preset: options.Preset = "default",
     frames: options.Frames = None,
-    epochs: Epochs = ActionSettings.epochs,
     batch_size: options.BatchSize = ActionSettings.batch_size,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
     pictures: options.Pictures = None,
-    changes: Changes = None,
     up: options.Up = None,
     reflect: options.Reflect = False,
     any_orientation: options.AnyOrientation = False,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Train the manifold network on some subjects, and score the others."""
-    settings = options.settings(preset, frames, epochs, mirror, mirror_labels, seed)
-    settings = changed(replace(settings, batch_size=batch_size), changes)
-    if split == "all" and (out or pictures):
+    settings = options.settings(preset, frames, mirror, mirror_labels)
+    settings = job.settings(replace(settings, batch_size=batch_size))
+    if split == "all" and (job.out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
-    with training(device, out, pictures) as job:
-        notes = ClipNotes()
-        parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
-        repeated = _checked(parts, split, any_orientation, notes)
-        if pictures and not all(part.test.clips for part in parts.values()):
-            raise ValueError(f"--pictures shows the scored clips; {_NOTHING_TO_SCORE}")
-        scores, with_repeats, validated = {}, [], None
-        for name, part in parts.items():
-            recognizer = _fitted(settings, job, part.train, job.checkpoint)
-            test, found = _without(part.test, repeated[name]), []
-            if test.clips:
-                every = recognizer.explain(part.test, progress=True, shared=True)
-                pairs = zip(part.test.clips, every, strict=True)
-                found = [each for clip, each in pairs if clip.name not in repeated[name]]
-                scores[name] = _percent(test, found)
-                with_repeats.append(_percent(part.test, every))
-            if part.validation.clips:
-                validated = _score(recognizer, part.validation)
-        job.store(recognizer)
-        drawn = _draw(recognizer, test, found, pictures)
-        mean = fmean(scores.values()) if scores else None
-        whole = fmean(with_repeats) if any(repeated.values()) else None
-        several = len(scores) > 1 and f"{len(scores)} splits"
-        classes = recognizer.model.labels
-        job.report(
-            as_json,
-            {
-                "accuracy": mean,
-                "accuracy_with_repeats": whole,
-                "validation_accuracy": validated,
-                "splits": scores if split else {},
-                "train_clips": len(part.train.clips),
-                "test_clips": len(test.clips),
-                "classes": classes,
-                **notes.facts,
-            },
-            several or f"{len(part.train.clips)} clips",
-            escaped(f"Classes ({len(classes)}): {', '.join(classes)}"),
-            *(escaped(f"Split {name}: {score:.1f}%") for name, score in scores.items() if several),
-            scores
-            and f"Accuracy on {several or counted(len(test.clips), 'other clip')}: {mean:.1f}%",
-            whole is not None and f"With the test clips that repeat training clips: {whole:.1f}%",
-            validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
-            *drawn,
-        )
+    job.make_folder(pictures)
+    notes = ClipNotes()
+    parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
+    repeated = _checked(parts, split, any_orientation, notes)
+    if pictures and not all(part.test.clips for part in parts.values()):
+        raise ValueError(f"--pictures shows the scored clips; {_NOTHING_TO_SCORE}")
+    scores, with_repeats, validated = {}, [], None
+    for name, part in parts.items():
+        recognizer = _fitted(settings, job, part.train, job.checkpoint)
+        test, found = _without(part.test, repeated[name]), []
+        if test.clips:
+            every = recognizer.explain(part.test, progress=True, shared=True)
+            pairs = zip(part.test.clips, every, strict=True)
+            found = [each for clip, each in pairs if clip.name not in repeated[name]]
+            scores[name] = _percent(test, found)
+            with_repeats.append(_percent(part.test, every))
+        if part.validation.clips:
+            validated = _score(recognizer, part.validation)
+    job.store(recognizer)
+    drawn = _draw(recognizer, test, found, pictures)
+    mean = fmean(scores.values()) if scores else None
+    whole = fmean(with_repeats) if any(repeated.values()) else None
+    several = len(scores) > 1 and f"{len(scores)} splits"
+    classes = recognizer.labels
+    job.report(
+        {
+            "accuracy": mean,
+            "accuracy_with_repeats": whole,
+            "validation_accuracy": validated,
+            "splits": scores if split else {},
+            "train_clips": len(part.train.clips),
+            "test_clips": len(test.clips),
+            "classes": classes,
+            **notes.facts,
+        },
+        several or f"{len(part.train.clips)} clips",
+        escaped(f"Classes ({len(classes)}): {', '.join(classes)}"),
+        *(escaped(f"Split {name}: {score:.1f}%") for name, score in scores.items() if several),
+        scores and f"Accuracy on {several or counted(len(test.clips), 'other clip')}: {mean:.1f}%",
+        whole is not None and f"With the test clips that repeat training clips: {whole:.1f}%",
+        validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
+        *drawn,
+    )
 
 
 @app.command("evaluate")
@@ -213,8 +205,7 @@ def evaluate_actions(
             reason = "the run was trained on all of them" if repeated else "the split has none"
             raise ValueError(f"no clips are left to score: {reason}")
         notes.add("trained_on", repeated)
-        for one in test, validation:
-            check_scorable(one, recognizer.training, any_orientation, notes)
+        check_scorable([test, validation], recognizer.training, any_orientation, notes)
     found = recognizer.explain(test, progress=True)
     score, validated = _percent(test, found), _score(recognizer, validation)
     report(
@@ -232,45 +223,40 @@ def evaluate_actions(
 
 
 @app.command("ablation")
+@training_command(ActionSettings.epochs, stores=False)
 def ablate_actions(
+    job: Training,
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
     split: options.Split = None,
     preset: options.Preset = "paper-g3d",
     frames: options.Frames = None,
-    epochs: Epochs = ActionSettings.epochs,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
-    changes: Changes = None,
     up: options.Up = None,
     reflect: options.Reflect = False,
     any_orientation: options.AnyOrientation = False,
-    device: Device = "auto",
-    seed: Seed = 0,
-    as_json: Json = False,
 ) -> None:
     """Score the paper's ablation, beside a joints-only baseline and the default."""
-    base = options.settings(preset, frames, epochs, mirror, mirror_labels, seed)
-    variants = changed(base, changes).ablation()
-    with training(device, None) as job:
-        notes = ClipNotes()
-        parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
-        if not all(part.test.clips for part in parts.values()):
-            raise ValueError(f"no clips are left to score; {_NOTHING_TO_SCORE}")
-        repeated = _checked(parts, split, any_orientation, notes)
-        scores = {
-            variant: fmean(
-                100 * _fitted(settings, job, train).score(_without(test, repeated[name]), True)
-                for name, (train, test, _) in parts.items()
-            )
-            for variant, settings in variants.items()
-        }
-        job.report(
-            as_json,
-            {"accuracy": scores, "preset": preset, **notes.facts},
-            f"{counted(len(parts), 'split')}, with the preset {preset}",
-            *(f"{name:15}{score:5.1f}%" for name, score in scores.items()),
+    base = options.settings(preset, frames, mirror, mirror_labels)
+    variants = job.settings(base).ablation()
+    notes = ClipNotes()
+    parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
+    if not all(part.test.clips for part in parts.values()):
+        raise ValueError(f"no clips are left to score; {_NOTHING_TO_SCORE}")
+    repeated = _checked(parts, split, any_orientation, notes)
+    scores = {
+        variant: fmean(
+            100 * _fitted(settings, job, train).score(_without(test, repeated[name]), True)
+            for name, (train, test, _) in parts.items()
         )
+        for variant, settings in variants.items()
+    }
+    job.report(
+        {"accuracy": scores, "preset": preset, **notes.facts},
+        f"{counted(len(parts), 'split')}, with the preset {preset}",
+        *(f"{name:15}{score:5.1f}%" for name, score in scores.items()),
+    )
 
 
 def _entry(name: str, found: Prediction) -> dict[str, Any]:

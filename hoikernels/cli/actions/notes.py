@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import islice
 from typing import Any
 
 from hoikernels.cli.common import note
 from hoikernels.data import ClipSet
+from hoikernels.data.io.notices import listed
 
-_MOST_NAMED = 20
 _REMARKS = {
     "left_out": "Left out {count}, with no usable frame",
     "dropped_bodies": "Kept only the two bodies that move most in {count}",
@@ -52,7 +51,7 @@ class ClipNotes:
             note(f"Skipped {counted(len(paths), 'file')} ({reason}): {listed(paths)}")
 
     def add_partners(self, data: ClipSet, training: ClipSet) -> None:
-        if all(clip.partner is None for clip in training.clips):
+        if training.people == 1:
             self.add("ignored_partners", [c.name for c in data.clips if c.partner is not None])
 
     def labelled(self, data: ClipSet) -> ClipSet:
@@ -69,8 +68,3 @@ class ClipNotes:
 
 def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'s' * (count != 1)}"
-
-
-def listed(names: Collection[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(islice(names, _MOST_NAMED)) + (f" and {rest} more" if rest > 0 else "")

@@ -3,7 +3,7 @@
 import csv
 from typing import NamedTuple
 
-from hoikernels.cli.clip_notes import ClipNotes, counted
+from hoikernels.cli.actions.notes import ClipNotes, counted
 from hoikernels.data import ClipSet
 from hoikernels.data.skeletons.clips import FOLDER_SPLIT, subject_name
 from hoikernels.tasks.actions.orientation import Orientation
@@ -56,21 +56,22 @@ def _subjects(text: str, clips: ClipSet) -> list[str]:
     return subjects
 
 
-def check_scorable(test: ClipSet, train: ClipSet, any_orientation: bool, notes: ClipNotes) -> None:
+def check_scorable(
+    held_out: list[ClipSet], train: ClipSet, any_orientation: bool, notes: ClipNotes
+) -> None:
     """Raises if a score would mean nothing, and remarks on what will lower it."""
-    if not test.clips:
-        return
-    if not any_orientation:
-        notes.add("oddly_oriented", Orientation(train).check(test))
-    known = {clip.label for clip in train.clips}
-    unknown = [clip for clip in test.clips if clip.label not in known]
-    if len(unknown) == len(test.clips):
-        raise ValueError(
-            f"none of the labels to score, such as '{unknown[0].label}', is among those of "
-            f"training, such as '{train.clips[0].label}'"
-        )
-    notes.add("unknown_labels", [clip.name for clip in unknown])
-    notes.add_partners(test, train)
+    orientation, known = Orientation(train), {clip.label for clip in train.clips}
+    for test in (data for data in held_out if data.clips):
+        if not any_orientation:
+            notes.add("oddly_oriented", orientation.check(test))
+        unknown = [clip for clip in test.clips if clip.label not in known]
+        if len(unknown) == len(test.clips):
+            raise ValueError(
+                f"none of the labels to score, such as '{unknown[0].label}', is among those of "
+                f"training, such as '{train.clips[0].label}'"
+            )
+        notes.add("unknown_labels", [clip.name for clip in unknown])
+        notes.add_partners(test, train)
 
 
 def check_split(
@@ -91,6 +92,5 @@ def check_split(
             f"{name} has the same coordinates as {original}; keep each on one side only"
         )
     notes.add("trained_on", repeated)
-    for held_out in split.test, split.validation:
-        check_scorable(held_out, split.train, any_orientation, notes)
+    check_scorable([split.test, split.validation], split.train, any_orientation, notes)
     return set(repeated)

@@ -1,7 +1,7 @@
 """The options that the `actions` commands share, and what they mean."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -40,13 +40,13 @@ Pictures = Annotated[Path | None, Option(help="A folder to draw the results in."
 
 
 def settings(
-    preset: str, frames: int | None, epochs: int, mirror: bool, mirror_labels: str | None, seed: int
+    preset: str, frames: int | None, mirror: bool, mirror_labels: str | None
 ) -> ActionSettings:
     entries = mirror_labels.split(",") if mirror_labels else []
     pairs = [tuple(label.strip() for label in entry.split("=")) for entry in entries]
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError(f"--mirror-labels: expected pairs such as a=b,c=d, got '{mirror_labels}'")
-    changes = {"mirror": mirror or bool(pairs), "mirror_labels": pairs, "epochs": epochs}
+    overrides: dict[str, Any] = {"mirror": mirror or bool(pairs), "mirror_labels": pairs}
     if frames is not None:
-        changes["frames"] = frames
-    return ActionSettings.preset(preset, seed=seed, **changes)
+        overrides["frames"] = frames
+    return ActionSettings.preset(preset, **overrides)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 import hoikernels as hk
-from hoikernels.models.manifold_settings import ManifoldSettings
+from hoikernels.models.manifold.settings import ManifoldSettings
 from hoikernels.nn import (
     BonePairCurves,
     FrameEncoder,
@@ -36,7 +36,8 @@ class ManifoldNetwork(nn.Module):
     """Normalised clips to series for DTW, and their costs to links between clips of one class.
 
     Bone pairs -> the two blocks -> flattening -> the encoder -> DTW -> subgraphs -> the link GCN.
-    `settings` can leave stages out. Call `fit` before anything else.
+    These are the stages of `ManifoldClassifier` that learn by gradients. `settings` can leave some
+    out. Call `fit` before anything else.
     """
 
     def __init__(
@@ -109,7 +110,7 @@ class ManifoldNetwork(nn.Module):
 
     def neighbours(self, costs: Tensor) -> Tensor:
         """The rows of the neighbour graph that `links` needs, from rows of the gallery's costs."""
-        return nearest(costs, max(self.settings.second_neighbours, self.settings.joined))
+        return nearest(costs, self.settings.graph_degree)
 
     def links(
         self, costs: Tensor, neighbours: Tensor, pivot_means: Tensor, gallery_means: Tensor

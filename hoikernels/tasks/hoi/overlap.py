@@ -1,15 +1,11 @@
-"""Refuses to score what was trained on."""
+"""Refuses to score images that were trained on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-import torch
-
-from hoikernels.data import Scene, SceneSet, Tracks, Video
+from hoikernels._support.hashing import digest_of
+from hoikernels.data import Scene, SceneSet
 from hoikernels.data.scenes.feature_files import features_of
-from hoikernels.data.videos.video import present
-from hoikernels.training.checkpoints import fingerprint
 
 
 def check_other_names(train: SceneSet, test: SceneSet) -> None:
@@ -29,7 +25,7 @@ def check_other_contents(train: SceneSet, test: SceneSet) -> None:
         return frozenset((nodes[actor], nodes[target], action) for actor, target, action in rows)
 
     def appearance(scene: Scene) -> str:
-        return fingerprint(features_of(scene) or ())
+        return digest_of(features_of(scene) or (), shapes=True)
 
     alike = defaultdict(list)
     for scene in train.scenes:
@@ -51,29 +47,3 @@ def _refuse(pairs: list[tuple[Scene, Scene]], test: SceneSet, relation: str) -> 
             f"{len(pairs)} of {len(test.scenes)} test images overlap the training images: "
             f"'{scene.name}' {relation} '{twin.name}'. Score only images that are not trained on"
         )
-
-
-def check_subjects_apart(videos: Sequence[Video]) -> None:
-    """Raises if leaving out a subject would leave that person, or one of their videos, in."""
-    spellings: dict[str, str | None] = {}
-    owners: dict[str, Video] = {}
-    for video in videos:
-        plain = " ".join(str(video.subject).casefold().split())
-        if (other := spellings.setdefault(plain, video.subject)) != video.subject:
-            raise ValueError(
-                f"the subjects '{other}' and '{video.subject}' differ only in case or spaces, so "
-                "training and test videos may overlap; spell each person's name in one way"
-            )
-        twin = owners.setdefault(_contents(video), video)
-        if twin.subject != video.subject:
-            raise ValueError(
-                f"training and test videos would overlap: '{video.name}' of subject "
-                f"{video.subject} is a copy of '{twin.name}' of subject {twin.subject}"
-            )
-
-
-def _contents(video: Video) -> str:
-    if not isinstance(video.content, Tracks):
-        return fingerprint(video.content)
-    boxes = video.content.boxes
-    return fingerprint([torch.where(present(boxes)[..., None], boxes, 0)])

@@ -21,6 +21,9 @@ class ManifoldSettings:
     differences: bool = False  # the GCN also sees each node's features less the pivot's
     augment: bool = True
     most_bones: int = 48  # of a larger skeleton, an even choice is paired
+    landmarks: int = 2048  # at most, for the ridge classifier; 0 leaves it out
+    mirror_tolerance: float = 0.8  # of the ridge classifier, from 0 to 1
+    cluster_names: bool = False  # a training clip votes for its cluster's name, not its own label
 
     def __post_init__(self) -> None:
         check_range(self, "frames", "neighbours", least=1, most=1024)
@@ -28,6 +31,8 @@ class ManifoldSettings:
         check_range(self, "joined", least=0, most=1024)
         check_range(self, "encoder_width", least=0, most=4096)
         check_range(self, "most_bones", least=1, most=127)
+        check_range(self, "landmarks", least=0, most=16384)
+        check_range(self, "mirror_tolerance", least=0, most=1)
         check_choice("pooling", self.pooling, ["mean", "largest", None])
         check_choice("flattening", self.flattening, ["roll", "log", "stretch", "joints"])
         if self.pooling and (self.flattening == "joints" or not self.learns):
@@ -35,6 +40,13 @@ class ManifoldSettings:
                 "pooling: expected None, as the blocks need bone pairs, and the graph or the "
                 "encoder to train them"
             )
+        if self.cluster_names and not self.graph:
+            raise ValueError("cluster_names: expected False, as clusters need the graph")
+
+    @property
+    def graph_degree(self) -> int:
+        """The neighbours that are kept of each training clip."""
+        return max(self.second_neighbours, self.joined)
 
     @property
     def learns(self) -> bool:

@@ -1,4 +1,4 @@
-"""The closed-form half of a recogniser: ridge regression on distances to some training clips."""
+"""The closed-form half of the classifier: ridge regression on distances to some training clips."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,14 +6,21 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from hoikernels._support import processes
+from hoikernels.models.manifold.features import WHOLE, ClipFeatures, Share
 from hoikernels.nn import LandmarkRidge, MotionViews, PackedClips
-from hoikernels.tasks.actions.features import ClipFeatures
-from hoikernels.tasks.actions.sharing import own_rows
+from hoikernels.nn.manifold.clips import shuffled_by_class
+
+
+def draw_landmarks(classes: Tensor, most: int) -> Tensor:
+    """Clips from each class in turn, so that the small classes keep all of theirs."""
+    order = shuffled_by_class(classes)
+    ranks = torch.arange(len(order), device=order.device)
+    ranks = ranks - torch.searchsorted(classes[order], classes[order])
+    return order[ranks.argsort(stable=True)[:most]].sort().values
 
 
 class LandmarkClassifier(nn.Module):
-    """Scores clips against the `chosen` ones of `training`, by their `views`.
+    """Scores clips against `count` of the training clips, by their `views`.
 
     If a clip's mirror image is nearer to a landmark than the clip, the share `tolerance` of the gap
     is forgiven, so that a left-hander matches right-handers. The rest tells left kicks from right.
@@ -25,25 +32,26 @@ class LandmarkClassifier(nn.Module):
     def __init__(
         self,
         views: MotionViews,
-        training: PackedClips,
-        chosen: Tensor,
+        count: int,
         classes: int,
         twins: list[int] | None,
         tolerance: float,
     ) -> None:
         super().__init__()
-        self.views, self.training_clips = views, training
-        self.tolerance = tolerance if twins else 0
-        self.ridge = LandmarkRidge(len(chosen), classes)
-        self.register_buffer("chosen", chosen)
+        self.views, self.tolerance = views, tolerance if twins else 0
+        self.ridge = LandmarkRidge(count, classes)
+        self.register_buffer("chosen", torch.zeros(count, dtype=torch.long))
         self.register_buffer("twins", torch.tensor(twins or [], dtype=torch.long))
 
-    def fit(self, classes: Tensor, progress: bool = False) -> None:
+    def remember(self, training: PackedClips, classes: Tensor) -> None:
+        self.training_clips = training
+        self.chosen.copy_(draw_landmarks(classes, len(self.chosen)))
+
+    def fit(self, classes: Tensor, progress: bool = False, share: Share = WHOLE) -> None:
         self.views.fit(self.training_clips[self.chosen])
-        own = own_rows(len(classes))
-        clips, classes = self.training_clips[own], classes[own]
+        clips, classes = self.training_clips[share.rows], classes[share.rows]
         blocks = self._distances(clips, progress) if len(clips) else ()
-        self.ridge.fit(((distances, classes[rows]) for rows, distances in blocks), processes.summed)
+        self.ridge.fit(((distances, classes[rows]) for rows, distances in blocks), share.summed)
 
     def forward(self, clips: PackedClips, progress: bool = False) -> Tensor:
         return torch.cat([self.ridge(block) for _, block in self._distances(clips, progress)])

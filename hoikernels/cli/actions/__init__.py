@@ -1,0 +1,1 @@
+"""`hoikernels actions`."""

@@ -1,0 +1,1 @@
+"""The manifold network. Start at `classifier`, which goes from joints to class scores."""
