@@ -91,7 +91,6 @@ class Lines {
   explicit Lines(std::string_view text)
       : rest_(text.substr(0, text.find_last_not_of('\n') + 1)),
         ending_(rest_.find('\n') == text.npos ? '\r' : '\n') {
-    if (rest_.substr(0, 3) == "\xEF\xBB\xBF") rest_.remove_prefix(3);
     if (rest_.substr(0, 256).find('\0') != text.npos) fail("not plain text; save it as UTF-8");
   }
 

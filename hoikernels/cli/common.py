@@ -1,8 +1,11 @@
 """What the commands share: options, the choice of device, and the report."""
 
+import inspect
 import json
 import re
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
 
 import torch
@@ -29,6 +32,31 @@ def group(description: str) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+
+
+def sharing(make: Callable[..., Any], omit: str = "", **defaults: Any) -> Callable[..., Any]:
+    """Gives a command the options that are `make`'s parameters, less one to `omit`.
+
+    The command's first parameter gets what `make` returns, which is entered if it is a context.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        _, *own = inspect.signature(command).parameters.values()
+        shared = [
+            option.replace(default=defaults.get(name, option.default))
+            for name, option in inspect.signature(make).parameters.items()
+            if name != omit
+        ]
+
+        def run(*others: Any, **given: Any) -> None:
+            made = make(**{option.name: given.pop(option.name) for option in shared})
+            with made if isinstance(made, AbstractContextManager) else nullcontext(made) as first:
+                command(first, *others, **given)
+
+        run.__doc__, vars(run)["__signature__"] = command.__doc__, inspect.Signature(own + shared)
+        return run
+
+    return decorate
 
 
 def chosen_device(name: str) -> torch.device:

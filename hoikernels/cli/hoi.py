@@ -17,9 +17,10 @@ from hoikernels.cli.common import (
     note,
     report,
     report_table,
+    sharing,
 )
 from hoikernels.cli.hoi_data import read_sets
-from hoikernels.cli.training_run import Training, training_command
+from hoikernels.cli.training_run import Training, training
 from hoikernels.data import SceneSet, Triplets, read_triplets, with_features, write_triplets
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.notices import announce
@@ -48,7 +49,7 @@ Detector = Annotated[
 
 
 @app.command("train")
-@training_command(InteractionSettings.epochs)
+@sharing(training, epochs=InteractionSettings.epochs)
 def train_hoi(
     job: Training,
     train: Train,
@@ -76,7 +77,7 @@ def train_hoi(
 
 
 @app.command("ablation")
-@training_command(InteractionSettings.epochs, stores=False)
+@sharing(training, omit="out", epochs=InteractionSettings.epochs)
 def ablation(
     job: Training,
     train: Train,

@@ -1,8 +1,7 @@
 """What the commands that train share: their options, processes, checkpoints and stored run."""
 
-import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -18,37 +17,6 @@ from hoikernels.cli.common import Device, Json, Seed, chosen_device, report
 from hoikernels.cli.overrides import Overrides, Settings, overridden
 from hoikernels.training.estimator import Estimator
 from hoikernels.training.runs import check_free
-
-Command = Callable[..., None]
-
-
-def training_command(default_epochs: int, stores: bool = True) -> Callable[[Command], Command]:
-    """Adds the shared options to a command, whose first parameter gets them as a `Training`."""
-
-    def decorate(command: Command) -> Command:
-        def run(
-            *,
-            out: Annotated[
-                Path | None, typer.Option(help="A new folder to store the run in.")
-            ] = None,
-            epochs: Annotated[int, typer.Option(min=1)] = default_epochs,
-            overrides: Overrides = None,
-            device: Device = "auto",
-            seed: Seed = 0,
-            as_json: Json = False,
-            **own: Any,
-        ) -> None:
-            with started(device, out) as own_device:
-                command(Training(own_device, out, epochs, overrides, seed, as_json), **own)
-
-        _, *own = inspect.signature(command).parameters.values()
-        out, *shared, _ = inspect.signature(run).parameters.values()
-        signature = inspect.Signature([*own, *[out] * stores, *shared])
-        vars(run).update(__signature__=signature)  # which is where typer finds the options
-        run.__doc__ = command.__doc__
-        return run
-
-    return decorate
 
 
 @dataclass
@@ -104,12 +72,19 @@ class Training:
 
 
 @contextmanager
-def started(device: str, out: Path | None) -> Iterator[torch.device]:
+def training(
+    out: Annotated[Path | None, typer.Option(help="A new folder to store the run in.")] = None,
+    epochs: Annotated[int, typer.Option(min=1)] = 1,
+    overrides: Overrides = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> Iterator[Training]:
     """Joins the other processes under torchrun, and checks at once that the run can be stored."""
     with processes.launched(chosen_device(device)) as own_device, ExitStack() as held:
         if out:
             processes.on_first(lambda: _reserve(out, held))
-        yield own_device
+        yield Training(own_device, out, epochs, overrides, seed, as_json)
 
 
 def _reserve(out: Path, held: ExitStack) -> None:

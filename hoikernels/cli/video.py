@@ -18,8 +18,9 @@ from hoikernels.cli.common import (
     report,
     report_table,
     row,
+    sharing,
 )
-from hoikernels.cli.training_run import Training, training_command
+from hoikernels.cli.training_run import Training, training
 from hoikernels.data import Video, read_videos
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.notices import announce
@@ -38,7 +39,7 @@ def _percentages(videos: list[Video], found: list[VideoLabels]) -> dict[str, flo
 
 
 @app.command("train")
-@training_command(VideoSettings.epochs)
+@sharing(training, epochs=VideoSettings.epochs)
 def train_video(
     job: Training,
     data: Data,
@@ -89,11 +90,8 @@ def _draw(videos: list[Video], found: list[VideoLabels], folder: Path) -> list[s
 
 
 @app.command("ablation")
-@training_command(VideoSettings.epochs, stores=False)
-def ablation(
-    job: Training,
-    data: Data,
-) -> None:
+@sharing(training, omit="out", epochs=VideoSettings.epochs)
+def ablation(job: Training, data: Data) -> None:
     """Score each variant of the paper's Table 4, leaving each subject out in turn."""
     settings, rows = job.settings(VideoSettings()), {}
     videos = read_videos(data, note)

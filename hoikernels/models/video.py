@@ -125,9 +125,9 @@ class VideoGPNN(nn.Module):
     ) -> tuple[VideoParse, State]:
         """One segment, nodes [N, node_width] and edges [N, N, edge_width], after those that gave
         `state`. The result is that segment's part of what `forward` gives."""
-        past = Past(state)
-        segment = one_segment(len(nodes), nodes.device)
-        return self._parse(nodes, edges.flatten(0, -2), segment, past), tuple(past.after)
+        return self.resume(
+            nodes, edges.flatten(0, -2), one_segment(len(nodes), nodes.device), state
+        )
 
     def resume(
         self, nodes: Tensor, edges: Tensor, video: VideoGraph, state: State | None = None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,22 +24,17 @@ Example = TypeVar("Example")
 _WARM_UP = 0.05  # of the training
 
 
-class Schedule(Protocol):
-    """A task's settings. Their repr tells one training from another."""
+class Schedule:
+    """The base of a task's settings, a frozen dataclass. Its repr tells trainings apart."""
 
-    @property
-    def epochs(self) -> int: ...
-    @property
-    def learning_rate(self) -> float: ...
-    @property
-    def weight_decay(self) -> float: ...
-    @property
-    def seed(self) -> int: ...
+    epochs: int
+    learning_rate: float
+    weight_decay: float
+    seed: int
 
-
-def check_schedule(schedule: Schedule) -> None:
-    check_range(schedule, "epochs", least=1, most=100_000)
-    check_range(schedule, "learning_rate", "weight_decay", least=0)
+    def __post_init__(self) -> None:
+        check_range(self, "epochs", least=1, most=100_000)
+        check_range(self, "learning_rate", "weight_decay", least=0)
 
 
 @contextmanager

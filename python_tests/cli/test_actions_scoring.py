@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from hoikernels.cli.actions.splits import splits
+from hoikernels.cli.actions.reading import splits
 from hoikernels.data import ClipSet, read_clips, synthetic_clips, write_archive
 from hoikernels.tasks import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.orientation import Orientation

@@ -16,6 +16,7 @@ from hoikernels.nn.manifold import cast
 from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.actions.episodes import draw_epoch, neighbour_groups
 from hoikernels.tasks.actions.mirroring import mirrored_labels, with_mirror_images
+from hoikernels.tasks.actions.orientation import Orientation
 from hoikernels.tasks.actions.settings import PRESETS
 
 TRAIN, TEST = synthetic_clips(4, 2).split([1, 3])
@@ -75,10 +76,10 @@ def test_bodies_that_point_another_way_are_refused(recognizer, up):
     assert recognizer.check_orientation(few) == [clip.name for clip in TEST.clips[:2]]
 
 
-def test_one_turned_file_among_many_is_refused(recognizer):
+def test_one_turned_file_among_many_is_refused():
     mixed = replace(TEST, clips=TEST.clips[2:] + TEST.turned("z").clips[:2])
     with pytest.raises(ValueError, match="second: the bodies point another way"):
-        recognizer.check_orientation(mixed, [("first", 22), ("empty", 0), ("second", 2)])
+        Orientation(TRAIN).check(mixed, [("first", 22), ("empty", 0), ("second", 2)])
 
 
 def test_reflected_bodies_are_refused(recognizer):

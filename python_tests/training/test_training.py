@@ -13,7 +13,7 @@ import torch
 from sample_scenes import write_vcoco
 from torch.testing import assert_close
 
-from hoikernels.cli.training_run import started
+from hoikernels.cli.training_run import training
 from hoikernels.tasks import InteractionDetector
 from hoikernels.training.loop import seeded, shuffled, train
 
@@ -95,7 +95,7 @@ def test_the_command_resumes_after_a_kill(run, tmp_path):
 @pytest.mark.parametrize("task", ["actions", "hoi", "video"])
 def test_a_second_command_with_the_same_out_is_refused_before_it_reads(run, tmp_path, task):
     command = task, "train", "missing", "--out", tmp_path / "runs/../runs/one"
-    with started("cpu", Path("runs/one")):
+    with training(Path("runs/one"), device="cpu"):
         for _ in range(2):  # a refusal leaves the first command's lock in place
             assert "another command is already making it" in run(*command)
     assert not list((tmp_path / "runs").iterdir())

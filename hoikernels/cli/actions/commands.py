@@ -10,8 +10,8 @@ import typer
 
 from hoikernels._support import processes
 from hoikernels.cli.actions import options
-from hoikernels.cli.actions.notes import ClipNotes, counted
-from hoikernels.cli.actions.splits import Split, check_scorable, check_split, splits
+from hoikernels.cli.actions.notes import counted
+from hoikernels.cli.actions.reading import ClipReader, splits
 from hoikernels.cli.common import (
     Device,
     Json,
@@ -21,11 +21,11 @@ from hoikernels.cli.common import (
     group,
     report,
     row,
+    sharing,
 )
-from hoikernels.cli.training_run import Training, training_command
-from hoikernels.data import ClipSet, read_clips
+from hoikernels.cli.training_run import Training, training
+from hoikernels.data import ClipSet
 from hoikernels.data.io.files import blaming
-from hoikernels.data.skeletons.clips import FOLDER_SPLIT
 from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.actions.overlap import copies
 from hoikernels.tasks.actions.recognizer import Prediction, accuracy
@@ -35,55 +35,9 @@ app = group("Recognise actions in skeleton clips.")
 _NOTHING_TO_SCORE = "give --train-subjects or --split, or folders train/ and test/"
 
 
-def _read_labelled(path: Path, up: str | None, reflect: bool, notes: ClipNotes) -> ClipSet:
-    clips = read_clips(path, up=up, reflect=reflect)
-    notes.add_reading(clips)
-    return notes.labelled(clips)
-
-
-def _read_together(
-    files: list[Path],
-    up: str | None,
-    reflect: bool,
-    recognizer: ActionRecognizer | None,
-    notes: ClipNotes,
-) -> ClipSet:
-    """All the clips, with their joints in the order of the run's, or else of the first file's."""
-    sets = [read_clips(path, up=up, reflect=reflect) for path in files]
-    notes.add_reading(*sets)
-    together = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton)
-    for path, data in zip(files, sets, strict=True):
-        with blaming(path):
-            together.clips += data.arranged_like(together.skeleton).clips
-    if recognizer:
-        counts = [(path, len(data.clips)) for path, data in zip(files, sets, strict=True)]
-        notes.add("oddly_oriented", recognizer.check_orientation(together, counts))
-        recognizer.any_orientation = True  # as they are checked now
-        notes.add_partners(together, recognizer.training)
-    return together
-
-
-def _loaded(run: Path, device: str, any_orientation: bool) -> ActionRecognizer:
-    recognizer = ActionRecognizer.load(run, chosen_device(device))
-    recognizer.any_orientation = any_orientation
-    return recognizer
-
-
-def _checked(
-    parts: dict[str, Split], split: str | None, any_orientation: bool, notes: ClipNotes
-) -> dict[str, set[str]]:
-    """For each split, the test clips that repeat training clips."""
-    return {
-        name: check_split(part, bool(split) and name != FOLDER_SPLIT, any_orientation, notes)
-        for name, part in parts.items()
-    }
-
-
-def _fitted(
-    settings: ActionSettings, job: Training, train: ClipSet, checkpoint: Path | None = None
-) -> ActionRecognizer:
-    recognizer = ActionRecognizer(settings, job.device).fit(train, True, checkpoint)
-    recognizer.any_orientation = True  # the test clips were checked before training
+def _unchecking(recognizer: ActionRecognizer) -> ActionRecognizer:
+    """A `ClipReader` checks the clips' orientation, once, and before any training."""
+    recognizer.any_orientation = True
     return recognizer
 
 
@@ -110,8 +64,10 @@ def _draw(
 
 
 @app.command("train")
-@training_command(ActionSettings.epochs)
+@sharing(training, epochs=ActionSettings.epochs)
+@sharing(ClipReader)
 def train_actions(
+    reader: ClipReader,
     job: Training,
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
@@ -122,9 +78,6 @@ def train_actions(
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
     pictures: options.Pictures = None,
-    up: options.Up = None,
-    reflect: options.Reflect = False,
-    any_orientation: options.AnyOrientation = False,
 ) -> None:
     """Train the manifold network on some subjects, and score the others."""
     settings = options.settings(preset, frames, mirror, mirror_labels)
@@ -132,14 +85,14 @@ def train_actions(
     if split == "all" and (job.out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
     job.make_folder(pictures)
-    notes = ClipNotes()
-    parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
-    repeated = _checked(parts, split, any_orientation, notes)
+    parts = splits(reader.labelled(data), train_subjects, split)
+    repeated = reader.check_splits(parts, split)
     if pictures and not all(part.test.clips for part in parts.values()):
         raise ValueError(f"--pictures shows the scored clips; {_NOTHING_TO_SCORE}")
     scores, with_repeats, validated = {}, [], None
     for name, part in parts.items():
-        recognizer = _fitted(settings, job, part.train, job.checkpoint)
+        recognizer = _unchecking(ActionRecognizer(settings, job.device))
+        recognizer.fit(part.train, True, job.checkpoint)
         test, found = _without(part.test, repeated[name]), []
         if test.clips:
             every = recognizer.explain(part.test, progress=True, shared=True)
@@ -164,7 +117,7 @@ def train_actions(
             "train_clips": len(part.train.clips),
             "test_clips": len(test.clips),
             "classes": classes,
-            **notes.facts,
+            **reader.notes.facts,
         },
         several or f"{len(part.train.clips)} clips",
         escaped(f"Classes ({len(classes)}): {', '.join(classes)}"),
@@ -177,15 +130,14 @@ def train_actions(
 
 
 @app.command("evaluate")
+@sharing(ClipReader)
 def evaluate_actions(
+    reader: ClipReader,
     run: options.Run,
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
     split: Annotated[str | None, typer.Option(help="Score this split's test clips.")] = None,
     pictures: options.Pictures = None,
-    up: options.Up = None,
-    reflect: options.Reflect = False,
-    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -194,8 +146,8 @@ def evaluate_actions(
         raise ValueError("--split: expected one split, as a run was trained on one")
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
-    recognizer, notes = _loaded(run, device, any_orientation=True), ClipNotes()
-    clips = _read_labelled(data, up, reflect, notes)
+    recognizer = _unchecking(ActionRecognizer.load(run, chosen_device(device)))
+    clips = reader.labelled(data)
     ((name, part),) = splits(clips, train_subjects, split).items()
     held_out = [part.test if name else clips, part.validation]
     with blaming(data):
@@ -204,8 +156,8 @@ def evaluate_actions(
         if not test.clips:
             reason = "the run was trained on all of them" if repeated else "the split has none"
             raise ValueError(f"no clips are left to score: {reason}")
-        notes.add("trained_on", repeated)
-        check_scorable([test, validation], recognizer.training, any_orientation, notes)
+        reader.notes.add("trained_on", repeated)
+        reader.check_scorable([test, validation], recognizer.training)
     found = recognizer.explain(test, progress=True)
     score, validated = _percent(test, found), _score(recognizer, validation)
     report(
@@ -214,7 +166,7 @@ def evaluate_actions(
             "accuracy": score,
             "validation_accuracy": validated,
             "test_clips": len(test.clips),
-            **notes.facts,
+            **reader.notes.facts,
         },
         f"Accuracy on {counted(len(test.clips), 'test clip' if name else 'clip')}: {score:.1f}%",
         validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
@@ -223,8 +175,10 @@ def evaluate_actions(
 
 
 @app.command("ablation")
-@training_command(ActionSettings.epochs, stores=False)
+@sharing(training, omit="out", epochs=ActionSettings.epochs)
+@sharing(ClipReader)
 def ablate_actions(
+    reader: ClipReader,
     job: Training,
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
@@ -233,27 +187,23 @@ def ablate_actions(
     frames: options.Frames = None,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
-    up: options.Up = None,
-    reflect: options.Reflect = False,
-    any_orientation: options.AnyOrientation = False,
 ) -> None:
     """Score the paper's ablation, beside a joints-only baseline and the default."""
     base = options.settings(preset, frames, mirror, mirror_labels)
     variants = job.settings(base).ablation()
-    notes = ClipNotes()
-    parts = splits(_read_labelled(data, up, reflect, notes), train_subjects, split)
+    parts = splits(reader.labelled(data), train_subjects, split)
     if not all(part.test.clips for part in parts.values()):
         raise ValueError(f"no clips are left to score; {_NOTHING_TO_SCORE}")
-    repeated = _checked(parts, split, any_orientation, notes)
-    scores = {
-        variant: fmean(
-            100 * _fitted(settings, job, train).score(_without(test, repeated[name]), True)
+    repeated = reader.check_splits(parts, split)
+    scores = {}
+    for variant, settings in variants.items():
+        recognizer = _unchecking(ActionRecognizer(settings, job.device))
+        scores[variant] = fmean(
+            100 * recognizer.fit(train, True).score(_without(test, repeated[name]), True)
             for name, (train, test, _) in parts.items()
         )
-        for variant, settings in variants.items()
-    }
     job.report(
-        {"accuracy": scores, "preset": preset, **notes.facts},
+        {"accuracy": scores, "preset": preset, **reader.notes.facts},
         f"{counted(len(parts), 'split')}, with the preset {preset}",
         *(f"{name:15}{score:5.1f}%" for name, score in scores.items()),
     )
@@ -266,19 +216,18 @@ def _entry(name: str, found: Prediction) -> dict[str, Any]:
 
 
 @app.command("predict")
+@sharing(ClipReader)
 def predict_actions(
+    reader: ClipReader,
     run: options.Run,
     files: options.Files,
     nearest: Annotated[int, typer.Option(min=0, help="Training clips to name, at most.")] = 3,
-    up: options.Up = None,
-    reflect: options.Reflect = False,
-    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Label clips with a stored run; give each a confidence and its nearest training clips."""
-    recognizer, notes = _loaded(run, device, any_orientation), ClipNotes()
-    clips = _read_together(files, up, reflect, recognizer, notes)
+    recognizer = _unchecking(ActionRecognizer.load(run, chosen_device(device)))
+    clips = reader.together(files, recognizer)
     found = recognizer.explain(clips, nearest, progress=True)
     entries = [_entry(clip.name, each) for clip, each in zip(clips.clips, found, strict=True)]
     lines = [
@@ -290,11 +239,13 @@ def predict_actions(
         )
         for entry in entries
     ]
-    report(as_json, {"predictions": entries, **notes.facts}, *lines)
+    report(as_json, {"predictions": entries, **reader.notes.facts}, *lines)
 
 
 @app.command("cluster")
+@sharing(ClipReader)
 def cluster_actions(
+    reader: ClipReader,
     files: options.Files,
     run: Annotated[Path | None, typer.Option(help=f"{options.RUN} Adds what it learned.")] = None,
     largest: Annotated[
@@ -302,9 +253,6 @@ def cluster_actions(
         typer.Option(min=1, help="Clips in a cluster. Default: twice the root of their number."),
     ] = None,
     pictures: options.Pictures = None,
-    up: options.Up = None,
-    reflect: options.Reflect = False,
-    any_orientation: options.AnyOrientation = False,
     device: Device = "auto",
     seed: Seed = 0,
     as_json: Json = False,
@@ -313,9 +261,8 @@ def cluster_actions(
     chosen = chosen_device(device)
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
-    recognizer = _loaded(run, str(chosen), any_orientation) if run else None
-    notes = ClipNotes()
-    clips = _read_together(files, up, reflect, recognizer, notes)
+    recognizer = _unchecking(ActionRecognizer.load(run, chosen)) if run else None
+    clips = reader.together(files, recognizer)
     found = cluster_clips(
         clips, recognizer, largest=largest, device=chosen, seed=seed, progress=True
     )
@@ -328,6 +275,6 @@ def cluster_actions(
     entries = [{"clip": c.name, "cluster": n} for c, n in zip(clips.clips, numbers, strict=True)]
     report(
         as_json,
-        {"clusters": max(numbers) + 1, "assignments": entries, **notes.facts},
+        {"clusters": max(numbers) + 1, "assignments": entries, **reader.notes.facts},
         *(row(entry["clip"], entry["cluster"]) for entry in entries),
     )

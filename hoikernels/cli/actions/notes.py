@@ -50,10 +50,6 @@ class ClipNotes:
         for reason, paths in by_reason.items():
             note(f"Skipped {counted(len(paths), 'file')} ({reason}): {listed(paths)}")
 
-    def add_partners(self, data: ClipSet, training: ClipSet) -> None:
-        if training.people == 1:
-            self.add("ignored_partners", [c.name for c in data.clips if c.partner is not None])
-
     def labelled(self, data: ClipSet) -> ClipSet:
         """The clips that have a label. Raises if none has."""
         kept = data.where(lambda clip: clip.label is not None)

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from hoikernels.data.skeletons.axes import UP_AXES
 from hoikernels.tasks.actions.settings import PRESETS, ActionSettings
 
 RUN = "A folder made by `actions train --out`."
@@ -25,16 +24,6 @@ Mirror = Annotated[
 ]
 MirrorLabels = Annotated[
     str | None, Option(help="Other labels that swap, such as a=b,c=d. Implies --mirror.")
-]
-Up = Annotated[
-    str | None,
-    Option(help=f"The files' up axis: {', '.join(UP_AXES)}. Default: their format's."),
-]
-Reflect = Annotated[
-    bool, Option("--reflect", help="The files' axes have the other handedness than in training.")
-]
-AnyOrientation = Annotated[
-    bool, Option("--any-orientation", help="Accept bodies that point another way than in training.")
 ]
 Pictures = Annotated[Path | None, Option(help="A folder to draw the results in.")]
 

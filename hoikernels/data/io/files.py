@@ -1,5 +1,6 @@
 """What all readers share."""
 
+import codecs
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,16 +24,16 @@ def blaming(place: object) -> Iterator[None]:
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """For text that its parser takes undecoded."""
+    """For text that its parser takes undecoded. Any byte-order mark is dropped."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe, which may never end
         if size <= limit and len(content := file.read(size or limit + 1)) <= limit:
-            return content
+            return content.removeprefix(codecs.BOM_UTF8)
     raise ValueError(f"larger than the limit of {limit >> 20} MB for such a file")
 
 
 def read_text(path: Path) -> str:
-    return read_bytes(path).decode("utf-8-sig")
+    return read_bytes(path).decode()
 
 
 def check_distinct(names: Iterable[object], things: str) -> None:

@@ -1,6 +1,5 @@
 """Decodes JSON into typed records. A number may be quoted, and a whole one may have a point."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ _TEXT_OR_NOT_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity|-Infi
 
 def read_json(path: Path, kind: Any) -> Any:
     """Parts of type `msgspec.Raw` stay text, for `decoded`, in a fraction of the memory."""
-    text = read_bytes(path, MAX_BYTES).removeprefix(codecs.BOM_UTF8)
+    text = read_bytes(path, MAX_BYTES)
     if b"NaN" in text or b"Infinity" in text:  # Python writes these, which JSON has only in quotes
         text = _TEXT_OR_NOT_FINITE.sub(lambda m: m[0] if m[0][:1] == b'"' else b'"%s"' % m[0], text)
     try:

@@ -1,6 +1,5 @@
 """Acclaim skeleton files (ASF), and the joint positions that a motion's angles give."""
 
-import codecs
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -152,7 +151,7 @@ def _blocks(text: bytes) -> tuple[dict[str, _Block], list[_Block], list[tuple[in
     sections, hierarchy = {}, []
     bones: list[_Block] = []
     title, block, number = "", _Block(1), 1
-    for number, line in enumerate(text.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         # Latin-1 takes any byte, and only comments hold more than ASCII.
         words = line.lower().decode("latin-1").partition("#")[0].replace(",", " ").split()
         if not words:

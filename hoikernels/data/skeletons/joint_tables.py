@@ -1,6 +1,5 @@
 """Text with a line for each joint of each frame, as trackers, spreadsheets and pandas save it."""
 
-import codecs
 import re
 
 import numpy as np
@@ -19,7 +18,6 @@ _SEPARATORS = b";", b",", b"\t"
 
 def parse_joint_table(text: bytes, joints: int, max_frames: int) -> np.ndarray:
     """[frames, joints, 3]. The columns are those that a heading names, or else the first three."""
-    text = text.removeprefix(codecs.BOM_UTF8)
     columns, axes = _COLUMNS, None
     if heading := _heading(text):
         line, columns, axes = heading

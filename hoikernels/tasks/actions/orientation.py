@@ -31,11 +31,12 @@ class Orientation:
     """The directions of the training clips' bones at a few moments, on the CPU."""
 
     def __init__(self, training: ClipSet) -> None:
-        self.skeleton, self.clips = training.skeleton, training.clips
+        self.training, self.skeleton = training, training.skeleton
 
     @cached_property
     def gallery(self) -> Tensor:
-        return self._directions(_poses(self.clips[:: -(-len(self.clips) // _GALLERY)]))
+        clips = self.training.clips
+        return self._directions(_poses(clips[:: -(-len(clips) // _GALLERY)]))
 
     def check(self, data: ClipSet, files: Sequence[tuple[Path, int]] = ()) -> list[str]:
         """Raises if half of the clips or more are plainly turned or reflected. Names any fewer.

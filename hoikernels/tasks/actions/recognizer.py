@@ -109,13 +109,12 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         return torch.cat([costs.cpu() for _, costs in blocks])
 
     @in_float32()
-    def check_orientation(self, data: ClipSet, files: Sequence[tuple[Path, int]] = ()) -> list[str]:
+    def check_orientation(self, data: ClipSet) -> list[str]:
         """Names the clips whose bodies plainly point another way than in training.
 
-        Raises ValueError if they are half of the clips or more, in all or in one of the `files`
-        that they come from, each given with its number of clips.
+        Raises ValueError if they are half of the clips or more.
         """
-        return [] if self.any_orientation else self._orientation.check(data, files)
+        return [] if self.any_orientation else self._orientation.check(data)
 
     @in_float32()
     def packed(self, data: ClipSet) -> PackedClips:

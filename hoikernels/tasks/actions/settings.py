@@ -5,11 +5,11 @@ from typing import Any
 
 from hoikernels._support.arguments import check_choice, check_range
 from hoikernels.models import ManifoldSettings
-from hoikernels.training.loop import check_schedule
+from hoikernels.training.loop import Schedule
 
 
 @dataclass(frozen=True)
-class ActionSettings(ManifoldSettings):
+class ActionSettings(ManifoldSettings, Schedule):
     mirror: bool = False  # also train on mirror images, in place of `mirror_tolerance`
     mirror_labels: tuple[tuple[str, str], ...] = ()  # that swap, beside those naming a side
     epochs: int = 12
@@ -20,7 +20,7 @@ class ActionSettings(ManifoldSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_schedule(self)
+        Schedule.__post_init__(self)
         check_range(self, "batch_size", least=4, most=4096)
         if self.mirror_labels and not self.mirror:
             raise ValueError("mirror_labels: expected none, as mirroring is off")

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hoikernels._support.arguments import MAX_REPEATS, MAX_WIDTH, check_choice, check_range
+from hoikernels._support.arguments import check_choice, check_range
 from hoikernels.models.gpnn import STRUCTURES
-from hoikernels.nn.gpnn.losses import LABEL_LOSSES, LINK_LOSSES
-from hoikernels.tasks.gpnn_ablations import GPNN_ABLATIONS
-from hoikernels.training.loop import check_schedule
+from hoikernels.nn.gpnn.losses import LABEL_LOSSES
+from hoikernels.tasks.gpnn_settings import GPNN_ABLATIONS, GPNNSettings
 
 
 @dataclass(frozen=True)
-class InteractionSettings:
+class InteractionSettings(GPNNSettings):
     width: int = 64
     rounds: int = 3
     dropout: float = 0.1
@@ -27,15 +26,10 @@ class InteractionSettings:
     jitter: float = 0.04  # how far the sides of boxes are moved in training, for their size
 
     def __post_init__(self) -> None:
-        check_schedule(self)
-        check_range(self, "width", least=1, most=MAX_WIDTH)
-        check_range(self, "batch_size", least=1)
-        check_range(self, "rounds", least=1, most=MAX_REPEATS)
+        super().__post_init__()
         check_range(self, "distractors", "jitter", least=0)
-        check_range(self, "dropout", least=0, most=1)
         check_choice("structure", self.structure, [*STRUCTURES, "mlp"])
         check_choice("label_loss", self.label_loss, LABEL_LOSSES)
-        check_choice("link_loss", self.link_loss, LINK_LOSSES)
 
 
 ABLATIONS: dict[str, dict[str, Any]] = {

@@ -5,13 +5,11 @@ from typing import Any
 
 from hoikernels._support.arguments import MAX_REPEATS, MAX_WIDTH, check_choice, check_range
 from hoikernels.models.gpnn import STRUCTURES
-from hoikernels.nn.gpnn.losses import LINK_LOSSES
-from hoikernels.tasks.gpnn_ablations import GPNN_ABLATIONS
-from hoikernels.training.loop import check_schedule
+from hoikernels.tasks.gpnn_settings import GPNN_ABLATIONS, GPNNSettings
 
 
 @dataclass(frozen=True)
-class VideoSettings:
+class VideoSettings(GPNNSettings):
     width: int = 64
     link_width: int = 32
     link_layers: int = 1  # before the last, of width 1
@@ -29,14 +27,11 @@ class VideoSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_schedule(self)
-        check_range(self, "width", "link_width", least=1, most=MAX_WIDTH)
-        check_range(self, "batch_size", least=1)
-        check_range(self, "link_layers", "rounds", least=1, most=MAX_REPEATS)
+        super().__post_init__()
+        check_range(self, "link_width", least=1, most=MAX_WIDTH)
+        check_range(self, "link_layers", least=1, most=MAX_REPEATS)
         check_range(self, "camera_moves", "balance", least=0)
-        check_range(self, "dropout", least=0, most=1)
         check_choice("structure", self.structure, STRUCTURES)
-        check_choice("link_loss", self.link_loss, LINK_LOSSES)
 
 
 ABLATIONS: dict[str, dict[str, Any]] = {
