@@ -58,13 +58,13 @@ build: .venv/built
 
 # torchvision must be built for its torch, so it gets an environment of its own, from conda-forge.
 test-torchvision: build .venv/torchvision/ready
+	.venv/torchvision/bin/python -m pip install -q hypothesis pytest matplotlib msgspec safetensors tqdm typer
 	.venv/torchvision/bin/python -c 'import torchvision.ops'
 	.venv/torchvision/bin/python -m pytest -q python_tests/ops/graph/test_union_roi_align.py -k torchvision
 
 .venv/torchvision/ready: | .venv/ready
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch-cpu>=2.10' torchvision pip \
 	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
-	$(@D)/bin/python -m pip install -q hypothesis pytest matplotlib msgspec safetensors tqdm typer
 	touch $@
 
 clean:
