@@ -15,7 +15,7 @@ set(CPU_KERNELS
     csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
     csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
-    csrc/core/common/upload.cu
+    csrc/core/common/upload.cu csrc/core/graph/sort.cu
     csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu
     csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
     csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu
@@ -67,6 +67,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves independent chains of arithmetic, which GCC otherwise leaves one after the other.
   set_source_files_properties(csrc/ops/dtw/pairs_cpu.cpp csrc/ops/lie/cpu.cpp
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # A second copy of each loop for strides of 1 would add size and no speed.
+  set_source_files_properties(csrc/ops/aggregate/cpu.cpp csrc/ops/edge/cpu.cpp
+                              PROPERTIES COMPILE_OPTIONS -fno-version-loops-for-strides)
 endif()
 add_cpu_target(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

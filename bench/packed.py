@@ -33,6 +33,16 @@ class SortedEdges:
         return cls(receivers.long(), senders.long(), offsets.long(), own, *by_head)
 
 
+def sorted_table(receivers, senders, *sizes):
+    """The three tensors of a `Graph`, given the numbers of receivers and of senders."""
+    table, offsets = [receivers, senders], []
+    for own, other, size in zip((receivers, senders), (senders, receivers), sizes, strict=True):
+        ordered, order = own.sort(stable=True)
+        table += [order, other[order]]
+        offsets.append(torch.searchsorted(ordered, torch.arange(size + 1, device=own.device)).int())
+    return torch.stack(table).int(), *offsets
+
+
 def bag_sums(rows, values, offsets, weights):
     options = {"mode": "sum", "per_sample_weights": weights, "include_last_offset": True}
     return embedding_bag(rows, values, offsets, **options)

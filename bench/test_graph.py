@@ -8,7 +8,7 @@ from harness import OURS, Contender, Workload, every_contender, measure, torch_c
 from torch.testing import assert_close
 
 import hoikernels as hk
-from hoikernels.ops.graph.structure import indices, sorted_by_torch
+from hoikernels.ops.graph.structure import indices
 
 # (graphs, nodes, channels)
 LARGE, SMALL = (32, 100, 256), (32, 16, 64)
@@ -187,7 +187,7 @@ def building_workload(device, nodes=20_000, edges=400_000):
         return lambda: indices(hk.Graph.from_edge_index(index, nodes))
 
     def by_sorting(index):
-        return lambda: sorted_by_torch(index[1], index[0], nodes, nodes)
+        return lambda: packed.sorted_table(index[1], index[0], nodes, nodes)
 
     return Workload(
         f"Graph.from_edge_index, {edges:,} edges",

@@ -1,12 +1,14 @@
 """Cases of the graph ops."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 
 import hoikernels as hk
-from hoikernels.checks.case import UNEVEN, Arguments, Case, Size, randn
+from hoikernels import reference
+from hoikernels.checks.case import UNEVEN, Arguments, Case, Function, Size, randn
 
 Shape = tuple[int, ...]
 
@@ -30,6 +32,10 @@ def graph_shapes(
         )
     elif kind == "complete":
         graph = hk.Graph.complete([columns, 1, 0, 2, 3][:batch], device)
+    elif kind == "sampled":
+        # More senders than receivers, and a loop at each of the latter.
+        index = torch.stack([torch.randint(size, (batch * columns,)) for size in (columns, rows)])
+        graph = hk.Graph.from_edge_index(index.to(device), (columns, rows), self_loops=True)
     elif kind == "hub":
         # Most edges share one receiver and one sender, whose work is then split.
         index = torch.randint(rows, (2, 1200)) * (torch.rand(2, 1200) < 0.3)
@@ -41,13 +47,20 @@ def graph_shapes(
     return graph, (graph.num_receivers,), (graph.num_senders,), (graph.num_edges,)
 
 
-def sum_case(op: str, kind: str, normalize: str | None = None, heads: Shape = ()) -> Case:
+def sum_case(
+    op: str, kind: str, normalize: str | None = None, heads: Shape | None = (), reduce: str = "sum"
+) -> Case:
+    """With `heads` None, there are no weights."""
+
     def make(batch: int, width: int, device: torch.device) -> Arguments:
         graph, _, senders, edges = graph_shapes(kind, batch, width, device)
         values = randn(*(edges if op == "aggregate" else senders), width)
-        return [randn(*edges, *heads), values], {"graph": graph, "normalize": normalize}
+        weights = [] if heads is None else [randn(*edges, *heads)]
+        return [*weights, values], {"graph": graph, "normalize": normalize, "reduce": reduce}
 
-    return Case(f"{op}-{kind}-{normalize}-{len(heads)}", op, make)
+    name = f"{op}-{kind}-{normalize}-{'unweighted' if heads is None else len(heads)}"
+    unweighted = partial(getattr(hk, op), None), partial(getattr(reference, op), None)
+    return Case(name + f"-{reduce}" * (reduce != "sum"), unweighted if heads is None else op, make)
 
 
 def edge_case(op: str, kind: str, with_edges: bool, **options: Any) -> Case:
@@ -58,7 +71,9 @@ def edge_case(op: str, kind: str, with_edges: bool, **options: Any) -> Case:
         return tensors[: 2 + with_edges], {"graph": graph, **options}
 
     return Case(
-        "-".join([op, kind, "edges" if with_edges else "nodes", *options.values()]), op, make
+        "-".join([op, kind, "edges" if with_edges else "nodes", *map(str, options.values())]),
+        op,
+        make,
     )
 
 
@@ -85,6 +100,16 @@ def one_pass_case(case: Case, size: Size, **changes: Any) -> Case:
     return replace(case, make=make, sizes=(size,), **changes)
 
 
+def tangent_case(case: Case) -> Case:
+    """The op's forward-mode derivative, along its own input."""
+
+    def along_input(op: Function) -> Function:
+        return lambda *inputs, **options: torch.func.jvp(partial(op, **options), inputs, inputs)[1]
+
+    ops = along_input(getattr(hk, str(case.op))), along_input(getattr(reference, str(case.op)))
+    return replace(case.at("tangent", (3, 8), UNEVEN), op=ops, gradients=False)
+
+
 CASES = [
     *(
         case
@@ -97,6 +122,12 @@ CASES = [
             sum_case(op, "indexed", None, (2,)),
         )
     ),
+    sum_case("propagate", "sampled", "mean", None),
+    sum_case("propagate", "indexed", None, (2,), "max"),
+    sum_case("aggregate", "dense", "softmax", (), "min"),
+    sum_case("aggregate", "bipartite", None, None, "max"),
+    edge_case("edge_sum", "sampled", True, activation="silu"),
+    edge_case("edge_sum", "dense", False, activation="leaky_relu", negative_slope=0.2),
     edge_case("edge_concat", "dense", True),
     edge_case("edge_concat", "bipartite", False),
     edge_case("edge_concat", "indexed", True),
@@ -108,6 +139,10 @@ CASES = [
     sum_case("aggregate", "hub", "mean").at("narrow", (1, 16)),
     edge_case("edge_sum", "dense", True, activation="relu").at("uneven", UNEVEN),
     edge_case("edge_concat", "dense", True).at("uneven", UNEVEN),
+    sum_case("propagate", "hub", None, (), "max").at("narrow", (1, 7)),
+    sum_case("propagate", "dense", "mean").at("uneven", UNEVEN),
+    edge_case("edge_sum", "indexed", False, activation="silu").at("uneven", UNEVEN),
+    tangent_case(edge_case("edge_sum", "indexed", True, activation="leaky_relu")),
     mlp_case("bipartite", 3).at("uneven", UNEVEN),
     mlp_case("dense", 0),
     mlp_case("bipartite", 3),

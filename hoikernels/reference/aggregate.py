@@ -1,4 +1,4 @@
-"""Weighted sums over each receiver's edges."""
+"""Weighted sums and extremes over each receiver's edges."""
 
 import torch
 from torch import Tensor
@@ -45,22 +45,52 @@ def _by_head(values: Tensor, heads: int) -> Tensor:
     return values.unflatten(-1, (heads, values.shape[-1] // heads))
 
 
+def _reduced(terms: Tensor, graph: Edges | None, reduce: str) -> Tensor:
+    """[..., heads, channels] of each edge, to [..., heads * channels] of each receiver."""
+    check_choice("reduce", reduce, ["sum", "max", "min"])
+    terms = terms.flatten(-2)
+    if reduce == "sum" or terms.numel() == 0:
+        return _at_receivers(terms, graph)
+    if graph is None:
+        return terms.amax(2) if reduce == "max" else terms.amin(2)
+    # A start of zero would take a share of the gradient wherever it tied.
+    start = terms.new_full(
+        (graph.num_receivers, terms.shape[1]), -torch.inf if reduce == "max" else torch.inf
+    )
+    found = start.scatter_reduce(0, graph.receivers[:, None].expand_as(terms), terms, f"a{reduce}")
+    return found.where(_at_receivers(torch.ones_like(terms[:, :1]), graph) > 0, 0)
+
+
 def aggregate(
-    weights: Tensor, messages: Tensor, graph: Edges | None = None, normalize: str | None = None
+    weights: Tensor | None,
+    messages: Tensor,
+    graph: Edges | None = None,
+    normalize: str | None = None,
+    *,
+    reduce: str = "sum",
 ) -> Tensor:
+    if weights is None:
+        weights = messages.new_ones(messages.shape[:3] if graph is None else graph.receivers.shape)
     a = _head_weights(weights, graph, normalize)
     m = _by_head(widened(messages, "messages", *a.shape[:-1], "channels"), a.shape[-1])
-    return _at_receivers(a[..., None] * m, graph).flatten(-2).to(messages.dtype)
+    return _reduced(a[..., None] * m, graph, reduce).to(messages.dtype)
 
 
 def propagate(
-    weights: Tensor, senders: Tensor, graph: Edges | None = None, normalize: str | None = None
+    weights: Tensor | None,
+    senders: Tensor,
+    graph: Edges | None = None,
+    normalize: str | None = None,
+    *,
+    reduce: str = "sum",
 ) -> Tensor:
+    if weights is None:
+        square = (*senders.shape[:2], senders.shape[1])
+        weights = senders.new_ones(square if graph is None else graph.receivers.shape)
     a = _head_weights(weights, graph, normalize)
     nodes = (a.shape[0], a.shape[2]) if graph is None else (graph.num_senders,)
     h = _by_head(widened(senders, "senders", *nodes, "channels"), a.shape[-1])
-    if graph is None:
-        total = torch.einsum("bvwh,bwhd->bvhd", a, h)
-    else:
-        total = _at_receivers(a[..., None] * h[graph.senders], graph)
-    return total.flatten(-2).to(senders.dtype)
+    if graph is None and reduce == "sum":
+        return torch.einsum("bvwh,bwhd->bvhd", a, h).flatten(-2).to(senders.dtype)
+    terms = a[..., None] * (h[:, None] if graph is None else h[graph.senders])
+    return _reduced(terms, graph, reduce).to(senders.dtype)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
 from hoikernels._support.arguments import check_choice
 from hoikernels.reference.common import Edges, widened
@@ -33,17 +34,30 @@ def edge_concat(
     return torch.cat(parts, -1).to(receivers.dtype)
 
 
+def activated(sums: Tensor, activation: str | None, negative_slope: float) -> Tensor:
+    check_choice("activation", activation, [None, "relu", "leaky_relu", "silu"])
+    if activation == "leaky_relu":
+        return leaky_relu(sums, negative_slope)
+    return (
+        sums
+        if activation is None
+        else sums.relu()
+        if activation == "relu"
+        else sums * sums.sigmoid()
+    )
+
+
 def edge_sum(
     receivers: Tensor,
     senders: Tensor,
     edges: Tensor | None = None,
     graph: Edges | None = None,
     activation: str | None = None,
+    *,
+    negative_slope: float = 0.01,
 ) -> Tensor:
-    check_choice("activation", activation, [None, "relu"])
     first, *others = per_edge(receivers, senders, edges, graph, receivers.shape[-1])
-    total = sum(others, first)
-    return (total.relu() if activation else total).to(receivers.dtype)
+    return activated(sum(others, first), activation, negative_slope).to(receivers.dtype)
 
 
 def edge_mlp(

@@ -146,7 +146,7 @@ def test_poses_of_any_float_type_move_in_vectors(name):
     ("term", "waits"), [("1, hk::cuda::EdgeRows", 1), ("1, hk::cuda::GatedRows", 4), ("2, .*", 2)]
 )
 def test_sums_at_both_ends_move_whole_vectors(term, waits):
-    ((kernel, code),) = built(f"sum_patches<{term}<float>, float>")
+    ((kernel, code),) = built(f"sum_patches<{term}<float(, .*)?>, float>")
     (row,) = loops_with(code, "load 16")
     assert kernel.resident_warps >= 16
     assert row.kinds["load 16"] >= 8

@@ -35,13 +35,21 @@ inline Hubs hubs_of(const Edges& edges, Side side) {
   return Hubs::of(edges, side, greater<int64_t>(128, std::sqrt(edges.count) / 4));
 }
 
+// Over the lanes that are a multiple of `stride` apart, a power of two.
+template <class Reduction, class S>
+__device__ __forceinline__ S combine_lanes(S total, int stride) {
+  for (int step = stride; step < kWarp; step *= 2)
+    total = Reduction::combine(total, __shfl_xor_sync(kWholeWarp, total, step));
+  return total;
+}
+
 // A thread owns one chunk of channels at a piece of a hub, or at Nodes consecutive nodes of a
 // graph. Where that leaves the device short of work, `splits` threads share the node's edges, kWarp
 // / splits lanes apart.
-template <int Nodes, class V, class Term, class T>
+template <int Nodes, class V, class Term, class Reduction, class T>
 __global__ void __launch_bounds__(kGraphThreads)
-    sum_at_nodes_kernel(Hubs hubs, Term term, T* out, Compute<T>* partial, int64_t tasks,
-                        int splits) {
+    reduce_at_nodes_kernel(Hubs hubs, Term term, Reduction reduction, T* out, Compute<T>* partial,
+                           int64_t tasks, int splits) {
   const Edges& edges = hubs.edges;
   if (edges.skipped()) return;
   const Side side = hubs.side;
@@ -68,16 +76,27 @@ __global__ void __launch_bounds__(kGraphThreads)
   const Star star = is_piece ? hubs.piece(node) : edges.star(side, node);
   const bool owned = active && (is_piece ? star.degree > 0 : !hubs.is_hub(star));
   const int64_t degree = owned ? star.degree : 0;
-  V sums[Nodes] = {};
+  V totals[Nodes];
+  HK_UNROLL
+  for (V& total : totals) total = Reduction::template identity<V>();
   const auto add_edges = [&](int64_t k, auto count) {
+    // All the indices first, so that the rows' loads then wait for memory together.
+    Edge batch[count.value];
+    if (Nodes == 1 && star.ids) {
+      HK_UNROLL
+      for (int turn = 0; turn < count.value; ++turn) batch[turn] = star[k + turn * splits];
+    } else {
+      HK_UNROLL
+      for (int turn = 0; turn < count.value; ++turn)
+        batch[turn] = star.dense_edge(k + turn * splits);
+    }
     decltype(term.row({}, 0)) rows[count.value][Nodes];
     decltype(rows[0][0].template fetch<V>(0)) fetched[count.value][Nodes];
     HK_UNROLL
     for (int turn = 0; turn < count.value; ++turn) {
-      const Edge edge = Nodes > 1 ? star.dense_edge(k + turn * splits) : star[k + turn * splits];
       HK_UNROLL
       for (int n = 0; n < Nodes; ++n) {
-        rows[turn][n] = term.row(edges.shifted(side, edge, lesser(n, last)), part);
+        rows[turn][n] = term.row(edges.shifted(side, batch[turn], lesser(n, last)), part);
         fetched[turn][n] = rows[turn][n].template fetch<V>(channel);
       }
     }
@@ -85,7 +104,7 @@ __global__ void __launch_bounds__(kGraphThreads)
     for (int turn = 0; turn < count.value; ++turn) {
       HK_UNROLL
       for (int n = 0; n < Nodes; ++n)
-        sums[n] = sums[n] + rows[turn][n].emit(channel, fetched[turn][n]);
+        totals[n] = Reduction::combine(totals[n], rows[turn][n].emit(channel, fetched[turn][n]));
     }
   };
   int64_t k = split;
@@ -96,34 +115,39 @@ __global__ void __launch_bounds__(kGraphThreads)
 
   HK_UNROLL
   for (int n = 0; n < Nodes; ++n) {
-    const V total = V::each([&](int lane) { return strided_sum(sums[n][lane], tasks_per_warp); });
+    const V total = V::each(
+        [&](int lane) { return combine_lanes<Reduction>(totals[n][lane], tasks_per_warp); });
     if (owned && split == 0 && n <= last) {
       const int64_t place = ((node + n) * term.parts + part) * term.width + channel;
-      is_piece ? store(partial + place, total) : store(out + place, total);
+      is_piece ? store(partial + place, total)
+               : store(out + place, reduction.finish(total, degree));
     }
   }
 }
 
 // A block looks at one piece. If that is a hub's first, its warps take turns at the channels, with
 // four lanes across them and eight across the hub's pieces.
-template <class T>
-__global__ void add_pieces(Hubs hubs, const Compute<T>* partial, int64_t width, T* out) {
+template <class Reduction, class T>
+__global__ void combine_pieces(Hubs hubs, Reduction reduction, const Compute<T>* partial,
+                               int64_t width, T* out) {
   if (hubs.edges.skipped()) return;
   const Star star = hubs.piece(blockIdx.x);
   const Hubs::Run run = hubs.pieces_of(star.node);
   if (star.degree == 0 || run.first != blockIdx.x) return;
+  const int64_t degree = hubs.edges.star(hubs.side, star.node).degree;
   for (int64_t first = threadIdx.x / kWarp * 4; first < width; first += blockDim.x / kWarp * 4) {
-    const int64_t c = first + lane_index() % 4;
-    Compute<T> total = 0;
+    const int64_t c = first + lane_index() % 4, place = star.node * width + c;
+    auto total = Reduction::template identity<Compute<T>>();
     for (int64_t k = lane_index() / 4; c < width && k < run.count; k += kWarp / 4)
-      total += partial[run[k] * width + c];
-    total = strided_sum(total, 4);
-    if (c < width && lane_index() < 4) store(out + star.node * width + c, total);
+      total = Reduction::combine(total, partial[run[k] * width + c]);
+    total = combine_lanes<Reduction>(total, 4);
+    if (c < width && lane_index() < 4) store(out + place, reduction.finish(total, degree));
   }
 }
 
-template <int Nodes, class V, class Term, class T>
-void launch_sum_at_nodes(const Device& device, const Hubs& hubs, const Term& term, T* out) {
+template <int Nodes, class V, class Term, class Reduction, class T>
+void launch_reduce_at_nodes(const Device& device, const Hubs& hubs, const Term& term,
+                            const Reduction& reduction, T* out) {
   const int64_t nodes = hubs.edges.nodes(hubs.side), width = term.parts * term.width;
   const int64_t per_graph = hubs.edges.nodes_per_graph(hubs.side);
   const int64_t tiles =
@@ -132,22 +156,30 @@ void launch_sum_at_nodes(const Device& device, const Hubs& hubs, const Term& ter
   const int splits = lanes_covering(
       lesser(kThreadsToFillDevice / tasks, hubs.edges.count / nodes / (2 * kLoadsInFlight)));
   const PieceScratch<Compute<T>> partial(device, hubs, width);
-  launch(device, sum_at_nodes_kernel<Nodes, V, Term, T>,
-         grid_covering(ceil_div(tasks, kWarp / splits) * kWarp, kGraphThreads), hubs, term, out,
-         partial.data(), tasks, splits);
-  launch(device, add_pieces<T>, Grid{hubs.pieces, 256}, hubs, partial.data(), width, out);
+  launch(device, reduce_at_nodes_kernel<Nodes, V, Term, Reduction, T>,
+         grid_covering(ceil_div(tasks, kWarp / splits) * kWarp, kGraphThreads), hubs, term,
+         reduction, out, partial.data(), tasks, splits);
+  launch(device, combine_pieces<Reduction, T>, Grid{hubs.pieces, 256}, hubs, reduction,
+         partial.data(), width, out);
 }
 
-template <class Term, class T>
-void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
+template <class Term, class Reduction, class T>
+void reduce_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term,
+                     const Reduction& reduction, T* out) {
   if (edges.nodes(side) == 0 || term.width == 0) return;
   const Hubs hubs = hubs_of(edges, side);
   with_access_type<T, Term>(term.alignment() | address_bits(out), [&](auto access) {
     using V = decltype(access);
     constexpr int kTile = Term::kSameRowForAllNodes && kLanes<V> > 1 ? 4 : 1;
-    if (edges.packed || hubs.pieces) return launch_sum_at_nodes<1, V>(device, hubs, term, out);
-    launch_sum_at_nodes<kTile, V>(device, hubs, term, out);
+    if (edges.packed || hubs.pieces)
+      return launch_reduce_at_nodes<1, V>(device, hubs, term, reduction, out);
+    launch_reduce_at_nodes<kTile, V>(device, hubs, term, reduction, out);
   });
+}
+
+template <class Term, class T>
+void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Term& term, T* out) {
+  reduce_at_nodes(device, edges, side, term, Sum{}, out);
 }
 
 // A group of `lanes` threads owns one part of one edge.

@@ -1,8 +1,9 @@
-// The sums run on core/graph/loops.h, or as matrix products. Normalisation takes a receiver at a
+// The sums run on cpu_rows.h, or as matrix products. Normalisation takes a receiver at a
 // time, with lanes across its heads where there are enough, and else across its edges.
-#include "core/graph/loops.h"
+#include "ops/aggregate/cpu_rows.h"
 
 #include "ops/aggregate/cpu_dense.h"
+#include "ops/aggregate/extremes.h"
 #include "ops/aggregate/math.h"
 #include "ops/aggregate/normalize.h"
 
@@ -19,6 +20,33 @@ struct AcrossHeads {
   }
   V sum(V value) const { return value; }
   V max(V value) const { return value; }
+};
+
+// The last heads, which are too few for a vector. The lanes past them repeat the last.
+template <class Lanes>
+struct AcrossLastHeads : AcrossHeads<Lanes> {
+  using V = Lanes;
+
+  struct Place {
+    int64_t first;
+    int last_lane;
+
+    HK_FN V read(const Scalar<V>* values) const {
+      return from_lanes<V>([&](int lane) { return values[first + lesser(lane, last_lane)]; });
+    }
+    HK_FN void write(Scalar<V>* values, V value) const {
+      HK_UNROLL
+      for (int lane = 0; lane < kLanes<V> - 1; ++lane)
+        values[first + lesser(lane, last_lane)] = value[lane];
+    }
+    HK_FN V once(V value) const { return value; }
+  };
+
+  template <class Body>
+  HK_FN void each(const Star& star, int head, int heads, const Body& body) const {
+    for (int64_t k = 0; k < star.degree; ++k)
+      body(Place{star[k].id * heads + head, heads - head - 1});
+  }
 };
 
 template <class Lanes>
@@ -72,15 +100,18 @@ struct AcrossEdges {
   }
 };
 
+template <class Team>
+__attribute__((flatten, noinline)) void normalize_step(const NormalizeWeights& args,
+                                                       const Star& star, int head) {
+  const StarWeights<Team> weights{args, star, head};
+  weights.finish(weights.summarize().total);
+}
+
 // Does heads from `head` on while a whole step of them is left, and returns the next.
 template <class Team>
-__attribute__((flatten, noinline)) int normalize_heads(const NormalizeWeights& args,
-                                                       const Star& star, int head) {
+int normalize_heads(const NormalizeWeights& args, const Star& star, int head) {
   constexpr int kStep = kLanes<typename StarWeights<Team>::Total>;
-  for (; head + kStep <= args.heads; head += kStep) {
-    const StarWeights<Team> weights{args, star, head};
-    weights.finish(weights.summarize().total);
-  }
+  for (; head + kStep <= args.heads; head += kStep) normalize_step<Team>(args, star, head);
   return head;
 }
 
@@ -99,8 +130,10 @@ void normalize(const Device& device, const NormalizeWeights& args) {
         if (args.heads >= head + kLanes<Part<S>>)
           head = normalize_heads<AcrossHeads<Part<S>>>(args, star, head);
         if (args.heads == head) return;
-        star.degree < kLanes<Pack<S>> ? normalize_heads<AcrossHeads<S>>(args, star, head)
-                                      : normalize_heads<AcrossEdges<Pack<S>>>(args, star, head);
+        if (args.heads > head + 1)
+          return normalize_step<AcrossLastHeads<Part<S>>>(args, star, head);
+        star.degree < kLanes<Pack<S>> ? normalize_step<AcrossHeads<S>>(args, star, head)
+                                      : normalize_step<AcrossEdges<Pack<S>>>(args, star, head);
       },
       [&](const Star& star, int64_t piece) {
         for (int head = 0; head < args.heads; ++head)

@@ -47,9 +47,11 @@ Matrix<const S> by_columns(Matrix<const S> matrix, int64_t rows, int64_t columns
   return {copy, 1, rows};
 }
 
+// out = left * right / divisor. Precondition: the divisor is 1 unless rows of `out` are contiguous.
 template <class L, class R, class T>
 void multiply_each(const Device& device, const Weighted& args, ProductSize size,
-                   Matrices<const L> left, Matrices<const R> right, Matrices<T> out) {
+                   Matrices<const L> left, Matrices<const R> right, Matrices<T> out,
+                   Compute<T> divisor = 1) {
   using S = Compute<T>;
   constexpr bool kWidens = !std::is_same_v<L, S>;
   constexpr int64_t kWorkPerThread = 1 << 19, kCacheBytes = 1 << 18, kRows = Panel<S>::kRows;
@@ -67,7 +69,9 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
   const bool gathers = left.first.column_stride * depth * sizeof(S) > kCacheBytes / 2 &&
                        left.first.column_stride > left.first.row_stride;
   const int64_t panel_values = depth * Panel<S>::kColumns;
-  const int64_t own_values = round_up(panel_values + (kWidens || gathers) * block * depth, 16);
+  const int64_t copy_values = (kWidens || gathers) * block * depth;
+  const int64_t own_values =
+      round_up(panel_values + copy_values + (divisor != 1) * block * width, 16);
   const Allocation scratch(device, threads * own_values * sizeof(S));
   parallel_for(threads, 1, [&](int64_t first_turn, int64_t last_turn) {
     S* const memory = scratch.as<S>() + first_turn * own_values;
@@ -83,10 +87,18 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
         } else {
           factor = gathers ? by_columns(given, count, depth, copy) : given;
         }
+        const Matrix<T> target = out.at(graph, head).from(row, 0);
+        const Matrix<S> sums{copy + copy_values, width, 1};
         for (int64_t first = 0; first < width; first += Panel<S>::kColumns) {
           const Panel<S> panel(first, width, depth, reinterpret_cast<Pack<S>*>(memory));
           panel.fill(right.at(graph, head));
-          panel.multiply(factor, count, out.at(graph, head).from(row, 0));
+          divisor == 1 ? panel.multiply(factor, count, target)
+                       : panel.multiply(factor, count, sums);
+        }
+        for (int64_t r = 0; divisor != 1 && r < count; ++r) {
+          for_channels<S>(width, [&](int64_t c, auto lanes) {
+            store(target.at(r, 0) + c, load<decltype(lanes)>(sums.at(r, 0) + c) / divisor);
+          });
         }
       }
     }
@@ -96,7 +108,7 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
 // With few nodes, copying a panel costs more than it saves, and hubs must be split.
 inline bool suits_products(const Weighted& args) {
   const Edges& edges = args.edges;
-  return !edges.packed && !args.values_per_edge && edges.count > 0 &&
+  return !edges.packed && !args.values_per_edge && args.weights && edges.count > 0 &&
          lesser(edges.rows, edges.columns) >= (args.head_width < 4 ? 8 : 4) &&
          !hubs_of(edges, Side::receiver).pieces && !hubs_of(edges, Side::sender).pieces;
 }
@@ -112,7 +124,8 @@ void sum_by_products(const Device& device, const WeightedSum& args) {
       args.side == Side::receiver ? weights : weights.transposed(),
       Matrices<const T>::of_nodes(args, other, args.values.row<T>(0), args.values.stride),
       Matrices<T>::of_nodes(args, args.side, static_cast<T*>(args.output),
-                            args.heads * args.head_width));
+                            args.heads * args.head_width),
+      args.mean ? args.edges.nodes_per_graph(other) : 1);
 }
 
 template <class T>

@@ -1,7 +1,8 @@
 // The sums run on core/graph/loops.cuh. In normalisation, a group of lanes sized to the mean degree
 // owns one receiver and head, and a warp owns a piece of a hub.
-#include "core/graph/loops.cuh"
+#include "ops/aggregate/rows.cuh"
 
+#include "ops/aggregate/extremes.h"
 #include "ops/aggregate/math.h"
 #include "ops/aggregate/normalize.h"
 

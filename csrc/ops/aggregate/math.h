@@ -1,38 +1,18 @@
-// Weighted sums over edges, for both devices. Include the device's graph loops first.
+// Weighted sums over edges, for both devices. Include the device's rows first: cpu_rows.h or
+// rows.cuh.
 #pragma once
 
-#include "core/graph/terms.h"
-#include "ops/aggregate/args.h"
+#include "ops/aggregate/values.h"
 
 namespace hk::HK_TARGET {
 
-// weight(edge, head) * values[edge or its other end, head, :]
-template <class T, bool PerEdge>
-struct WeightedRows {
-  static constexpr bool kSameRowForAllNodes = !PerEdge;
-  const Compute<T>* weights;
-  Rows values;
-  int parts;
-  int64_t width;
-
-  HK_FN ScaledRow<T> row(const Edge& edge, int head) const {
-    return {values.row<T>(PerEdge ? edge.id : edge.other) + head * width,
-            weights[edge.id * parts + head]};
-  }
-  uintptr_t alignment() const { return row_bits<T>(values) | width_bits<T>(width); }
-};
-
 // In one pass over the values: weights_grad = grad . value, and values_grad = weight * grad.
 template <class T>
-struct WeightedRowsGrad {
+struct WeightedRowsGrad : WeightedValues<T> {
   static constexpr bool kSumsChannels = true;
-  const Compute<T>* weights;
-  Rows values, grad;
+  Rows grad;
   Compute<T>* weights_grad;
   T* values_grad;
-  bool per_edge;
-  int parts;
-  int64_t width;
 
   struct Row {
     int64_t width;
@@ -52,29 +32,23 @@ struct WeightedRowsGrad {
     }
   };
   HK_FN Row row(const Edge& edge, int head) const {
-    const int64_t weight = edge.id * parts + head, first = head * width;
-    return {width, weights_grad ? values.row<T>(per_edge ? edge.id : edge.other) + first : nullptr,
-            grad.row<T>(edge.own) + first, values_grad ? values_grad + weight * width : nullptr,
-            weights[weight]};
+    return {this->width, weights_grad ? this->value(edge, head) : nullptr,
+            grad.row<T>(edge.own) + head * this->width,
+            values_grad ? values_grad + this->place(edge.id, head) : nullptr,
+            this->weight(edge, head)};
   }
   HK_FN void finish(const Edge& edge, int head, Compute<T> total) const {
-    if (weights_grad) weights_grad[edge.id * parts + head] = total;
+    if (weights_grad) weights_grad[edge.id * this->parts + head] = total;
   }
-  int64_t widest() const { return width; }
   uintptr_t alignment() const {
-    return row_bits<T>(values, grad) | address_bits(values_grad) | width_bits<T>(width);
+    return WeightedValues<T>::alignment() | row_bits<T>(grad) | address_bits(values_grad);
   }
 };
 
 inline void sum_by_edges(const Device& device, const WeightedSum& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const auto sum = [&](auto term) {
-      term = {static_cast<const Compute<T>*>(args.weights), args.values, args.heads,
-              args.head_width};
-      sum_at_nodes(device, args.edges, args.side, term, static_cast<T*>(args.output));
-    };
-    args.values_per_edge ? sum(WeightedRows<T, true>{}) : sum(WeightedRows<T, false>{});
+    reduce_rows<T>(device, args, args.side, SumOrMean{{}, args.mean}, static_cast<T*>(args.output));
   });
 }
 
@@ -82,10 +56,9 @@ inline void gradients_by_edges(const Device& device, const WeightedSumGrad& args
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
     for_each_edge<T>(device, args.edges,
-                     WeightedRowsGrad<T>{static_cast<const Compute<T>*>(args.weights), args.values,
-                                         args.grad, static_cast<Compute<T>*>(args.weights_grad),
-                                         static_cast<T*>(args.edge_values_grad),
-                                         args.values_per_edge, args.heads, args.head_width});
+                     WeightedRowsGrad<T>{WeightedValues<T>::of(args), args.grad,
+                                         static_cast<Compute<T>*>(args.weights_grad),
+                                         static_cast<T*>(args.edge_values_grad)});
   });
 }
 

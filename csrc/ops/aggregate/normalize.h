@@ -60,7 +60,10 @@ struct StarWeights {
             *grad = static_cast<const S*>(args.grad);
     S* output = static_cast<S*>(args.output);
     if (args.mode == NormalizeWeights::Mode::mean) {
-      each([&](const auto& at) { at.write(output, at.read(grad ? grad : weights) / total); });
+      const S* given = grad ? grad : weights;
+      each([&](const auto& at) {
+        at.write(output, (given ? at.read(given) : splat<V>(1)) / total);
+      });
     } else if (grad) {
       each([&](const auto& at) { at.write(output, at.read(weights) * (at.read(grad) - total)); });
     } else {

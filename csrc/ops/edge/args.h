@@ -18,26 +18,27 @@ struct EdgeConcat : EdgeOperands {
   void* output;
 };
 
+struct Activation {
+  enum class Kind { none, leaky_relu, silu } kind;
+  double slope;  // below zero; a ReLU has 0, and no activation 1
+
+  bool is_relu() const { return kind == Kind::leaky_relu && slope == 0; }
+};
+
 struct EdgeSum : EdgeOperands {
-  bool relu;
+  Activation activation;
   void* output;
 };
 
-// `features_grad` is null unless there are both a ReLU and features.
+// Multiplies `grad` by the activation's derivative of this order, which is 1, or for SiLU 1 or 2.
+// `features_grad` gets the products, and with `at_nodes` the others get their sums. It is null with
+// no activation, and may be so with a ReLU and `at_nodes`.
 struct EdgeSumGrad : EdgeOperands {
-  bool relu;
+  Activation activation;
+  int order;
   Rows grad;
+  bool at_nodes;
   void *receivers_grad, *senders_grad, *features_grad;
-};
-
-// Sums columns [first, first + width) of per-edge rows at one side's nodes.
-struct SumEdgeRows {
-  Edges edges;
-  DType dtype;
-  Side side;
-  Rows rows;
-  int64_t first, width;
-  void* output;
 };
 
 struct BoxPairs {
@@ -51,7 +52,6 @@ struct BoxPairs {
 HK_KERNEL(EdgeConcat)
 HK_KERNEL(EdgeSum)
 HK_KERNEL(EdgeSumGrad)
-HK_KERNEL(SumEdgeRows)
 HK_KERNEL(BoxPairs)
 
 }  // namespace hk

@@ -1,5 +1,6 @@
 #include "core/broadcast/call.h"
 #include "core/graph/shapes.h"
+#include "ops/aggregate/args.h"
 #include "ops/edge/args.h"
 
 namespace hk {
@@ -69,9 +70,10 @@ Tensor box_pair_features_backward(const Tensor& grad, const Tensor& boxes, const
   for (int side : {0, 1}) {
     void* output =
         static_cast<char*>(per_side.data_ptr()) + side * nodes * 4 * per_side.element_size();
-    dispatch(in.device,
-             SumEdgeRows{in.shapes.edges, compute, static_cast<Side>(side), per_edge.data_ptr(),
-                         BoxPairs::kGradients, 4 * side, 4, output});
+    const Rows corners{static_cast<char*>(per_edge.data_ptr()) + side * 4 * per_edge.element_size(),
+                       BoxPairs::kGradients};
+    dispatch(in.device, WeightedSum::of_edge_rows(in.shapes.edges, compute, static_cast<Side>(side),
+                                                  corners, 4, output));
   }
   const Shape first_axis{0};
   const Tensor total =

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/graph/terms.h"
+#include "ops/aggregate/args.h"
+#include "ops/edge/activations.h"
 #include "ops/edge/args.h"
 
 namespace hk::HK_TARGET {
@@ -75,19 +77,20 @@ struct SummandRows {
   HK_FN Summands<T> at(const Edge& edge) const {
     return {own.row<T>(edge.own), other.row<T>(edge.other), features.row<T>(edge.id)};
   }
+  int64_t widest() const { return width; }
   uintptr_t input_bits() const { return row_bits<T>(own, other, features) | width_bits<T>(width); }
 };
 
-template <class T>
+template <class T, class Formula>
 struct SumRows : SummandRows<T> {
   static constexpr bool kSumsChannels = false;
-  bool relu;
+  Formula activation;
   T* output;
 
   struct Row {
     int64_t width;
     Summands<T> summands;
-    bool relu;
+    Formula activation;
     T* target;
     template <class V>
     HK_FN V fetch(int64_t c) const {
@@ -95,22 +98,22 @@ struct SumRows : SummandRows<T> {
     }
     template <class V>
     HK_FN V emit(int64_t c, V sum) const {
-      store(target + c, relu ? gate(sum, sum) : sum);
+      store(target + c, activation.value(sum));
       return sum;
     }
   };
   HK_FN Row row(const Edge& edge, int) const {
-    return {this->width, this->at(edge), relu, output + edge.id * this->width};
+    return {this->width, this->at(edge), activation, output + edge.id * this->width};
   }
-  int64_t widest() const { return this->width; }
   uintptr_t alignment() const { return this->input_bits() | address_bits(output); }
 };
 
-// The gradient where the ReLU was open, which is also that of the edge's own features.
-template <class T>
+// The gradient before the activation, which is also that of the edge's own features.
+template <class T, class Formula>
 struct GatedRows : SummandRows<T> {
-  static constexpr bool kSameRowForAllNodes = false;
+  static constexpr bool kSameRowForAllNodes = false, kSumsChannels = false;
   static constexpr int kEdgesInFlight = 4;
+  Formula activation;
   Rows grad;
   T* features_grad;
 
@@ -119,7 +122,9 @@ struct GatedRows : SummandRows<T> {
     V sum, grad;
   };
   struct Row {
+    int64_t width;
     Summands<T> summands;
+    Formula activation;
     const T* data;
     T* features_grad;
     template <class V>
@@ -129,19 +134,22 @@ struct GatedRows : SummandRows<T> {
     }
     template <class V>
     HK_FN V emit(int64_t c, Fetched<V> in) const {
-      const V gated = gate(in.sum, in.grad);
+      const V gated = activation.chain(in.sum, in.grad);
       if (features_grad) store(features_grad + c, gated);
       return gated;
     }
   };
   HK_FN Row row(const Edge& edge, int) const {
-    return {this->at(edge), grad.row<T>(edge.id),
+    return {this->width, this->at(edge), activation, grad.row<T>(edge.id),
             features_grad ? features_grad + edge.id * this->width : nullptr};
   }
   uintptr_t alignment() const {
     return this->input_bits() | row_bits<T>(grad) | address_bits(features_grad);
   }
 };
+
+template <class T, class Formula>
+constexpr int kMostVectors<GatedRows<T, Formula>> = 4;
 
 // Two half-precision values move as one float32, with no conversion.
 inline EdgeConcat in_pairs_if_aligned(EdgeConcat args) {
@@ -166,9 +174,13 @@ void run(const Device& device, const EdgeConcat& given) {
 void run(const Device& device, const EdgeSum& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const SumRows<T> term{SummandRows<T>::of(args, Side::receiver), args.relu,
-                          static_cast<T*>(args.output)};
-    for_each_edge<T>(device, args.edges, term);
+    const auto activate = [&](auto formula) {
+      for_each_edge<T>(device, args.edges,
+                       SumRows<T, decltype(formula)>{SummandRows<T>::of(args, Side::receiver),
+                                                     formula, static_cast<T*>(args.output)});
+    };
+    if (args.activation.kind == Activation::Kind::silu) return activate(Silu{});
+    activate(LeakyRelu<Compute<T>>::of(args.activation.slope));
   });
 }
 
@@ -179,26 +191,35 @@ void run(const Device& device, const EdgeSumGrad& args) {
              *const senders = static_cast<T*>(args.senders_grad),
              *const features = static_cast<T*>(args.features_grad);
     const int64_t width = args.receiver_width;
-    const auto gated = [&](Side side) {
-      return GatedRows<T>{SummandRows<T>::of(args, side), args.grad, features};
+    const auto gated = [&](Side side, auto formula) {
+      return GatedRows<T, decltype(formula)>{SummandRows<T>::of(args, side), formula, args.grad,
+                                             features};
+    };
+    const auto sum_at = [&](const Edges& edges, Side side, const auto& term, T* out) {
+      if constexpr (std::is_same_v<decltype(term), const EdgeRows<T>&>) {
+        run(device, WeightedSum::of_edge_rows(edges, args.dtype, side, term.values, width, out));
+      } else {
+        sum_at_nodes(device, edges, side, term, out);
+      }
     };
     const auto sum = [&](const auto& term, const auto& at_senders) {
       sum_at_both_ends<1>(device, args.edges, term, receivers, senders, [&](const Edges& edges) {
-        sum_at_nodes(device, edges, Side::receiver, term, receivers);
-        sum_at_nodes(device, edges, Side::sender, at_senders, senders);
+        sum_at(edges, Side::receiver, term, receivers);
+        sum_at(edges, Side::sender, at_senders, senders);
       });
     };
-    if (!args.relu) return sum(EdgeRows<T>{args.grad, width}, EdgeRows<T>{args.grad, width});
-    if (features) return sum(gated(Side::receiver), EdgeRows<T>{{features, width}, width});
-    sum(gated(Side::receiver), gated(Side::sender));
-  });
-}
-
-void run(const Device& device, const SumEdgeRows& args) {
-  with_storage_type(args.dtype, [&](auto stored) {
-    using T = decltype(stored);
-    const EdgeRows<T> term{{args.rows.row<T>(0) + args.first, args.rows.stride}, args.width};
-    sum_at_nodes(device, args.edges, args.side, term, static_cast<T*>(args.output));
+    const EdgeRows<T> given{args.grad, width}, products{{features, width}, width};
+    if (args.activation.kind == Activation::Kind::none) return sum(given, given);
+    const bool silu = args.activation.kind == Activation::Kind::silu;
+    if (args.at_nodes && args.activation.is_relu()) {
+      if (features) return sum(gated(Side::receiver, Relu{}), products);
+      return sum(gated(Side::receiver, Relu{}), gated(Side::sender, Relu{}));
+    }
+    const auto multiply = [&](auto formula) {
+      for_each_edge<T>(device, args.edges, gated(Side::receiver, formula));
+    };
+    silu ? multiply(Silu{args.order}) : multiply(LeakyRelu<Compute<T>>::of(args.activation.slope));
+    if (args.at_nodes) sum(products, products);
   });
 }
 

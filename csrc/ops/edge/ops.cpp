@@ -1,15 +1,23 @@
 #include "core/graph/shapes.h"
+#include "ops/aggregate/args.h"
 #include "ops/edge/args.h"
+
+#define HK_EDGE_SCHEMA "Tensor receivers, Tensor senders, Tensor? edges, " HK_GRAPH_SCHEMA
 
 namespace hk {
 namespace {
 
 using OptionalString = std::optional<std::string>;
 
-bool is_relu(const OptionalString& activation) {
-  HK_CHECK(!activation || *activation == "relu", "activation: expected None or 'relu', got '",
-           *activation, "'");
-  return activation.has_value();
+using Kind = Activation::Kind;
+
+Activation activation_named(const OptionalString& name, double negative_slope) {
+  if (!name) return {Kind::none, 1};
+  if (*name == "relu") return {Kind::leaky_relu, 0};
+  if (*name == "leaky_relu") return {Kind::leaky_relu, negative_slope};
+  HK_CHECK(*name == "silu", "activation: expected None, 'relu', 'leaky_relu' or 'silu', got '",
+           *name, "'");
+  return {Kind::silu};
 }
 
 // The checked arguments of edge_concat and edge_sum.
@@ -59,10 +67,12 @@ struct Operands {
                                   : new_rows(shapes.sender, args.sender_width);
   }
 
-  Tensor sum_rows(const Rows& rows, Side side, int64_t first) const {
+  // Of the columns from `first` on.
+  Tensor sum_rows(const RowTensor& rows, Side side, int64_t first) const {
     Tensor output = new_node_rows(side);
-    dispatch(device, SumEdgeRows{args.edges, args.dtype, side, rows, first, output.sizes().back(),
-                                 output.data_ptr()});
+    const Rows columns{rows.row<char>(0) + first * rows.tensor.element_size(), rows.stride};
+    dispatch(device, WeightedSum::of_edge_rows(args.edges, args.dtype, side, columns,
+                                               output.sizes().back(), output.data_ptr()));
     return output;
   }
 };
@@ -89,56 +99,89 @@ std::tuple<Tensor, Tensor> edge_concat_backward(const Tensor& raw_grad, const Te
 }
 
 Tensor edge_sum(const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
-                HK_GRAPH_PARAMETERS, const OptionalString& activation) {
+                HK_GRAPH_PARAMETERS, const OptionalString& name, double negative_slope) {
   const Operands in(receivers, senders, edges, HK_GRAPH);
   in.check_equal_widths();
-  const bool relu = is_relu(activation);
+  const Activation activation = activation_named(name, negative_slope);
   Tensor output = in.new_rows(in.shapes.edge, in.args.receiver_width);
-  dispatch(in.device, EdgeSum{in.args, relu, output.data_ptr()});
+  dispatch(in.device, EdgeSum{in.args, activation, output.data_ptr()});
   return output;
 }
 
-// The third result has elements only with both an activation and `edges`. Without an activation,
-// the gradient of `edges` is `grad` itself.
-std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(const Tensor& raw_grad,
-                                                     const Tensor& receivers, const Tensor& senders,
-                                                     const OptionalTensor& edges,
-                                                     HK_GRAPH_PARAMETERS,
-                                                     const OptionalString& activation) {
-  const Operands in(receivers, senders, edges, HK_GRAPH);
-  in.check_equal_widths();
-  check_shape(raw_grad, "grad", joined(in.shapes.edge, {in.args.receiver_width}));
-  const RowTensor grad = in.alike(raw_grad, "grad");
-  const bool relu = is_relu(activation);
-  const bool gated = relu && edges;
+// The checked arguments of the two ops that multiply per-edge rows by the activation's derivative.
+struct ChainOperands : Operands {
+  const RowTensor factor;
+  EdgeSumGrad chain;
+
+  ChainOperands(const Tensor& raw_factor, const Tensor& receivers, const Tensor& senders,
+                const OptionalTensor& edges, HK_GRAPH_PARAMETERS, Activation activation,
+                int64_t order)
+      : Operands(receivers, senders, edges, HK_GRAPH),
+        factor(alike(raw_factor, "grad")),
+        chain{args, activation, static_cast<int>(order), factor} {
+    check_equal_widths();
+    check_shape(raw_factor, "grad", joined(shapes.edge, {args.receiver_width}));
+    HK_CHECK(order == 1 || (order == 2 && activation.kind == Kind::silu),
+             "order: expected 1, or 2 for 'silu', got ", order);
+  }
+
+  Tensor new_products() {
+    Tensor products = new_rows(shapes.edge, args.receiver_width);
+    chain.features_grad = products.data_ptr();
+    return products;
+  }
+};
+
+// `factor` times the activation's derivative of this order.
+Tensor edge_sum_derivative(const Tensor& factor, const Tensor& receivers, const Tensor& senders,
+                           const OptionalTensor& edges, HK_GRAPH_PARAMETERS,
+                           const std::string& name, double negative_slope, int64_t order) {
+  ChainOperands in(factor, receivers, senders, edges, HK_GRAPH,
+                   activation_named(name, negative_slope), order);
+  Tensor products = in.new_products();
+  dispatch(in.device, in.chain);
+  return products;
+}
+
+// The sums of edge_sum_derivative at the receivers and at the senders, and then its own result.
+// That has elements only if it is wanted and there is an activation; with none it would equal
+// `grad`.
+std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(
+    const Tensor& grad, const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
+    HK_GRAPH_PARAMETERS, const OptionalString& name, double negative_slope, int64_t order,
+    bool want_edges) {
+  ChainOperands in(grad, receivers, senders, edges, HK_GRAPH,
+                   activation_named(name, negative_slope), order);
   const Tensor by_receivers = in.new_node_rows(Side::receiver),
-               by_senders = in.new_node_rows(Side::sender),
-               by_edges =
-                   gated ? in.new_rows(in.shapes.edge, in.args.receiver_width) : in.new_rows({}, 0);
-  dispatch(in.device, EdgeSumGrad{in.args, relu, grad, by_receivers.data_ptr(),
-                                  by_senders.data_ptr(), gated ? by_edges.data_ptr() : nullptr});
-  return {by_receivers, by_senders, by_edges};
+               by_senders = in.new_node_rows(Side::sender);
+  OptionalTensor products;
+  if (name && (want_edges || !in.chain.activation.is_relu())) products = in.new_products();
+  in.chain.at_nodes = true;
+  in.chain.receivers_grad = by_receivers.data_ptr(), in.chain.senders_grad = by_senders.data_ptr();
+  dispatch(in.device, in.chain);
+  return {by_receivers, by_senders, want_edges && products ? *products : in.new_rows({}, 0)};
 }
 
 void implement(Library& m) {
   m.impl("edge_concat", TORCH_BOX(&edge_concat));
   m.impl("edge_concat_backward", TORCH_BOX(&edge_concat_backward));
   m.impl("edge_sum", TORCH_BOX(&edge_sum));
+  m.impl("edge_sum_derivative", TORCH_BOX(&edge_sum_derivative));
   m.impl("edge_sum_backward", TORCH_BOX(&edge_sum_backward));
 }
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
-  m.def("edge_concat(Tensor receivers, Tensor senders, Tensor? edges, " HK_GRAPH_SCHEMA
-        ") -> Tensor");
+  m.def("edge_concat(" HK_EDGE_SCHEMA ") -> Tensor");
   m.def("edge_concat_backward(Tensor grad, Tensor receivers, Tensor senders, " HK_GRAPH_SCHEMA
         ") -> (Tensor, Tensor)");
-  m.def("edge_sum(Tensor receivers, Tensor senders, Tensor? edges, " HK_GRAPH_SCHEMA
-        ", str? activation) -> Tensor");
-  m.def(
-      "edge_sum_backward(Tensor grad, Tensor receivers, Tensor senders, Tensor? "
-      "edges, " HK_GRAPH_SCHEMA ", str? activation) -> (Tensor, Tensor, Tensor)");
+  m.def("edge_sum(" HK_EDGE_SCHEMA ", str? activation, float negative_slope) -> Tensor");
+  m.def("edge_sum_derivative(Tensor factor, " HK_EDGE_SCHEMA
+        ", str activation, float negative_slope, int order) -> Tensor");
+  m.def("edge_sum_backward(Tensor grad, " HK_EDGE_SCHEMA
+        ", str? activation, float negative_slope, int order, bool want_edges) -> (Tensor, Tensor, "
+        "Tensor)");
 }
 
 HK_IMPLEMENT(implement)

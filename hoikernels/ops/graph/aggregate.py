@@ -1,102 +1,258 @@
-"""Weighted sums over each receiver's edges."""
+"""Weighted sums and extremes over each receiver's edges."""
 
 from collections.abc import Collection
+from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from hoikernels import reference
+from hoikernels._support.arguments import check_choice, check_tensor
+from hoikernels.ops.graph.edge import EdgeConcat
 from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
-from hoikernels.ops.tensors import (
-    contiguous_like,
-    promoted,
-)
+from hoikernels.ops.tensors import contiguous_like, promoted, widened_half
 from hoikernels.ops.transforms import Tensors
+
+
+def _new_gradients(
+    weights: Tensor | None, features: Tensor, want_weights: bool, want_features: bool
+) -> tuple[Tensor, Tensor]:
+    by_weights = (
+        features.new_empty(0) if weights is None else contiguous_like(weights, want_weights)
+    )
+    return by_weights, contiguous_like(features, want_features)
 
 
 def _fake_backward(
     grad: Tensor,
-    weights: Tensor,
-    values: Tensor,
+    weights: Tensor | None,
+    features: Tensor,
     table: Index,
     receiver_offsets: Index,
     sender_offsets: Index,
     normalize: str | None,
     want_weights: bool,
-    want_values: bool,
+    want_features: bool,
 ) -> tuple[Tensor, Tensor]:
-    return contiguous_like(weights, want_weights), contiguous_like(values, want_values)
+    return _new_gradients(weights, features, want_weights, want_features)
 
 
-_aggregate_backward = fake_of("aggregate_backward")(_fake_backward)
-_propagate_backward = fake_of("propagate_backward")(_fake_backward)
+_SUM_BACKWARDS = {
+    op: fake_of(f"{op}_backward")(_fake_backward) for op in ("aggregate", "propagate")
+}
 
 
-class _WeightedSum(GraphOp):
-    def new_sums(self, values: Tensor) -> Tensor:
-        dense = self.table is None
-        nodes = self.weights.shape[:2] if dense else (self.receiver_offsets.shape[0] - 1,)
-        return values.new_empty((*nodes, values.shape[-1]))
+@fake_of("extremes_backward")
+def _extremes_backward(
+    grad: Tensor,
+    extremes: Tensor,
+    weights: Tensor | None,
+    features: Tensor,
+    table: Index,
+    receiver_offsets: Index,
+    sender_offsets: Index,
+    normalize: str | None,
+    per_edge: bool,
+    want_weights: bool,
+    want_features: bool,
+) -> tuple[Tensor, Tensor]:
+    return _new_gradients(weights, features, want_weights, want_features)
 
 
-class Aggregate(_WeightedSum, name="aggregate"):
-    weights: Tensor
+class _Weighted(GraphOp):
+    def receiver_shape(self, features: Tensor) -> tuple[int, ...]:
+        """The leading dimensions of a tensor with a row for each receiver."""
+        if self.table is not None:
+            return (self.receiver_offsets.shape[0] - 1,)
+        return (features if self.weights is None else self.weights).shape[:2]
+
+
+class _Sum(_Weighted):
+    """Short of a softmax, it is linear in the weights and in the features. So a derivative is the
+    op or its backward pass again, with a tangent in the place of one of them."""
+
+    features_name: ClassVar[str]
+
+    @property
+    def features(self) -> Tensor:
+        return getattr(self, self.features_name)
+
+    @property
+    def is_bilinear(self) -> bool:
+        return self.weights is None or self.normalize != "softmax"
+
+    def fake(self) -> Tensor:
+        return self.features.new_empty(
+            (*self.receiver_shape(self.features), self.features.shape[-1])
+        )
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        names = "weights", self.features_name
+        found = _SUM_BACKWARDS[self.name](grad, *self.values(), *(name in wanted for name in names))
+        return dict(zip(names, found, strict=True))
+
+    def composed(self) -> Tensor:
+        plain = getattr(reference, self.name)
+        return plain(self.weights, self.features, self.graph, self.normalize)
+
+    def jvp(self, tangents: Tensors) -> Tensor:
+        if "weights" in tangents and not self.is_bilinear:
+            return super().jvp(tangents)
+        first, *rest = (self.replace(**{name: tangent}).run() for name, tangent in tangents.items())
+        return sum(rest, first)
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        if not self.is_bilinear:
+            return super().hvp(grad, tangents, wanted)
+        other = {"weights": self.features_name, self.features_name: "weights"}
+        changing = [other[name] for name in tangents if other[name] in wanted]
+        return self.replace(**tangents).gradients(grad, changing)
+
+
+class Aggregate(_Sum, name="aggregate"):
+    weights: Tensor | None
     messages: Tensor
     table: Index
     receiver_offsets: Index
     sender_offsets: Index
     normalize: str | None
 
-    def fake(self) -> Tensor:
-        return self.new_sums(self.messages)
-
-    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        found = _aggregate_backward(grad, *self.values(), "weights" in wanted, "messages" in wanted)
-        return dict(zip(("weights", "messages"), found, strict=True))
-
-    def composed(self) -> Tensor:
-        return reference.aggregate(self.weights, self.messages, self.graph, self.normalize)
+    features_name = "messages"
 
 
-class Propagate(_WeightedSum, name="propagate"):
-    weights: Tensor
+class Propagate(_Sum, name="propagate"):
+    weights: Tensor | None
     senders: Tensor
     table: Index
     receiver_offsets: Index
     sender_offsets: Index
     normalize: str | None
 
+    features_name = "senders"
+
+
+class Extremes(_Weighted, name="extremes"):
+    """Its result is at least float32."""
+
+    weights: Tensor | None
+    features: Tensor
+    table: Index
+    receiver_offsets: Index
+    sender_offsets: Index
+    normalize: str | None
+    per_edge: bool  # else the features are the senders'
+    largest: bool
+
+    saves = ("result",)
+
     def fake(self) -> Tensor:
-        return self.new_sums(self.senders)
+        shape = (*self.receiver_shape(self.features), self.features.shape[-1])
+        return widened_half(self.features.new_empty(shape))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        found = _propagate_backward(grad, *self.values(), "weights" in wanted, "senders" in wanted)
-        return dict(zip(("weights", "senders"), found, strict=True))
+        names, options = ("weights", "features"), (self.normalize, self.per_edge)
+        tensors = saved["result"], self.weights, self.features, *indices(self.graph)
+        found = _extremes_backward(grad, *tensors, *options, *(name in wanted for name in names))
+        return dict(zip(names, found, strict=True))
 
-    def composed(self) -> Tensor:
-        return reference.propagate(self.weights, self.senders, self.graph, self.normalize)
+    def jvp(self, tangents: Tensors) -> Tensor:
+        total, along, _ = self._as_sum(tangents)
+        return total.jvp(along)
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        if self.weights is None:
+            return {}
+        total, along, shares = self._as_sum(tangents)
+        found = total.hvp(grad, along, ["messages" if n == "features" else n for n in wanted])
+        if "messages" in found:
+            rows = shares * found.pop("messages")
+            gather = self._gather(widened_half(self.features))
+            found["features"] = (
+                rows if self.per_edge else gather.gradients(rows, ["senders"])["senders"]
+            )
+        return {name: part.to(self.features.dtype) for name, part in found.items()}
+
+    def _as_sum(self, tangents: Tensors) -> tuple[Aggregate, Tensors, Tensor]:
+        """Small changes keep the winning edges, so nearby the op is a sum in which each edge has a
+        fixed share of each channel. Gives that sum, its tangents and the shares."""
+        messages = self._at_edges(self.features)
+        weights = None if self.weights is None else widened_half(self.weights)
+        total = Aggregate(weights, messages, *indices(self.graph), self.normalize)
+        ones = messages.new_ones((*self.receiver_shape(self.features), messages.shape[-1]))
+        products = (total.gradients(ones, ["messages"])["messages"] * messages).detach()
+        plain = self.replace(weights=None, features=products, normalize=None, per_edge=True)
+        shares = plain.gradients(ones, ["features"])["features"].detach()
+        along = {"weights": widened_half(tangents["weights"])} if "weights" in tangents else {}
+        if "features" in tangents:
+            along["messages"] = shares * self._at_edges(tangents["features"])
+        return total.replace(messages=shares * messages), along, shares
+
+    def _at_edges(self, features: Tensor) -> Tensor:
+        wide = widened_half(features)
+        return wide if self.per_edge else self._gather(wide).run()
+
+    def _gather(self, senders: Tensor) -> EdgeConcat:
+        no_channels = senders.new_empty((*self.receiver_shape(senders), 0))
+        return EdgeConcat(no_channels, senders, None, *indices(self.graph))
+
+
+def _reduced(
+    op: type[_Sum],
+    weights: Tensor | None,
+    features: Tensor,
+    graph: Graph | None,
+    normalize: str | None,
+    reduce: str,
+) -> Tensor:
+    check_choice("reduce", reduce, ["sum", "max", "min"])
+    weights, features = promoted(weights, features)
+    arguments = weights, features, *indices(graph), normalize
+    if reduce == "sum":
+        return op(*arguments).run()
+    check_tensor(op.features_name, features)
+    extremes = Extremes(*arguments, op is Aggregate, reduce == "max").run()
+    # The backward pass keeps the extremes, and the caller may change the result in place.
+    return extremes.to(features.dtype, copy=torch.is_grad_enabled())
 
 
 def aggregate(
-    weights: Tensor, messages: Tensor, graph: Graph | None = None, normalize: str | None = None
+    weights: Tensor | None,
+    messages: Tensor,
+    graph: Graph | None = None,
+    normalize: str | None = None,
+    *,
+    reduce: str = "sum",
 ) -> Tensor:
-    """sum_w A_vw M_vw at each receiver v.
+    """sum_w A_vw M_vw at each receiver v. A receiver with no edges gets zero.
 
     Dense: weights [B, N, M] and messages [B, N, M, D] give [B, N, D].
     Packed: weights [E] and messages [E, D] give [V, D].
 
-    A trailing dimension H on the weights splits the channels into H heads. `normalize` is "mean"
-    to divide by the receiver's number of edges, or "softmax" over them. No edges give zero.
+    Args:
+        weights: A, or None for ones. A trailing dimension H splits the channels into H heads.
+        messages: M.
+        graph: the packed edges, or None if the tensors are dense.
+        normalize: "mean" to divide by the receiver's number of edges, or "softmax" to take that of
+            the weights over them.
+        reduce: "max" or "min" for the largest or smallest term in each channel, in place of the
+            "sum". Edges that tie share the gradient equally, as in `torch.amax`.
     """
-    return Aggregate(*promoted(weights, messages), *indices(graph), normalize).run()
+    return _reduced(Aggregate, weights, messages, graph, normalize, reduce)
 
 
 def propagate(
-    weights: Tensor, senders: Tensor, graph: Graph | None = None, normalize: str | None = None
+    weights: Tensor | None,
+    senders: Tensor,
+    graph: Graph | None = None,
+    normalize: str | None = None,
+    *,
+    reduce: str = "sum",
 ) -> Tensor:
     """sum_w A_vw h_w at each receiver v, with no per-edge tensor.
 
-    Like `aggregate`, with the senders' features, [B, M, D] or [V, D], as the messages.
+    Like `aggregate`, with the senders' features, [B, M, D] or [V, D], as the messages. With neither
+    weights nor a graph, each of the M nodes receives from all.
     """
-    return Propagate(*promoted(weights, senders), *indices(graph), normalize).run()
+    return _reduced(Propagate, weights, senders, graph, normalize, reduce)

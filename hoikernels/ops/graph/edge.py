@@ -1,18 +1,23 @@
 """Per-edge features from per-node features."""
 
 from collections.abc import Collection
+from functools import partial
 
+import torch
 from torch import Tensor
 
 from hoikernels import reference
 from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
-from hoikernels.ops.tensors import (
-    contiguous_like,
-    promoted,
-)
-from hoikernels.ops.transforms import Tensors
+from hoikernels.ops.tensors import contiguous_like, promoted
+from hoikernels.ops.transforms import Tensors, pull_back
+
+_SUMMANDS = "receivers", "senders", "edges"
+
+
+def _or_zeros(call: GraphOp, tangents: Tensors, names: Collection[str]) -> Tensors:
+    return {n: tangents[n] if n in tangents else torch.zeros_like(getattr(call, n)) for n in names}
 
 
 @fake_of("edge_concat_backward")
@@ -53,8 +58,12 @@ class EdgeConcat(GraphOp, name="edge_concat"):
             "edges": grad.narrow(-1, first, grad.shape[-1] - first),
         }
 
-    def composed(self) -> Tensor:
-        return reference.edge_concat(self.receivers, self.senders, self.edges, self.graph)
+    def jvp(self, tangents: Tensors) -> Tensor:
+        given = [name for name in _SUMMANDS if getattr(self, name) is not None]
+        return self.replace(**_or_zeros(self, tangents, given)).run()
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        return {}
 
 
 def edge_concat(
@@ -78,12 +87,39 @@ def _edge_sum_backward(
     receiver_offsets: Index,
     sender_offsets: Index,
     activation: str | None,
+    negative_slope: float,
+    order: int,
+    want_edges: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    gated = edges is not None and activation is not None
-    return contiguous_like(receivers), contiguous_like(senders), contiguous_like(grad, gated)
+    by_edges = contiguous_like(grad, want_edges and activation is not None)
+    return contiguous_like(receivers), contiguous_like(senders), by_edges
 
 
-class EdgeSum(GraphOp, name="edge_sum"):
+class _Activated(GraphOp):
+    """A function of each sum p_v + q_w + e_vw."""
+
+    def fake(self) -> Tensor:
+        edges = self.edge_shape(self.receivers, self.senders)
+        return self.receivers.new_empty((*edges, self.receivers.shape[-1]))
+
+    def linear(self, tangents: Tensors) -> Tensor:
+        """The tangent of the sums."""
+        receivers, senders = _or_zeros(self, tangents, ["receivers", "senders"]).values()
+        return edge_sum(receivers, senders, tangents.get("edges"), self.graph)
+
+    def derivative(self, factor: Tensor, order: int) -> "EdgeSumDerivative":
+        return EdgeSumDerivative.of(self.arguments() | {"factor": factor, "order": order})
+
+    def chained(self, grad: Tensor, order: int, wanted: Collection[str]) -> Tensors:
+        """The summands' gradients, where the sums' is `grad` times the derivative of this order."""
+        edges = self.edges if self.activation else None
+        tensors = grad, self.receivers, self.senders, edges, *indices(self.graph)
+        options = self.activation, self.negative_slope, order, "edges" in wanted
+        found = dict(zip(_SUMMANDS, _edge_sum_backward(*tensors, *options), strict=True))
+        return found if self.activation else found | {"edges": grad}
+
+
+class EdgeSum(_Activated, name="edge_sum"):
     receivers: Tensor
     senders: Tensor
     edges: Tensor | None
@@ -91,22 +127,67 @@ class EdgeSum(GraphOp, name="edge_sum"):
     receiver_offsets: Index
     sender_offsets: Index
     activation: str | None
-
-    def fake(self) -> Tensor:
-        edges = self.edge_shape(self.receivers, self.senders)
-        return self.receivers.new_empty((*edges, self.receivers.shape[-1]))
+    negative_slope: float
 
     def unread(self) -> Collection[str]:
         return [] if self.activation else ["edges"]
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        call = self if self.activation else self.replace(edges=None)
-        by_p, by_q, by_edges = _edge_sum_backward(grad, *call.values())
-        return {"receivers": by_p, "senders": by_q, "edges": by_edges if self.activation else grad}
+        return self.chained(grad, 1, wanted)
+
+    def jvp(self, tangents: Tensors) -> Tensor:
+        linear = self.linear(tangents)
+        return self.derivative(linear, 1).run() if self.activation else linear
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        if self.activation != "silu":
+            return {}
+        return self.derivative(self.linear(tangents), 1).gradients(grad, wanted)
+
+
+class EdgeSumDerivative(_Activated, name="edge_sum_derivative"):
+    """`factor` times a derivative of the activation. The kernels have the first, and SiLU's second.
+    Past that, torch differentiates the reference."""
+
+    factor: Tensor
+    receivers: Tensor
+    senders: Tensor
+    edges: Tensor | None
+    table: Index
+    receiver_offsets: Index
+    sender_offsets: Index
+    activation: str
+    negative_slope: float
+    order: int
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        if self.order > 1:
+            return pull_back(self._composed_at, self.arguments(), {"result": grad}, wanted)
+        found = {"factor": self.replace(factor=grad).run()} if "factor" in wanted else {}
+        if self.activation == "silu" and set(wanted) != {"factor"}:
+            found |= self.chained(grad * self.factor, 2, wanted)
+        return found
 
     def composed(self) -> Tensor:
-        parts = self.receivers, self.senders, self.edges
-        return reference.edge_sum(*parts, self.graph, self.activation)
+        def times_derivative(sums: Tensor, factor: Tensor, order: int) -> Tensor:
+            if order == 0:
+                return reference.edge.activated(sums, self.activation, self.negative_slope)
+            lower = partial(times_derivative, factor=torch.ones_like(sums), order=order - 1)
+            return torch.func.vjp(lower, sums)[1](factor)[0]
+
+        sums = reference.edge_sum(self.receivers, self.senders, self.edges, self.graph)
+        return times_derivative(sums, self.factor, self.order)
+
+    def jvp(self, tangents: Tensors) -> Tensor:
+        if self.order > 1:
+            return super().jvp(tangents)
+        terms = [self.replace(factor=tangents["factor"]).run()] if "factor" in tangents else []
+        if self.activation == "silu" and set(tangents) != {"factor"}:
+            terms.append(self.derivative(self.linear(tangents) * self.factor, 2).run())
+        return sum(terms[1:], terms[0]) if terms else torch.zeros_like(self.factor)
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        return super().hvp(grad, tangents, wanted) if self.activation == "silu" else {}
 
 
 def edge_sum(
@@ -115,10 +196,15 @@ def edge_sum(
     edges: Tensor | None = None,
     graph: Graph | None = None,
     activation: str | None = None,
+    *,
+    negative_slope: float = 0.01,
 ) -> Tensor:
-    """activation(p_v + q_w + e_vw) for each edge from w to v; `activation` is None or "relu".
+    """activation(p_v + q_w + e_vw) for each edge from w to v.
 
     Dense: [B, N, D], [B, M, D] and [B, N, M, D] give [B, N, M, D].
     Packed: [V, D], [V, D] and [E, D] give [E, D].
+
+    `activation` is None, "relu", "silu", or "leaky_relu" with its `negative_slope`.
     """
-    return EdgeSum(*promoted(receivers, senders, edges), *indices(graph), activation).run()
+    tensors = promoted(receivers, senders, edges)
+    return EdgeSum(*tensors, *indices(graph), activation, negative_slope).run()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import torch
 from torch import Tensor
 from typing_extensions import Self
 
@@ -10,9 +11,7 @@ from hoikernels._support.arguments import check_tensor
 from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
-from hoikernels.ops.tensors import (
-    contiguous_like,
-)
+from hoikernels.ops.tensors import contiguous_like
 from hoikernels.ops.transforms import Tensors
 
 
@@ -49,13 +48,20 @@ class UnionRoiAlign(GraphOp, name="union_roi_align"):
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
         return {"features": _backward(grad, *self.values())}
 
-    def composed(self) -> Tensor:
-        tensors = self.features, self.boxes, self.sender_boxes, self.image_ends
-        options = self.spatial_scale, self.sampling_ratio, self.aligned, self.position_sensitive
-        return reference.roi.union_pools(*tensors, self.graph, self.rows, self.columns, *options)
+    def jvp(self, tangents: Tensors) -> Tensor:
+        return self.replace(**tangents).run()
+
+    def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        return {}
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
-        return super().merged(size, varying) if self.table is None else None
+        if self.table is None or self.receiver_offsets is None:
+            return super().merged(size, varying)
+        receivers, ends = self.receiver_offsets.shape[1] - 1, self.image_ends
+        if ends is None:  # each sample is one image
+            ends = torch.full((size, 1), receivers, device=self.table.device)
+        before = receivers * torch.arange(size, device=ends.device)[:, None]
+        return GraphOp.merged(self.replace(image_ends=ends + before), size, varying)
 
 
 def union_roi_align(

@@ -1,23 +1,27 @@
 """The edges of a packed batch of graphs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.reduction import ForkingPickler
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from hoikernels._support.arguments import check_tensor
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.transfer import Device, beside, sent
 
 Counts = Sequence[int] | Tensor
 
 MAX_SIZE = 2**31 - 1  # of nodes and of edges: indices are 32-bit
+_SIZE_TYPES = int, torch.SymInt, Integral, Tensor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Build one with `complete`, `bipartite` or `from_edge_index`, and reuse it across calls.
+    """Build one with `complete`, `bipartite`, `from_edge_index` or `from_csr`, and reuse it.
 
     Building checks the indices and sorts the edges by both ends, so the ops need do neither.
     """
@@ -51,19 +55,46 @@ class Graph:
         return cls._joining(rows, columns, device)
 
     @classmethod
-    def from_edge_index(cls, edge_index: Tensor, num_nodes: int) -> "Graph":
-        """From [2, E] indices: row 0 sends and row 1 receives. The edges keep their order."""
+    def from_edge_index(
+        cls, edge_index: Tensor, num_nodes: int | tuple[int, int], *, self_loops: bool = False
+    ) -> "Graph":
+        """From a list of edges, which keep their order.
+
+        It can be called under `torch.compile` and `torch.export`, and waits for no GPU. A bad
+        index raises `ValueError` on the CPU, and on a GPU fails an assertion, as in torch's ops.
+
+        Args:
+            edge_index: integers [2, E]. Row 0 sends and row 1 receives.
+            num_nodes: their number, or (senders, receivers) where those are numbered separately.
+            self_loops: whether to add, after the E edges, one from sender i to receiver i for each
+                i that is both. A loop among the E edges stays.
+        """
         index = _as_integers(edge_index, "edge_index")
-        if index.dim() != 2 or len(index) != 2:
+        if index.dim() != 2 or index.shape[0] != 2:
             raise ValueError(f"edge_index: expected shape [2, edges], got {list(index.shape)}")
-        check_size("num_nodes", num_nodes)
-        check_size("edge_index", index.shape[1])
-        for node in map(int, index.aminmax() if index.numel() else ()):
-            if not 0 <= node < num_nodes:
-                raise ValueError(
-                    f"edge_index: expected nodes from 0 to {num_nodes - 1}, got {node}"
-                )
-        return cls(*_sorted(index[1], index[0], num_nodes, num_nodes))
+        sizes = num_nodes if isinstance(num_nodes, (tuple, list)) else (num_nodes, num_nodes)
+        if len(sizes) != 2 or not all(isinstance(size, _SIZE_TYPES) for size in sizes):
+            raise TypeError(
+                f"num_nodes: expected an int or (senders, receivers), got {num_nodes!r}"
+            )
+        return cls(*_sort_edges(index[1], index[0], sizes[1], sizes[0], self_loops))
+
+    @classmethod
+    def from_csr(cls, adjacency: Tensor) -> "Graph":
+        """From a sparse CSR tensor [receivers, senders], with an edge for each stored entry.
+
+        The edges have the order of `adjacency.values()`, so with those as its weights,
+        `propagate` is a product with the matrix.
+        """
+        check_tensor("adjacency", adjacency)
+        if adjacency.layout != torch.sparse_csr or adjacency.crow_indices().dim() != 1:
+            raise ValueError(
+                "adjacency: expected a sparse CSR tensor [receivers, senders], "
+                f"got a {adjacency.layout} tensor {list(adjacency.shape)}"
+            )
+        senders, degrees = adjacency.col_indices(), adjacency.crow_indices().diff()
+        receivers = torch.repeat_interleave(degrees, output_size=senders.shape[0])
+        return cls(*_sort_edges(receivers, senders, *adjacency.shape[:2], False))
 
     @classmethod
     def _joining(cls, rows: Tensor, columns: Tensor, device: Device) -> "Graph":
@@ -79,7 +110,8 @@ class Graph:
         receivers = torch.repeat_interleave(degrees, output_size=num_edges)
         shift = columns.cumsum(0)[graphs] - degrees.cumsum(0)
         senders = shift.index_select(0, receivers).add_(torch.arange(num_edges, device=rows.device))
-        return cls(*_sorted(receivers, senders, num_receivers, num_senders), rows)
+        graph = cls(*_sort_edges(receivers, senders, num_receivers, num_senders, False))
+        return replace(graph, counts=rows)
 
     @property
     def receivers(self) -> Tensor:
@@ -106,9 +138,26 @@ class Graph:
     def to(self, device: Device, non_blocking: bool = False) -> "Graph":
         """The graph on `device`. With `non_blocking`, it reaches a GPU through pinned memory."""
         move = sent if non_blocking else Tensor.to
-        counts = None if self.counts is None else move(self.counts, device)
-        table, receiver_offsets, sender_offsets = (move(part, device) for part in indices(self))
+        return self._map(lambda part: move(part, device))
+
+    def pin_memory(self) -> "Graph":
+        """The graph in pinned memory. A `DataLoader` with `pin_memory=True` calls this."""
+        return self._map(lambda part: part.pin_memory())
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Graph":
+        counts = None if self.counts is None else change(self.counts)
+        table, receiver_offsets, sender_offsets = map(change, indices(self))
         return Graph(table, receiver_offsets, sender_offsets, counts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The kernels trust a graph's indices, so those from a file are checked."""
+        vars(self).update(state)
+        if self.table.is_meta:
+            return
+        stored = indices(self.to("cpu"))
+        sizes = self.num_receivers, self.num_senders
+        if not all(map(torch.equal, stored, _sort_edges(*stored[0][:2], *sizes, False))):
+            raise ValueError("graph: expected indices that agree with its edges, got damaged ones")
 
     def __repr__(self) -> str:
         return (
@@ -118,6 +167,9 @@ class Graph:
 
 
 torch.export.register_dataclass(Graph, serialized_type_name="hoikernels.Graph")
+torch.serialization.add_safe_globals([Graph])
+# A graph from a DataLoader's worker needs no second check.
+ForkingPickler.register(Graph, lambda graph: (Graph, (*indices(graph), graph.counts)))
 
 
 def indices(graph: Graph | None) -> tuple[Any, Any, Any]:
@@ -130,28 +182,13 @@ def indices(graph: Graph | None) -> tuple[Any, Any, Any]:
 
 
 @fake_of("sort_edges")
-def _sorted_by_counting(
-    receivers: Tensor, senders: Tensor, num_receivers: int, num_senders: int
+def _sort_edges(
+    receivers: Tensor, senders: Tensor, num_receivers: int, num_senders: int, self_loops: bool
 ) -> list[Tensor]:
-    shapes = (6, receivers.shape[0]), (num_receivers + 1,), (num_senders + 1,)
+    """A graph's table and offsets."""
+    loops = torch.sym_min(num_receivers, num_senders) if self_loops else 0
+    shapes = (6, receivers.shape[0] + loops), (num_receivers + 1,), (num_senders + 1,)
     return [receivers.new_empty(shape, dtype=torch.int32) for shape in shapes]
-
-
-def _sorted(receivers: Tensor, senders: Tensor, *sizes: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A graph's table and offsets, given the numbers of receivers and of senders."""
-    sort = _sorted_by_counting if receivers.is_cpu else sorted_by_torch
-    return sort(receivers, senders, *sizes)
-
-
-def sorted_by_torch(
-    receivers: Tensor, senders: Tensor, *sizes: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    table, offsets = [receivers, senders], []
-    for own, other, size in zip((receivers, senders), (senders, receivers), sizes, strict=True):
-        ordered, order = own.sort(stable=True)
-        table += [order, other[order]]
-        offsets.append(torch.searchsorted(ordered, torch.arange(size + 1, device=own.device)).int())
-    return torch.stack(table).int(), offsets[0], offsets[1]
 
 
 def _as_integers(values: Counts, name: str) -> Tensor:

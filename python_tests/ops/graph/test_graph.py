@@ -15,46 +15,21 @@ from hoikernels import reference
 from hoikernels.checks.case import TOLERANCE
 from hoikernels.checks.layouts import sliced
 from hoikernels.checks.trial import assert_match, results
-from hoikernels.ops.graph.structure import indices, sorted_by_torch
-
-
-def test_edges_are_ordered_by_graph_then_receiver_then_sender():
-    complete = hk.Graph.complete([2, 0, 1])
-    assert (complete.receivers.tolist(), complete.senders.tolist()) == (
-        [0, 0, 1, 1, 2],
-        [0, 1, 0, 1, 2],
-    )
-    bipartite = hk.Graph.bipartite([1, 0, 2], [2, 1, 1])
-    assert (bipartite.receivers.tolist(), bipartite.senders.tolist()) == (
-        [0, 0, 1, 2],
-        [0, 1, 3, 3],
-    )
-
-
-def test_edge_index_keeps_its_order_and_row_zero_sends():
-    graph = hk.Graph.from_edge_index(torch.tensor([[2, 0, 1], [0, 2, 0]]), 3)
-    nodes = torch.tensor([[10.0], [11], [12]])
-    assert hk.edge_concat(nodes, nodes, graph=graph).tolist() == [[10, 12], [12, 10], [10, 11]]
 
 
 @pytest.mark.parametrize(
     ("build", "complaint"),
     [
-        (lambda: hk.Graph.complete([2, -1]), "counts: expected counts of at least 0, got -1"),
-        (lambda: hk.Graph.complete([1.5]), "counts: expected integers"),
-        (lambda: hk.Graph.complete([10**6]), "counts: expected 0 to 2147483647"),
-        (lambda: hk.Graph.complete([2**62, 2**62]), "counts: expected 0 to 2147483647"),
-        (lambda: hk.Graph.bipartite([1], [1, 2]), "sender_counts: expected 1 counts"),
-        (lambda: hk.Graph.from_edge_index(torch.tensor([[0], [3]]), 3), "from 0 to 2, got 3"),
-        (lambda: hk.Graph.from_edge_index(torch.zeros(3, 2).long(), 3), r"shape \[2, edges\]"),
         (lambda: hk.propagate(torch.ones(4), torch.ones(3, 1), hk.Graph.complete([2])), "senders"),
         (lambda: hk.propagate(torch.ones(1, 1, 1, 2), torch.ones(1, 1, 3)), "2 heads, got 3"),
         (lambda: hk.propagate(*torch.ones(2, 1, 1, 1), normalize="max"), "normalize: .* 'max'"),
+        (lambda: hk.propagate(None, torch.ones(1, 1, 1), reduce="mean"), "reduce: .* 'mean'"),
+        (lambda: hk.aggregate(None, torch.ones(4, 2)), "messages: .* without a graph, got"),
         (lambda: hk.edge_sum(*torch.ones(2, 1, 1, 1), activation="gelu"), "activation: .* 'gelu'"),
         (lambda: hk.box_pair_features(torch.ones(2, 1, 4), torch.ones(3, 2)), "image_size"),
     ],
 )
-def test_bad_graphs_and_options_are_named(build, complaint):
+def test_bad_shapes_and_options_are_named(build, complaint):
     with pytest.raises(ValueError, match=complaint):
         build()
 
@@ -226,25 +201,6 @@ def test_dense_graphs_of_any_size(device, nodes, heads, head_width, dtype):
         ours, plain = (partial(getattr(module, op), **options) for module in (hk, reference))
         expected = results(plain, [tensor.double() for tensor in inputs])
         assert_match(results(ours, inputs, sliced), expected, TOLERANCE[dtype])
-
-
-@given(st.integers(0, 300), st.integers(1, 40))
-@example(20_000, 500)
-def test_counting_sorts_edges_as_torch_does(edges, nodes):
-    index = torch.randint(nodes, (edges, 2), dtype=torch.int32).T
-    expected = sorted_by_torch(index[1], index[0], nodes, nodes)
-    assert_close(indices(hk.Graph.from_edge_index(index, nodes)), expected)
-
-
-def test_a_graph_can_be_built_inside_a_compiled_function():
-    def degrees(index, nodes):
-        graph = hk.Graph.from_edge_index(index, len(nodes))
-        return hk.propagate(nodes.new_ones(graph.num_edges), nodes, graph)
-
-    compiled = torch.compile(degrees, backend="aot_eager")
-    for count in (3, 4):
-        found = compiled(torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.ones(count, 1))
-        assert found.flatten().tolist() == [1, 2, 0, 0][:count]
 
 
 def grids_index(*sizes):

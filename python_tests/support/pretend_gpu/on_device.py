@@ -8,6 +8,7 @@ from sample_scenes import write_vcoco
 from sample_videos import write_cad120, write_tracks
 from torch.testing import assert_close
 
+import hoikernels as hk
 import pretend_gpu
 from hoikernels import checks, cli
 from hoikernels.checks.case import ODD
@@ -100,6 +101,15 @@ def test_values_from_the_host_cause_no_wait(name):
     assert found.waits == []
     expected = results(host_arguments.calls(CPU)[name][0], [tensor.cpu()])
     assert_match([part.cpu() for part in actual], expected, 1e-6)
+
+
+def test_building_and_sending_a_graph_cause_no_wait():
+    index, on_host = torch.tensor([[0, 3], [1, 2]]).to(GPU), hk.Graph.complete([2, 3]).pin_memory()
+    with pretend_gpu.watching() as found:
+        graphs = hk.Graph.from_edge_index(index, (4, 3), self_loops=True), on_host.to(GPU, True)
+    assert found.waits == []
+    assert all(part.is_pinned() for part in vars(on_host).values())
+    assert [(g.table.device, g.num_edges) for g in graphs] == [(GPU, 5), (GPU, 13)]
 
 
 DATA = {

@@ -40,8 +40,6 @@ class Call:
             return "a generator of the CPU cannot draw on the device"
         if self.name in _PRODUCTS and not self.tensors[0][1].is_floating_point():
             return "CUDA has no product of integers"
-        if self.op.name() == "hoikernels::sort_edges":
-            return "it has no CUDA kernel"
         strays = [name for name, part in self.on_host if not self._may_be_on_host(name, part)]
         if strays and len(self.on_host) < len(self.tensors):
             return f"expected all tensors on one device, but found on the CPU: {', '.join(strays)}"
