@@ -62,6 +62,9 @@ def graph_cases(size, graph, nodes, edges, width):
     yield cases("edge_concat", "", [per_node, per_node, per_edge])
     yield cases("edge_sum", ", no edges", [per_node, per_node])
     yield cases("edge_sum", ", ReLU", [per_node, per_node, per_edge], activation="relu")
+    yield cases("edge_dot", f", {heads} heads", [per_node, per_node], heads=heads)
+    yield cases("edge_softmax", f", {heads} heads", [(*edges, heads)])
+    yield cases("attend", f", {heads} heads", [per_node] * 3, heads=heads)
     layers = [(width, width), (width,), (1, width), (1,)]
     yield cases("edge_mlp", "", [per_node, per_node, per_edge, *layers])
 

@@ -12,10 +12,12 @@ from hoikernels.ops.dtw.functions import (
 )
 from hoikernels.ops.dtw.neighbours import dtw_knn
 from hoikernels.ops.graph.aggregate import aggregate, propagate
+from hoikernels.ops.graph.attention import attend
 from hoikernels.ops.graph.boxes import box_pair_features
 from hoikernels.ops.graph.edge import edge_concat, edge_sum
 from hoikernels.ops.graph.mlp import edge_mlp
 from hoikernels.ops.graph.roi import union_roi_align
+from hoikernels.ops.graph.scores import edge_dot, edge_softmax
 from hoikernels.ops.graph.structure import Graph
 from hoikernels.ops.lie.bones import bone_pairs
 from hoikernels.ops.lie.se3 import (
@@ -58,6 +60,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Graph",
     "aggregate",
+    "attend",
     "bone_pairs",
     "box_pair_features",
     "dtw",
@@ -68,7 +71,9 @@ __all__ = [
     "dtw_matrix",
     "dtw_path",
     "edge_concat",
+    "edge_dot",
     "edge_mlp",
+    "edge_softmax",
     "edge_sum",
     "propagate",
     "se3_act",

@@ -1,4 +1,3 @@
-import pytest
 import torch
 from pairwise_attention import FusedPairwiseAttention, PairwiseAttention
 from torch.testing import assert_close
@@ -14,15 +13,6 @@ def assert_equal_layers(plain, fused, x, plain_input, fused_input):
         y = layer.to(x)(x.requires_grad_(), other)
         found.append([y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])])
     assert_close(*found, rtol=0, atol=1e-11)
-
-
-def test_the_fused_graph_attention_equals_pytorch_geometrics(torch_device):
-    layers = pytest.importorskip("torch_geometric.nn")
-    from graph_attention import FusedGATConv, graph_for
-
-    index, x = torch.randint(19, (2, 90)).to(torch_device), torch.randn(20, 6).double()
-    both = layers.GATConv(6, 5, heads=3), FusedGATConv(6, 5, heads=3)
-    assert_equal_layers(*both, x.to(torch_device), index, graph_for(index, 20))
 
 
 def test_the_fused_pairwise_attention_equals_the_plain_one(torch_device):

@@ -1,7 +1,15 @@
 """All the cases, and all their trials."""
 
-from hoikernels.checks import boxes, dtw, graph, lie, lstm, transfer
+from hoikernels.checks import attention, boxes, dtw, graph, lie, lstm, transfer
 from hoikernels.checks.trial import trials_of
 
-CASES = [*lie.CASES, *graph.CASES, *boxes.CASES, *lstm.CASES, *transfer.CASES, *dtw.CASES]
+CASES = [
+    *lie.CASES,
+    *graph.CASES,
+    *attention.CASES,
+    *boxes.CASES,
+    *lstm.CASES,
+    *transfer.CASES,
+    *dtw.CASES,
+]
 TRIALS = {trial.name: trial for case in CASES for trial in trials_of(case)}

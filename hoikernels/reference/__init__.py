@@ -12,6 +12,9 @@ from torch import Tensor
 from hoikernels.reference import lie, lie_sets
 from hoikernels.reference.aggregate import aggregate as aggregate
 from hoikernels.reference.aggregate import propagate as propagate
+from hoikernels.reference.attention import attend as attend
+from hoikernels.reference.attention import edge_dot as edge_dot
+from hoikernels.reference.attention import edge_softmax as edge_softmax
 from hoikernels.reference.edge import box_pair_features as box_pair_features
 from hoikernels.reference.edge import edge_concat as edge_concat
 from hoikernels.reference.edge import edge_mlp as edge_mlp

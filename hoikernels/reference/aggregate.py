@@ -26,7 +26,7 @@ def _largest(weights: Tensor, graph: Edges | None) -> Tensor:
     return start.scatter_reduce(0, graph.receivers[:, None].expand_as(weights), weights, "amax")
 
 
-def _head_weights(weights: Tensor, graph: Edges | None, normalize: str | None) -> Tensor:
+def head_weights(weights: Tensor, graph: Edges | None, normalize: str | None) -> Tensor:
     """Normalised, and with a head dimension."""
     check_choice("normalize", normalize, [None, "mean", "softmax"])
     edges = ("graphs", "receivers", "senders") if graph is None else graph.receivers.shape
@@ -41,7 +41,7 @@ def _head_weights(weights: Tensor, graph: Edges | None, normalize: str | None) -
     return a / _at_edges(torch.where(total == 0, 1.0, total), graph)
 
 
-def _by_head(values: Tensor, heads: int) -> Tensor:
+def by_head(values: Tensor, heads: int) -> Tensor:
     return values.unflatten(-1, (heads, values.shape[-1] // heads))
 
 
@@ -71,8 +71,8 @@ def aggregate(
 ) -> Tensor:
     if weights is None:
         weights = messages.new_ones(messages.shape[:3] if graph is None else graph.receivers.shape)
-    a = _head_weights(weights, graph, normalize)
-    m = _by_head(widened(messages, "messages", *a.shape[:-1], "channels"), a.shape[-1])
+    a = head_weights(weights, graph, normalize)
+    m = by_head(widened(messages, "messages", *a.shape[:-1], "channels"), a.shape[-1])
     return _reduced(a[..., None] * m, graph, reduce).to(messages.dtype)
 
 
@@ -87,9 +87,9 @@ def propagate(
     if weights is None:
         square = (*senders.shape[:2], senders.shape[1])
         weights = senders.new_ones(square if graph is None else graph.receivers.shape)
-    a = _head_weights(weights, graph, normalize)
+    a = head_weights(weights, graph, normalize)
     nodes = (a.shape[0], a.shape[2]) if graph is None else (graph.num_senders,)
-    h = _by_head(widened(senders, "senders", *nodes, "channels"), a.shape[-1])
+    h = by_head(widened(senders, "senders", *nodes, "channels"), a.shape[-1])
     if graph is None and reduce == "sum":
         return torch.einsum("bvwh,bwhd->bvhd", a, h).flatten(-2).to(senders.dtype)
     terms = a[..., None] * (h[:, None] if graph is None else h[graph.senders])

@@ -63,6 +63,15 @@ GraphShapes GraphShapes::of_nodes(HK_GRAPH_PARAMETERS, const Tensor& receivers,
   return dense(receivers.size(0), receivers.size(1), senders.size(1));
 }
 
+GraphShapes GraphShapes::of_weights(HK_GRAPH_PARAMETERS, const Tensor& weights, const char* name) {
+  if (table) return packed(HK_GRAPH, weights, name);
+  HK_CHECK(weights.dim() == 3 || weights.dim() == 4, name,
+           ": expected shape [graphs, receivers, senders], or with a trailing head dimension, "
+           "without a graph, got ",
+           describe(weights));
+  return dense(weights.size(0), weights.size(1), weights.size(2));
+}
+
 int64_t channels_of(const Tensor& tensor, const char* name, const Shape& leading) {
   const auto sizes = tensor.sizes();
   if (sizes.size() != leading.size() + 1 ||
@@ -73,6 +82,16 @@ int64_t channels_of(const Tensor& tensor, const char* name, const Shape& leading
         message(name, ": expected shape ", expected, ", got ", describe(tensor)));
   }
   return sizes.back();
+}
+
+int heads_of(const Tensor& weights, const char* name, const Shape& edges) {
+  if (weights.dim() <= static_cast<int64_t>(edges.size())) {
+    check_shape(weights, name, edges);
+    return 1;
+  }
+  const int64_t heads = channels_of(weights, name, edges);
+  HK_CHECK(heads > 0 && heads <= INT_MAX, name, ": expected 1 to ", INT_MAX, " heads, got ", heads);
+  return heads;
 }
 
 }  // namespace hk

@@ -23,6 +23,8 @@ struct GraphShapes {
   // Packed if there is a table; otherwise dense, as the two tensors [B, N, .] and [B, M, .] say.
   static GraphShapes of_nodes(HK_GRAPH_PARAMETERS, const Tensor& receivers,
                               const char* receivers_name, const Tensor& senders);
+  // The same, as weights [B, N, M] or [B, N, M, heads] say.
+  static GraphShapes of_weights(HK_GRAPH_PARAMETERS, const Tensor& weights, const char* name);
 };
 
 // A tensor [..., channels], read where it lies if its rows are evenly spaced, and else a copy.
@@ -33,5 +35,7 @@ struct RowTensor : Rows {
 
 // Checks that `tensor` is [leading..., channels], and returns the channels.
 int64_t channels_of(const Tensor& tensor, const char* name, const Shape& leading);
+// Checks that `weights` are [edges...] or [edges..., heads], and returns the heads.
+int heads_of(const Tensor& weights, const char* name, const Shape& edges);
 
 }  // namespace hk

@@ -33,11 +33,7 @@ GraphShapes shapes_of(HK_GRAPH_PARAMETERS, const OptionalTensor& weights, const 
              describe(values));
     return GraphShapes::dense(values.size(0), values.size(1), values.size(1 + per_edge));
   }
-  HK_CHECK(weights->dim() == 3 || weights->dim() == 4,
-           "weights: expected shape [graphs, receivers, senders], or with a trailing head "
-           "dimension, without a graph, got ",
-           describe(*weights));
-  return GraphShapes::dense(weights->size(0), weights->size(1), weights->size(2));
+  return GraphShapes::of_weights(HK_GRAPH, *weights, "weights");
 }
 
 // The checked and prepared arguments that the forward and backward passes share.
@@ -65,18 +61,14 @@ struct Operands {
     int64_t heads = 1;
     if (raw_weights) {
       check_alike(raw_values, name, *raw_weights, "weights");
-      if (raw_weights->dim() > static_cast<int64_t>(shapes.edge.size())) {
-        heads = channels_of(*raw_weights, "weights", shapes.edge);
-      } else {
-        check_shape(*raw_weights, "weights", shapes.edge);
-      }
+      heads = heads_of(*raw_weights, "weights", shapes.edge);
       weights = contiguous(device, *raw_weights, compute_type);
     } else if (mode) {
       mode = Mode::mean;  // which a softmax of equal weights is too
     }
     const int64_t width = channels_of(raw_values, name, per_edge ? shapes.edge : shapes.sender);
-    HK_CHECK(heads > 0 && heads <= INT_MAX && width % heads == 0, name,
-             ": expected channels that divide among the weights' ", heads, " heads, got ", width);
+    HK_CHECK(width % heads == 0, name, ": expected channels that divide among the weights' ", heads,
+             " heads, got ", width);
     output_shape = joined(shapes.receiver, {width});
     args = {shapes.edges,
             dtype,

@@ -1,0 +1,101 @@
+"""The layers of `hoikernels.pyg` beside PyG's own. Ours build their graph in every call, from edges
+sorted by sender as PyG's datasets have them. PyG's CSR matrix is built beforehand."""
+
+import importlib
+
+import torch
+from harness import OURS, Contender, Workload, every_contender, measure
+from torch import nn
+
+NODES, WIDTH, HEADS = 8_000, 64, 4
+ATTENTION = ["GATConv", "GATv2Conv", "TransformerConv"]
+ON_CSR = ["GCNConv", "SAGEConv", "GINConv"]
+LAYERS = [*ON_CSR, "EdgeConv", *ATTENTION]
+
+
+def layer_of(package, name):
+    kind = getattr(importlib.import_module(package), name)
+    if name in ATTENTION:
+        return kind(WIDTH, WIDTH // HEADS, heads=HEADS)
+    if name in ("GINConv", "EdgeConv"):
+        first = nn.Linear(WIDTH * (1 + (name == "EdgeConv")), WIDTH)
+        return kind(nn.Sequential(first, nn.ReLU(), nn.Linear(WIDTH, WIDTH)))
+    return kind(WIDTH, WIDTH)
+
+
+def without_linear_layers(package, name):
+    layer = layer_of(package, name)
+    for child in "lin", "lin_l", "lin_r", "nn":
+        if hasattr(layer, child):
+            setattr(layer, child, nn.Identity())
+    return layer
+
+
+class Network(nn.Module):
+    def __init__(self, package, name):
+        super().__init__()
+        self.layers = nn.ModuleList(layer_of(package, name) for _ in range(2))
+        self.head = nn.Linear(WIDTH, 10)
+
+    def forward(self, x, edges):
+        for layer in self.layers:
+            x = layer(x, edges).relu()
+        return self.head(x)
+
+
+def with_backward(model, x, edges):
+    x = x.detach().requires_grad_()
+    grad = torch.randn(model(x, edges).shape, generator=torch.Generator().manual_seed(2)).to(x)
+    return lambda: torch.autograd.grad(model(x, edges), [x, *model.parameters()], grad)[:1]
+
+
+def training_step(model, x, edges):
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    labels = torch.arange(len(x), device=x.device) % 10
+
+    def step():
+        optimizer.zero_grad()
+        scores = model(x, edges)
+        nn.functional.cross_entropy(scores, labels).backward()
+        optimizer.step()
+        return [scores.detach()]
+
+    return step
+
+
+def workload(device, name, degree, title, build, run):
+    def make():
+        index = torch.randint(NODES, (2, NODES * degree))
+        return torch.randn(NODES, WIDTH), index[:, index[0] != index[1]].unique(dim=1)
+
+    def contender(label, package="torch_geometric.nn", compiled=False, csr=False):
+        def prepare(x, index):
+            from torch_geometric.utils import to_torch_csr_tensor
+
+            torch.compiler.reset()
+            torch.manual_seed(1)
+            model = build(package, name).to(device)
+            edges = to_torch_csr_tensor(index.flip(0), size=NODES) if csr else index
+            return run(torch.compile(model, dynamic=False) if compiled else model, x, edges)
+
+        return Contender(label, prepare, "torch_geometric")
+
+    contenders = [contender(OURS, "hoikernels.pyg"), contender("PyG")]
+    contenders += [contender("compiled PyG", compiled=True)]
+    contenders += [contender("PyG on CSR", csr=True)] * (name in ON_CSR)
+    return Workload(f"{name} {title}, degree {degree}", device, make, contenders)
+
+
+def workloads(device):
+    for name in LAYERS:
+        for degree in 5, 20:
+            yield workload(device, name, degree, "with backward", layer_of, with_backward)
+            if name not in ATTENTION:
+                title = "without linear layers"
+                yield workload(device, name, degree, title, without_linear_layers, with_backward)
+        yield workload(device, name, 10, "training step of two layers", Network, training_step)
+
+
+@every_contender(load for device in ("cpu", "cuda") for load in workloads(device))
+def test_pyg(benchmark, workload, contender):
+    measure(benchmark, workload, contender)

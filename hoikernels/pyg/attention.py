@@ -1,0 +1,174 @@
+"""Layers that attend to their senders."""
+
+from typing import Any
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+from torch_geometric.utils import add_self_loops, remove_self_loops
+
+from hoikernels.ops.graph.attention import attend
+from hoikernels.ops.graph.scores import edge_dot
+from hoikernels.ops.graph.structure import Graph
+from hoikernels.pyg.fusing import Fused, Nodes, Size, graph_of, node_counts, sides, with_new_loops
+
+# The result, or that with the edge index and the attention weights.
+Result = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
+
+
+class _Attention(Fused):
+    def fuses(self, x: Nodes, edge_index: Any, size: Size = None) -> bool:
+        return super().fuses(x, edge_index, size) and not self.reduction
+
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        graph: Graph,
+        return_weights: bool,
+        **options: Any,
+    ) -> tuple[Tensor, Any]:
+        """The heads' results, joined or averaged, and the weights if they are asked for."""
+        options |= {"heads": self.heads, "dropout": self.dropout if self.training else 0.0}
+        found: Any = attend(query, key, value, graph, return_weights=return_weights, **options)
+        out, weights = found if return_weights else (found, None)
+        return out if self.concat else out.unflatten(1, (self.heads, -1)).mean(1), weights
+
+
+class _AdditiveAttention(_Attention):
+    def looped(
+        self, edge_index: Tensor, edge_attr: Tensor | None, counts: tuple[int, int], listed: bool
+    ) -> tuple[Graph, Tensor | None, Tensor, Tensor | None]:
+        """With the layer's self-loops: the graph, any mask for it, and the two arguments again. The
+        edge index is that of the graph if it is to be `listed`."""
+        if self.add_self_loops and edge_attr is None and not listed:
+            return *with_new_loops(edge_index, counts), edge_index, None
+        if self.add_self_loops:
+            edge_index, edge_attr = remove_self_loops(edge_index, edge_attr)
+            edge_index, edge_attr = add_self_loops(
+                edge_index, edge_attr, self.fill_value, min(counts)
+            )
+        return graph_of(edge_index, counts), None, edge_index, edge_attr
+
+    def edge_features(self, edge_attr: Tensor) -> Tensor:
+        return self.lin_edge(edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
+
+    def finished(self, out: Tensor, receivers: Tensor | None) -> Tensor:
+        if self.res is not None and receivers is not None:
+            out = out + self.res(receivers)
+        return out if self.bias is None else out + self.bias
+
+
+class GATConv(_AdditiveAttention, pyg.GATConv):
+    """`torch_geometric.nn.GATConv`."""
+
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    def forward(
+        self,
+        x: Nodes,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        size: Size = None,
+        return_attention_weights: bool | None = None,
+    ) -> Result:
+        if not self.fuses(x, edge_index, size):
+            return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
+        (senders, receivers), counts = sides(x), node_counts(x, size)
+        shared = self.lin is not None
+        value = self.lin(senders) if shared else self.lin_src(senders)
+        if shared and receivers is senders:
+            key, query = self._scores(value, self.att_src, self.att_dst)
+        else:
+            (key,), query = (
+                self._scores(value, self.att_src),
+                value.new_zeros(counts[1], self.heads),
+            )
+            if receivers is not None:
+                own = (self.lin if shared else self.lin_dst)(receivers)
+                (query,) = self._scores(own, self.att_dst)
+
+        listed = bool(return_attention_weights)
+        edge_attr = None if self.lin_edge is None else edge_attr
+        graph, mask, edge_index, edge_attr = self.looped(edge_index, edge_attr, counts, listed)
+        options = {"score": "gat", "negative_slope": self.negative_slope, "mask": mask}
+        if edge_attr is not None:
+            (options["edge_keys"],) = self._scores(self.edge_features(edge_attr), self.att_edge)
+        out, weights = self.attend(query, key, value, graph, listed, **options)
+        out = self.finished(out, receivers)
+        return (out, (edge_index, weights)) if listed else out
+
+    def _scores(self, features: Tensor, *coefficients: Tensor) -> tuple[Tensor, ...]:
+        """The products [rows, heads] of each row with each set of coefficients."""
+        columns = torch.stack(coefficients, 1).flatten(2)
+        return edge_dot(features[None], columns, heads=self.heads)[0].unbind(1)
+
+
+class GATv2Conv(_AdditiveAttention, pyg.GATv2Conv):
+    """`torch_geometric.nn.GATv2Conv`."""
+
+    # edge_updater_type: (x: PairTensor, edge_attr: OptTensor)
+    # propagate_type: (x: PairTensor, alpha: Tensor)
+    def forward(
+        self,
+        x: Nodes,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+    ) -> Result:
+        senders, receivers = sides(x)
+        refused = receivers is None or (edge_attr is not None and self.lin_edge is None)
+        if refused or not self.fuses(x, edge_index):
+            return super().forward(x, edge_index, edge_attr, return_attention_weights)
+        key = self.lin_l(senders)
+        query = key if self.share_weights and receivers is senders else self.lin_r(receivers)
+
+        listed, counts = bool(return_attention_weights), node_counts(x, None)
+        graph, mask, edge_index, edge_attr = self.looped(edge_index, edge_attr, counts, listed)
+        options = {"score": "gatv2", "negative_slope": self.negative_slope, "mask": mask}
+        if edge_attr is not None:
+            options["edge_keys"] = self.edge_features(edge_attr)
+        out, weights = self.attend(
+            query, key, key, graph, listed, coefficients=self.att.flatten(), **options
+        )
+        out = self.finished(out, receivers)
+        return (out, (edge_index, weights)) if listed else out
+
+
+class TransformerConv(_Attention, pyg.TransformerConv):
+    """`torch_geometric.nn.TransformerConv`."""
+
+    # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
+    def forward(
+        self,
+        x: Nodes,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+    ) -> Result:
+        listed = isinstance(return_attention_weights, bool)
+        # PyG lists this layer's weights as they were before dropout.
+        unfused = (listed and self.training and self.dropout > 0) or (edge_attr is None) != (
+            self.lin_edge is None
+        )
+        if unfused or not self.fuses(x, edge_index):
+            return super().forward(x, edge_index, edge_attr, return_attention_weights)
+        senders, receivers = sides(x)
+        edges = None if edge_attr is None else self.lin_edge(edge_attr)
+        out, weights = self.attend(
+            self.lin_query(receivers),
+            self.lin_key(senders),
+            self.lin_value(senders),
+            graph_of(edge_index, node_counts(x, None)),
+            listed,
+            edge_keys=edges,
+            edge_values=edges,
+        )
+        if self.lin_beta is not None:
+            skip = self.lin_skip(receivers)
+            gate = self.lin_beta(torch.cat([out, skip, out - skip], -1)).sigmoid()
+            out = gate * skip + (1 - gate) * out
+        elif self.root_weight:
+            out = out + self.lin_skip(receivers)
+        return (out, (edge_index, weights)) if listed else out
