@@ -61,7 +61,8 @@ def attend_case(kind: str, score: str, heads: int, *names: str, weights: bool = 
         return its_weights if weights else result
 
     name = "-".join(["attend", kind, score, *names, *["weights"] * weights])
-    return Case(name, (positional(hk.attend), positional(reference.attend)), make)
+    op = (positional(hk.attend), positional(reference.attend)) if names or weights else "attend"
+    return Case(name, op, make)
 
 
 CASES = [
