@@ -13,13 +13,14 @@ set(OP_SOURCES
     csrc/ops/lstm/ops.cpp csrc/ops/mlp/ops.cpp csrc/ops/roi/ops.cpp)
 set(CPU_KERNELS
     csrc/ops/aggregate/cpu.cpp csrc/ops/dtw/cpu.cpp csrc/ops/dtw/pairs_cpu.cpp csrc/ops/edge/cpu.cpp
-    csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
+    csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp
+    csrc/ops/lie/tangents_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
     csrc/ops/attention/cpu.cpp csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
     csrc/core/common/upload.cu csrc/core/graph/sort.cu
     csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu
     csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
-    csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu
+    csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu csrc/ops/lie/tangents.cu
     csrc/ops/attention/cuda.cu csrc/ops/lstm/cuda.cu csrc/ops/mlp/cuda.cu csrc/ops/roi/cuda.cu)
 set(CUDA_SUPPORT csrc/core/common/half_product.cpp)
 
@@ -72,6 +73,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(csrc/ops/aggregate/cpu.cpp csrc/ops/edge/cpu.cpp
                               PROPERTIES COMPILE_OPTIONS -fno-version-loops-for-strides)
 endif()
+# Long runs of arithmetic without loops, on which higher levels only spend time.
+set_source_files_properties(csrc/ops/lie/tangents_cpu.cpp PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-O1;-fexpensive-optimizations>")
 add_cpu_target(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(AVX2_FLAGS -mavx2 -mfma -mf16c)

@@ -17,3 +17,9 @@ def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
 
 def record_dims(tensor: Tensor, rigid: bool) -> int:
     return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2
+
+
+def layout_name(poses: Tensor, rigid: bool) -> str:
+    """Of poses that have one."""
+    record = poses.shape[-record_dims(poses, rigid) :]
+    return next(name for name, shape in _LAYOUTS[rigid].items() if shape == record)

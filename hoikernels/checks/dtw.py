@@ -144,6 +144,7 @@ CASES = [
     dtw_case("soft", 5, "dtw", ragged=True, gamma=2.0, penalty=0.2),
     dtw_case("soft", 3, "dtw_alignment", ragged=True, gamma=2.0, diagonal_weight=1.5),
     dtw_case("soft", 1, "dtw_from_costs", gamma=1.0),
+    dtw_case("band", 2, "soft_dtw_divergence", ragged=True, gamma=2.0, radius=2),
     *matrix_cases(),
     *pairwise_cases(),
     path_case(),

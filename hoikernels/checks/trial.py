@@ -14,6 +14,7 @@ Layout = Callable[[Tensor], Tensor]
 
 # A width at which kernels load whole vectors, unless the memory layout forbids it.
 ALIGNED = (3, 48)
+_SECOND_ORDER = {torch.float64: 1e-9, torch.float32: 2e-5}  # tolerances
 
 
 def upstream(output: Tensor) -> Tensor:
@@ -29,6 +30,16 @@ def results(
     inputs = [tensor.detach().requires_grad_() for tensor in inputs]
     output = function(*inputs)
     return [output.detach(), *torch.autograd.grad(output, inputs, layout(upstream(output)))]
+
+
+def second_order(function: Function, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """How each of the `results` changes along a fixed direction."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    output = function(*inputs)
+    grad = upstream(output).requires_grad_()
+    slopes = torch.autograd.grad(output, inputs, grad, create_graph=True)
+    along = torch.stack([(slope * upstream(slope).flip(-1)).sum() for slope in slopes]).sum()
+    return [*torch.autograd.grad(along, [grad, *inputs], materialize_grads=True)]
 
 
 def assert_match(
@@ -55,11 +66,13 @@ class Trial:
     size: Size
     dtype: torch.dtype
     layout: Layout = contiguous
+    second_order: bool = False
 
     @property
     def name(self) -> str:
         dtype, size = str(self.dtype).removeprefix("torch."), "x".join(map(str, self.size))
-        return f"{self.case.name}/{dtype}/{size}/{self.layout.__name__}"
+        kind = "second_order" if self.second_order else self.layout.__name__
+        return f"{self.case.name}/{dtype}/{size}/{kind}"
 
     def launch(self, device: torch.device) -> None:
         """Runs the kernels alone, for tools that watch them."""
@@ -76,7 +89,10 @@ class Trial:
             if tensor.is_floating_point() and tensor.dtype != dtype:
                 raise AssertionError(f"a result has dtype {tensor.dtype}")
         expected = self._results(reference, [tensor.double() for tensor in inputs])
-        assert_match(actual, expected, self.case.tolerance(self.dtype))
+        tolerance = self.case.tolerance(self.dtype)
+        assert_match(
+            actual, expected, _SECOND_ORDER[self.dtype] if self.second_order else tolerance
+        )
 
     def _build(self, device: torch.device) -> tuple[Function, Function, list[Tensor]]:
         torch.manual_seed(0)
@@ -84,6 +100,8 @@ class Trial:
         return op, reference, [self.layout(tensor) for tensor in inputs]
 
     def _results(self, function: Function, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if self.second_order:
+            return second_order(function, inputs)
         if self.case.gradients:
             return results(function, inputs, self.layout)
         return [function(*inputs)]
@@ -97,3 +115,6 @@ def trials_of(case: Case) -> Iterator[Trial]:
         for dtype, layout in product((torch.float32, torch.float16), (strided, sliced, misaligned)):
             if dtype in case.dtypes:
                 yield Trial(case, ALIGNED, dtype, layout)
+        for dtype in _SECOND_ORDER:
+            if dtype in case.dtypes and case.gradients:
+                yield Trial(case, (3, 6), dtype, second_order=True)

@@ -8,10 +8,7 @@ from torch import Tensor
 
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.op import Op
-from hoikernels.ops.tensors import (
-    contiguous_like,
-    widened_half,
-)
+from hoikernels.ops.tensors import contiguous_like, widened_half
 from hoikernels.ops.transforms import Tensors
 from hoikernels.reference import lstm
 

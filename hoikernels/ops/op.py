@@ -11,16 +11,13 @@ from typing_extensions import Self
 from hoikernels._support.arguments import check_tensor
 from hoikernels.ops.library import kernel
 from hoikernels.ops.transforms import (
-    OPS,
     Arguments,
     Rule,
     Tensors,
     added,
-    differentiate,
     pull_back,
     push_forward,
-    run_transformed,
-    save,
+    register,
     tensors_in,
     transforming,
 )
@@ -54,7 +51,8 @@ class Op:
         cls._optional = {key: kind is not Tensor for key, kind in kinds.items() if kind in tensors}
         if name:
             cls.name, cls._kernel = name, staticmethod(kernel(name))
-            _register(cls)
+            torch.library.register_fake(f"hoikernels::{name}", lambda *values: cls(*values).fake())
+            register(name, cls.names, Forward(cls))
 
     def fake(self) -> Any:
         """Empty tensors shaped like the kernel's outputs."""
@@ -107,12 +105,8 @@ class Op:
         for name, optional in self._optional.items():
             if not optional or getattr(self, name) is not None:
                 check_tensor(name, getattr(self, name))
-        if not transforming():
-            outputs = self._kernel(*self.values())
-            return outputs[0] if self.extras else outputs
-        if torch.compiler.is_compiling():
-            from hoikernels.ops import compiling  # noqa: F401 - it loads the compiler
-        return run_transformed(self.name, ",".join(self.names), *self.values())
+        outputs = self._kernel(*self.values())
+        return outputs[0] if self.extras else outputs
 
     def gradients(self, grad: Tensor, wanted: Collection[str]) -> Tensors:
         """`backward` as a differentiable call. If it needs the op's outputs, the op runs first."""
@@ -275,14 +269,3 @@ def _curvature(call: Op, grad: Tensor, tangents: Tensors, wanted: Collection[str
     return (
         rule(call.arguments() | {"grad": grad} | _primed(along)) if along and rule.outputs else {}
     )
-
-
-def _register(op: type[Op]) -> None:
-    name, rule = f"hoikernels::{op.name}", Forward(op)
-    OPS[op.name] = rule
-
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        save(ctx, rule, dict(zip(op.names, inputs, strict=True)), rule.of_kernel(output))
-
-    torch.library.register_fake(name, lambda *values: op(*values).fake())
-    torch.library.register_autograd(name, differentiate, setup_context=setup_context)

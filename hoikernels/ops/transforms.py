@@ -5,15 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 Tensors = dict[str, Tensor]
 Arguments = dict[str, Any]  # tensors, and options of any kind
 
+_LIBRARY = torch.library.Library("hoikernels", "IMPL")
+
 
 def transforming() -> bool:
     """Whether `torch.func` or forward-mode AD is active. torch has no public way to ask."""
-    dual_level = torch.autograd.forward_ad._current_level
-    return torch._C._are_functorch_transforms_active() or dual_level >= 0
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def pull_back(
@@ -54,9 +56,9 @@ class Rule:
     extras: Sequence[str] = ()  # further results, which have no derivative
 
     def __call__(self, arguments: Arguments) -> Tensors:
-        if not (transforming() or torch.is_grad_enabled()):
-            return self.named(self.in_order(self.value(arguments)))
-        return self.named(_Apply.apply(self, ",".join(arguments), *arguments.values()))
+        if transforming() or torch.is_grad_enabled():
+            return self.named(_Apply.apply(self, ",".join(arguments), *arguments.values()))
+        return self.named(self.in_order(self.value(arguments)))
 
     def named(self, results: Sequence[Tensor | None]) -> Tensors:
         pairs = zip((*self.outputs, *self.extras), results, strict=True)
@@ -120,15 +122,14 @@ class _Closure(Rule):
         return self.function(arguments)
 
 
-def save(ctx: Any, rule: Rule, arguments: Arguments, results: Tensors) -> None:
-    """The `setup_context` of a rule."""
+def _save(ctx: Any, rule: Rule, arguments: Arguments, results: Tensors) -> None:
     saved = rule.saved(arguments, results)
     tensors = tensors_in(saved)
     ctx.rule, ctx.names, ctx.tensor_names = rule, list(arguments), list(tensors)
     ctx.options = {name: value for name, value in saved.items() if name not in tensors}
     ctx.save_for_backward(*tensors.values())
     ctx.save_for_forward(*tensors.values())
-    ctx.mark_non_differentiable(*(results[name] for name in rule.extras))
+    ctx.mark_non_differentiable(*[results[name] for name in rule.extras])
     ctx.set_materialize_grads(False)
 
 
@@ -136,16 +137,23 @@ def _restored(ctx: Any) -> Arguments:
     return ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
 
 
-def differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-    """The `backward` of a rule: a gradient or None for each of its arguments."""
-    needed = ctx.needs_input_grad[-len(ctx.names) :]
-    wanted = [name for name, need in zip(ctx.names, needed, strict=True) if need]
-    given = ctx.rule.named(grads)
-    found = ctx.rule.vjp(_restored(ctx), given, wanted) if given else {}
-    return tuple(found.get(name) if name in wanted else None for name in ctx.names)
+class _Derivatives(torch.autograd.Function):
+    """Of a function that takes two things which are no tensors, and then a rule's arguments."""
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        needed = zip(ctx.names, ctx.needs_input_grad[2:], strict=True)
+        wanted, given = [name for name, need in needed if need], ctx.rule.named(grads)
+        found = ctx.rule.vjp(_restored(ctx), given, wanted) if given else {}
+        return None, None, *[found.get(name) if name in wanted else None for name in ctx.names]
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        given = tensors_in(dict(zip(ctx.names, tangents[2:], strict=True)))
+        return ctx.rule.in_order(ctx.rule.jvp(_restored(ctx), given))
 
 
-class _Apply(torch.autograd.Function):
+class _Apply(_Derivatives):
     """Takes a rule, the names of its arguments joined by commas, and then their values."""
 
     @staticmethod
@@ -158,16 +166,7 @@ class _Apply(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         rule, names, *values = inputs
-        save(ctx, rule, dict(zip(names.split(","), values, strict=True)), rule.named(output))
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *differentiate(ctx, *grads)
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        given = tensors_in(dict(zip(ctx.names, tangents[2:], strict=True)))
-        return ctx.rule.in_order(ctx.rule.jvp(_restored(ctx), given))
+        _save(ctx, rule, dict(zip(names.split(","), values, strict=True)), rule.named(output))
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, rule: Rule, names: str, *values: Any) -> Any:
@@ -182,10 +181,40 @@ class _Apply(torch.autograd.Function):
         return rule.in_order(rule.vmap(stacked, batched, info.batch_size)), 0
 
 
-OPS: dict[str, Rule] = {}  # by the names of the compiled ops
+def _needs_derivative(value: Any) -> bool:
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        return False
+    if value.requires_grad and torch.is_grad_enabled():
+        return True
+    # Level 0 is the only one. Compiled code enters it unknown to Python, so it is asked by number.
+    return forward_ad.unpack_dual(value, level=0).tangent is not None
 
 
-def run_transformed(op: str, names: str, *values: Any) -> Tensor:
-    """An op under `torch.func` or forward-mode AD, where torch's own support for custom ops fails
-    or silently gives zero tangents. Its arguments are such as a compiled graph can hold."""
-    return _Apply.apply(OPS[op], names, *values)[0]
+def register(op: str, names: Sequence[str], rule: Rule) -> None:
+    """Has torch's dispatcher differentiate and batch the compiled `op` by `rule`.
+
+    So compiled and exported programs follow it too. `torch.library.register_autograd` would serve
+    `backward` alone: it fails under `torch.func.grad`, and silently drops tangents.
+    """
+    below_autograd = torch.library.get_kernel(f"hoikernels::{op}", "AutogradCPU").call_boxed
+
+    def forward(ctx: Any, keyset: Any, _: None, *values: Any) -> tuple[Tensor, ...]:
+        outputs = below_autograd(keyset, *values)
+        outputs = outputs if rule.extras else (outputs,)
+        _save(ctx, rule, dict(zip(names, values, strict=True)), rule.named(outputs))
+        return outputs
+
+    function: Any = type(op, (_Derivatives,), {"forward": staticmethod(forward)})
+
+    def under_autograd(keyset: Any, *values: Any) -> Any:
+        if not any(map(_needs_derivative, values)):
+            return below_autograd(keyset, *values)
+        outputs = function.apply(keyset, None, *values)
+        return outputs if rule.extras else outputs[0]
+
+    def under_transforms(*values: Any) -> Any:
+        outputs = _Apply.apply(rule, ",".join(names), *values)
+        return outputs if rule.extras else outputs[0]
+
+    _LIBRARY.impl(op, under_autograd, "Autograd", with_keyset=True)
+    _LIBRARY.impl(op, under_transforms, "FuncTorchDynamicLayerFrontMode")

@@ -1,6 +1,7 @@
 """The Lie ops over sets of poses: means, curves and skeletons."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,18 +44,24 @@ def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 1
     return centre.write(poses.dtype).squeeze(-1 - len(centre.record))
 
 
-def resample(curves: Tensor, lengths: Tensor | None, frames: int, rigid: bool) -> Tensor:
+def samples_between(
+    curves: Tensor, lengths: Tensor | None, frames: int, rigid: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The poses before and after each sample, and how far between them it lies, in float64."""
     usable, taint = usable_lengths(curves, lengths)
     steps = max(frames - 1, 1)
     position = torch.arange(frames, device=curves.device) * (usable[:, None] - 1)
     each = torch.arange(curves.shape[0], device=curves.device)[:, None]
-    before, after = (
-        Pose.read_checked(curves[each, (position + extra) // steps], "curves", rigid)
-        for extra in (0, steps - 1)
-    )
-    fraction = (position % steps).to(before.r.dtype) / steps + taint[:, None]
-    shape = (*fraction.shape, *[1] * (curves.dim() - 2 - len(before.record)))
-    return before.towards(after, fraction.view(shape)).write(curves.dtype)
+    before, after = (curves[each, (position + extra) // steps] for extra in (0, steps - 1))
+    fractions = (position % steps).double() / steps + taint[:, None]
+    spare_dims = curves.dim() - 2 - record_dims(curves, rigid)
+    return before, after, fractions.view(*fractions.shape, *[1] * spare_dims)
+
+
+def resample(curves: Tensor, lengths: Tensor | None, frames: int, rigid: bool) -> Tensor:
+    *ends, fractions = samples_between(curves, lengths, frames, rigid)
+    before, after = (Pose.read_checked(end, "curves", rigid) for end in ends)
+    return before.towards(after, fractions).write(curves.dtype)
 
 
 def _arcs(rest: Tensor, spans: Tensor) -> Tensor:
@@ -68,16 +75,16 @@ def _arcs(rest: Tensor, spans: Tensor) -> Tensor:
     return rot.unit(torch.where(rot.dot(halfway, halfway) < 1e-10, half_turn, arc))
 
 
-def bone_pairs(
+def paired_frames(
     joints: Tensor,
     bones: Sequence[Sequence[int]],
     *,
-    output: str = "twist",
     directions: Tensor | None = None,
     origin: str = "start",
     ordered: bool = True,
     world: bool = False,
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
+    """The frames [..., pairs, 7] of each pair's two bones, in float64."""
     check_choice("origin", origin, ["start", "end"])
     positions = widened(joints, "joints", ..., "joints", 3)
     starts, ends = (positions[..., [bone[k] for bone in bones], :] for k in (0, 1))
@@ -92,6 +99,13 @@ def bone_pairs(
     count = frames.shape[-2]
     pairs = [(m, n) for m in range(count) for n in range(count) if m < n or (ordered and m != n)]
     first, second = (frames[..., [pair[k] for pair in pairs], :] for k in (0, 1))
+    return first, second
+
+
+def bone_pairs(
+    joints: Tensor, bones: Sequence[Sequence[int]], *, output: str = "twist", **options: Any
+) -> Tensor:
+    first, second = paired_frames(joints, bones, **options)
     steps = Pose.read(first, "joints", True).until(Pose.read(second, "joints", True))
     if output == "twist":
         return steps.log().to(joints.dtype)

@@ -6,6 +6,7 @@
 // and `out` hold the records' fields one after another.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/common/device.h"
@@ -18,8 +19,13 @@ constexpr int kTileRecords = 128;
 template <int... Values>
 struct Sizes {
   static constexpr int kCount = sizeof...(Values), kTotal = (Values + ...);
+  static constexpr int kLargest = std::max({Values...});
   template <int More>
   using With = Sizes<Values..., More>;
+  template <int... First>
+  using After = Sizes<First..., Values...>;
+  template <class More>
+  using Joined = typename More::template After<Values...>;
 
   // Calls body(which record, its size, its first field), the last two as compile-time constants.
   template <class Body>
@@ -101,7 +107,7 @@ struct RecordMap {
   int64_t run;  // consecutive records that summed outputs add up
   int rank;
   int64_t sizes[kMaxRank];
-  MapInput inputs[4];
+  MapInput inputs[7];
   MapOutput outputs[3];
   MapOptions options;
 

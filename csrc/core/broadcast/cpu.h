@@ -153,7 +153,7 @@ __attribute__((noinline)) void finish_writing(const MapOutput& output, const Til
 }
 
 // Inlining the shuffles into every formula pays only for wide float packs, and is slow to compile.
-template <class V>
+template <class Formula, class V>
 constexpr bool kInlineMoves = kIsFloat<V> && kLanes<V> > 4;
 
 template <int K, class V>
@@ -178,7 +178,7 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
                                                  const Records<S>* targets, int count,
                                                  MapOptions options) {
   using V = Pack<S>;
-  constexpr int kPacks = kInterleaves<Formula> && kInlineMoves<V> ? 2 : 1;
+  constexpr int kPacks = kInterleaves<Formula> && kInlineMoves<Formula, V> ? 2 : 1;
   Records<const S> inputs[Formula::In::kCount];  // local copies cannot alias the stores
   Records<S> outputs[Formula::Out::kCount];
   Formula::In::each([&](int k, auto, auto) { inputs[k] = {sources[k].data, sources[k].pitch}; });
@@ -193,7 +193,8 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
         if (kOftenBroadcast<Formula> && index == 0 && pitch == 0 && first > 0)
           return;  // broadcast, and still there
         const S* records = data + (first + pack * kLanes<V>)*pitch;
-        if constexpr (kInlineMoves<V>) return load_records<size>(records, pitch, in + field);
+        if constexpr (kInlineMoves<Formula, V>)
+          return load_records<size>(records, pitch, in + field);
         call_load<size>(records, pitch, in + field);
       });
       Formula::apply(in, out[pack], options);
@@ -204,7 +205,7 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
         const int64_t pitch = size == 12 ? outputs[index].pitch : size;
         if (Formula::Out::kCount > 1 && !outputs[index].data) return;
         S* records = outputs[index].data + (first + pack * kLanes<V>)*pitch;
-        if constexpr (kInlineMoves<V>)
+        if constexpr (kInlineMoves<Formula, V>)
           return store_records<size>(records, pitch, out[pack] + field);
         call_store<size>(records, pitch, out[pack] + field);
       });

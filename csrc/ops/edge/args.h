@@ -47,6 +47,7 @@ struct BoxPairs {
 
   RecordMap map;
   bool backward;
+  bool along_tangent;  // of the two boxes, which follow the other inputs
 };
 
 HK_KERNEL(EdgeConcat)

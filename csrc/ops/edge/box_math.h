@@ -3,7 +3,7 @@
 //   13 IoU, 14-17 the sender's offset over the receiver's size, split by sign.
 #pragma once
 
-#include "core/simd/lanes.h"
+#include "core/broadcast/tangent.h"
 #include "ops/edge/args.h"
 
 namespace hk::HK_TARGET {
@@ -45,7 +45,7 @@ class BoxPair {
     }
     f_[10] = area_[1] / (area_[0] + kEps);
     const V shared = overlap_[0] * overlap_[1], joint = area_[0] + area_[1] - shared;
-    union_ = joint <= 0 ? splat<V>(1) : joint;
+    union_ = choose(joint <= 0, splat<V>(1), joint);
     f_[13] = shared / union_;
   }
 
@@ -62,7 +62,7 @@ class BoxPair {
     HK_UNROLL
     for (int k = 0; k < kMeasures; ++k) {
       const V total = grad[k] + gate(f_[k], grad[kMeasures + k] / (f_[k] + kEps));
-      g[k] = (f_[k] > limit_) | (f_[k] < -limit_) ? V{} : total;
+      g[k] = choose((f_[k] > limit_) | (f_[k] < -limit_), V{}, total);
     }
     const V by_union = -g[13] * f_[13] / union_, by_shared = g[13] / union_ - by_union;
     const V by_ratio = g[10] / (area_[0] + kEps), per_area = per_image_[0] * per_image_[1];
@@ -74,8 +74,8 @@ class BoxPair {
           (gate(offset_[axis], g[14 + 2 * axis]) - gate(-offset_[axis], g[15 + 2 * axis])) /
           (size_[0][axis] + kEps);
       const V by_overlap = gate(overlap_[axis], by_shared * overlap_[1 - axis]);
-      const V first_starts = low(0, axis) > low(1, axis) ? by_overlap : V{};
-      const V first_ends = high(0, axis) < high(1, axis) ? by_overlap : V{};
+      const V first_starts = choose(low(0, axis) > low(1, axis), by_overlap, V{});
+      const V first_ends = choose(high(0, axis) < high(1, axis), by_overlap, V{});
       HK_UNROLL
       for (int box = 0; box < 2; ++box) {
         const V by_aspect = g[11 + box] / (size_[box][1] + kEps);
@@ -99,7 +99,7 @@ class BoxPair {
   // much as rounding the measure does. The exact one would be a third of the kernel's instructions.
   static HK_FN V feature_log(V value) {
 #ifdef __CUDA_ARCH__
-    if constexpr (kIsFloat<V>) return __logf(value);
+    if constexpr (std::is_same_v<V, float>) return __logf(value);
 #endif
     return logarithm(value);
   }
@@ -130,6 +130,10 @@ struct BoxGradients {
 };
 
 void run(const Device& device, const BoxPairs& args) {
+  using Boxes = Sizes<4, 4>;
+  if (args.along_tangent)
+    return args.backward ? run_tangent_map<BoxGradients, Boxes>(device, args.map)
+                         : run_tangent_map<BoxFeatures, Boxes>(device, args.map);
   args.backward ? run_map<BoxGradients>(device, args.map) : run_map<BoxFeatures>(device, args.map);
 }
 

@@ -30,40 +30,66 @@ struct Operands {
     check_shape(sizes, "image_size", one_size ? Shape{2} : Shape{shapes.receiver[0], 2});
     const Edges& edges = shapes.edges;
     const int64_t size_stride = one_size ? 0 : 2;
+    input_both_ends(boxes);
     if (edges.packed) {
-      call.gathered_input({boxes, 1, "boxes"}, {0}, edges.table, 1, 4);
-      call.gathered_input({boxes, 1, "boxes"}, {0}, edges.table + edges.count, 1, 4);
       call.gathered_input({sizes, 1, "image_size"}, {0}, one_size ? nullptr : edges.table, 1,
                           size_stride);
     } else {
-      call.gathered_input({boxes, 1, "boxes"}, {4 * edges.rows, 4, 0}, nullptr, 1, 0);
-      call.gathered_input({boxes, 1, "boxes"}, {4 * edges.rows, 0, 4}, nullptr, 1, 0);
       call.gathered_input({sizes, 1, "image_size"}, {size_stride, 0, 0}, nullptr, 1, 0);
     }
   }
 
-  void run(bool backward) {
+  void input_both_ends(const Tensor& per_node) {
+    const Edges& edges = shapes.edges;
+    const RecordTensor records{per_node, 1, "boxes"};
+    if (edges.packed) {
+      call.gathered_input(records, {0}, edges.table, 1, 4);
+      call.gathered_input(records, {0}, edges.table + edges.count, 1, 4);
+    } else {
+      call.gathered_input(records, {4 * edges.rows, 4, 0}, nullptr, 1, 0);
+      call.gathered_input(records, {4 * edges.rows, 0, 4}, nullptr, 1, 0);
+    }
+  }
+
+  // With a tangent of the boxes, gives how the pass's output changes along it.
+  void run(bool backward, const OptionalTensor& given_tangent) {
+    OptionalTensor tangent;
+    if (given_tangent) {
+      check_alike(*given_tangent, "tangent", boxes, "boxes");
+      check_shape(*given_tangent, "tangent", shape_of(boxes));
+      tangent = contiguous(device, *given_tangent);
+      input_both_ends(*tangent);
+    }
     const double limit = dtype == DType::float16 ? 65504 : 1e38;  // keeps features finite
-    call.run([&](const RecordMap& map) { dispatch(device, BoxPairs{map, backward}); }, {limit});
+    call.run(
+        [&](const RecordMap& map) {
+          dispatch(device, BoxPairs{map, backward, tangent.has_value()});
+        },
+        {limit});
   }
 };
 
-Tensor box_pair_features(const Tensor& boxes, const Tensor& image_size, HK_GRAPH_PARAMETERS) {
+Tensor features_along(const Tensor& boxes, const Tensor& image_size, HK_GRAPH_PARAMETERS,
+                      const OptionalTensor& tangent) {
   Operands in(boxes, image_size, HK_GRAPH);
   Tensor output = in.call.output({BoxPairs::kFeatures}, in.dtype);
-  in.run(false);
+  in.run(false, tangent);
   return output;
 }
 
+Tensor box_pair_features(const Tensor& boxes, const Tensor& image_size, HK_GRAPH_PARAMETERS) {
+  return features_along(boxes, image_size, HK_GRAPH, std::nullopt);
+}
+
 Tensor box_pair_features_backward(const Tensor& grad, const Tensor& boxes, const Tensor& image_size,
-                                  HK_GRAPH_PARAMETERS) {
+                                  HK_GRAPH_PARAMETERS, const OptionalTensor& tangent) {
   Operands in(boxes, image_size, HK_GRAPH);
   check_alike(grad, "grad", boxes, "boxes");
   check_shape(grad, "grad", joined(in.shapes.edge, {BoxPairs::kFeatures}));
   const DType compute = compute_dtype(in.dtype);
   in.call.input({grad, 1, "grad"});
   const Tensor per_edge = in.call.output({BoxPairs::kGradients}, compute);
-  in.run(true);
+  in.run(true, tangent);
 
   const int64_t nodes = in.shapes.edges.receivers;
   const Tensor per_side = empty(in.device, joined({2}, shape_of(boxes)), scalar_type(compute));
@@ -83,6 +109,7 @@ Tensor box_pair_features_backward(const Tensor& grad, const Tensor& boxes, const
 
 void implement(Library& m) {
   m.impl("box_pair_features", TORCH_BOX(&box_pair_features));
+  m.impl("box_pair_features_jvp", TORCH_BOX(&features_along));
   m.impl("box_pair_features_backward", TORCH_BOX(&box_pair_features_backward));
 }
 
@@ -91,7 +118,9 @@ void implement(Library& m) {
 STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
   m.def("box_pair_features(Tensor boxes, Tensor image_size, " HK_GRAPH_SCHEMA ") -> Tensor");
   m.def("box_pair_features_backward(Tensor grad, Tensor boxes, Tensor image_size, " HK_GRAPH_SCHEMA
-        ") -> Tensor");
+        ", Tensor? tangent) -> Tensor");
+  m.def("box_pair_features_jvp(Tensor boxes, Tensor image_size, " HK_GRAPH_SCHEMA
+        ", Tensor? tangent) -> Tensor");
 }
 
 HK_IMPLEMENT(implement)

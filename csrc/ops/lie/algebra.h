@@ -3,7 +3,7 @@
 // them. inverse() is the transpose or the conjugate.
 #pragma once
 
-#include "core/simd/lanes.h"
+#include "core/simd/dual.h"
 
 namespace hk::HK_TARGET {
 
@@ -36,8 +36,8 @@ HK_FN Vec3<V> cross(const Vec3<V>& a, const Vec3<V>& b) {
 }
 
 template <class M, class V>
-HK_FN Vec3<V> choose(M mask, const Vec3<V>& a, const Vec3<V>& b) {
-  return {mask ? a.x : b.x, mask ? a.y : b.y, mask ? a.z : b.z};
+HK_FN Vec3<V> choose(M mask, Vec3<V> a, Vec3<V> b) {
+  return {choose(mask, a.x, b.x), choose(mask, a.y, b.y), choose(mask, a.z, b.z)};
 }
 
 template <class V>
@@ -88,7 +88,7 @@ struct Mat3 {
 
   // this^-1 b, or zero if the matrix is singular.
   HK_FN Vec3<V> solve(const Vec3<V>& b) const {
-    return adjugate() * b * (determinant() == 0 ? V{} : 1 / determinant());
+    return adjugate() * b * choose(determinant() == 0, V{}, 1 / determinant());
   }
 
   // A mask of reflections, and of matrices that are flat or stretched far past any rounding. Only a
@@ -137,7 +137,7 @@ struct Quaternion {
     const Quaternion direction = unit();
     return (g + direction.scaled(-direction.inner(g))).scaled(inverse_length());
   }
-  HK_FN V sign() const { return s < 0 ? splat<V>(-1) : splat<V>(1); }
+  HK_FN V sign() const { return choose(s < 0, splat<V>(-1), splat<V>(1)); }
 
   HK_FN Mat3<V> matrix() const {
     return Mat3<V>::outer(u + u, u).plus(s * s - dot(u, u), (u + u) * s);

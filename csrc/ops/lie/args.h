@@ -36,6 +36,9 @@ struct LieMap {
   const RecordMap& map;
 };
 
+// The same along a tangent of each of the op's arguments, which follow the other inputs.
+struct LieTangentMap : LieMap {};
+
 // Sample f of a curve of n poses lies at f (n - 1) / (frames - 1).
 struct Sampling {
   int64_t curves;
@@ -85,6 +88,7 @@ struct BonePairs {
 };
 
 HK_KERNEL(LieMap)
+HK_KERNEL(LieTangentMap)
 HK_KERNEL(PlanSamples)
 HK_KERNEL(GatherSampleGrads)
 HK_KERNEL(BonePairs)

@@ -26,7 +26,7 @@ struct Angle {
 
   // For one that is already rounded.
   static HK_FN Angle exactly(V angle) {
-    const V value = angle < 0 ? -angle : angle;
+    const V value = choose(angle < 0, -angle, angle);
     return {angle * angle, value, value, V{}};
   }
 
@@ -50,28 +50,29 @@ struct ExpCoefficients {
     constexpr S kLow = 7.54978995489188216916e-8;
     const V turns = round_to_bits<0>(angle.value * S(M_2_PI));
     V r = ((angle.coarse - turns * kHigh) - turns * kMiddle) + (angle.fine - turns * kLow);
-    r = r > 1 ? splat<V>(1) : (r < -1 ? splat<V>(-1) : r);  // absurd angles still give a rotation
+    // Absurd angles still give a rotation.
+    r = choose(r > 1, splat<V>(1), choose(r < -1, splat<V>(-1), r));
 
     const auto small = angle.squared < 1;
-    const V y = small ? angle.squared : r * r;
+    const V y = choose(small, angle.squared, r * r);
     const V f4 = factorial_series<4>(y), f5 = factorial_series<5>(y);
     const V f2 = S(0.5) - y * f4, f3 = S(1.0 / 6) - y * f5;
     const V cos_r = 1 - y * f2, sin_r = r - r * y * f3;
 
     const V quadrant = turns - 4 * round_to_bits<0>(turns * S(0.25));  // -2 to 2
     const V size = quadrant * quadrant;
-    const V cos = size == 1 ? -quadrant * sin_r : (size == 4 ? -cos_r : cos_r);
-    const V sin = size == 1 ? quadrant * cos_r : (size == 4 ? -sin_r : sin_r);
+    const V cos = choose(size == 1, -quadrant * sin_r, choose(size == 4, -cos_r, cos_r));
+    const V sin = choose(size == 1, quadrant * cos_r, choose(size == 4, -sin_r, sin_r));
 
     const V inverse = 1 / angle.squared;
     const V a = sin / angle.value, b = (1 - cos) / angle.squared, c = (1 - a) * inverse;
-    return {small ? cos_r : cos,
-            small ? 1 - y * f3 : a,
-            small ? f2 : b,
-            small ? f3 : c,
-            small ? f3 - f2 : (cos - a) * inverse,
-            small ? 2 * f4 - f3 : (a - 2 * b) * inverse,
-            small ? 3 * f5 - f4 : (b - 3 * c) * inverse};
+    return {choose(small, cos_r, cos),
+            choose(small, 1 - y * f3, a),
+            choose(small, f2, b),
+            choose(small, f3, c),
+            choose(small, f3 - f2, (cos - a) * inverse),
+            choose(small, 2 * f4 - f3, (a - 2 * b) * inverse),
+            choose(small, 3 * f5 - f4, (b - 3 * c) * inverse)};
   }
 };
 

@@ -94,7 +94,7 @@ struct Distance : Two {
     const auto a = G::read_checked(in), b = G::checked(Two::second(in)), step = G::step(a, b);
     const Twist<V> twist = G::log(step);
     const V length = square_root(G::inner(twist, twist));
-    const Twist<V> by_twist = twist.scaled(length == 0 ? V{} : grad[0] / length);
+    const Twist<V> by_twist = twist.scaled(choose(length == 0, V{}, grad[0] / length));
     Two::write_grads(in, G::step_grad(a, b, G::log_grad(step, by_twist)), out);
   }
 };

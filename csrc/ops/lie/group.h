@@ -61,7 +61,7 @@ struct Group {
   template <class V>
   static HK_FN Pose<V> checked(const Pose<V>& pose) {
     if constexpr (Matrix) {
-      const V factor = pose.r.is_no_rotation() ? splat<V>(NAN) : splat<V>(1);
+      const V factor = choose(pose.r.is_no_rotation(), splat<V>(NAN), splat<V>(1));
       return {pose.r.scaled(factor), pose.t * factor};
     }
     return pose;
@@ -207,6 +207,7 @@ struct Group {
   // is scaled by t; the rest is scaled by sin(t h) / sin(h), and turned back by (1 - t) h.
   template <class V>
   static HK_FN Pose<V> power(const Pose<V>& a, V t) {
+    if constexpr (kIsDual<V>) return exp(log(a).scaled(t));  // the slope of `along` would cancel
     const Quaternion<V> q = Matrix ? quaternion(a).unit() : quaternion(a);
     const Logarithm<V> l(q);
     const auto part = ExpCoefficients<V>::of(Angle<V>::exactly(t * l.half_angle));

@@ -17,7 +17,10 @@ class Jacobian {
     const V per_x = 1 / (x_ + S(kIsFloat<V> ? 1e-15 : 1e-100));
     if (inverse) {
       const V h = k.a / (2 * k.b), d = -k.db / (2 * k.b), dh = h * d - S(0.25);
-      const V dd = -(dh + 2 * d) * per_x;
+      // But this one is divided by x twice, so near zero it takes its series.
+      const V series =
+          S(1.0 / 360) + x_ * (S(1.0 / 7560) + x_ * (S(1.0 / 201600) + x_ * S(1.0 / 5987520)));
+      const V dd = choose(x_ < S(0.01), series, -(dh + 2 * d) * per_x);
       alpha_ = {splat<V>(-0.5), V{}, V{}};
       beta_ = {d, dd, -(dh * d + (h + 4) * dd) * per_x};
     } else {

@@ -27,10 +27,12 @@ struct Layout {
   static const Layout& of(const Tensor& tensor, const char* name, bool rigid);
 
   std::vector<Tensor> run(const Device& device, MapCall& call, LieMap::Op op, bool backward = false,
-                          MapOptions options = {}) const {
-    return call.run(
-        [&](const RecordMap& map) { dispatch(device, LieMap{op, rigid, matrix(), backward, map}); },
-        options);
+                          MapOptions options = {}, bool along_tangents = false) const {
+    const auto launch = [&](const RecordMap& map) {
+      const LieMap args{op, rigid, matrix(), backward, map};
+      along_tangents ? dispatch(device, LieTangentMap{args}) : dispatch(device, args);
+    };
+    return call.run(launch, options);
   }
 };
 

@@ -17,30 +17,36 @@ class Logarithm {
   V half_angle;
 
   HK_FN explicit Logarithm(const Quaternion<V>& q) : q_(q), norm2_(dot(q.u, q.u)) {
-    const V n = square_root(norm2_), s = q.s < 0 ? -q.s : q.s;
+    const V n = square_root(norm2_), s = choose(q.s < 0, -q.s, q.s);
     // atan2(n, s) = base + atan(z), with |z| <= tan(pi/8).
     const auto low = n <= s * S(M_SQRT2 - 1);
     const auto high = n > s * S(M_SQRT2 + 1);
-    const V below = low ? s : (high ? n : n + s);
-    const V z = (low ? n : (high ? -s : n - s)) / below;
+    const V below = choose(low, s, choose(high, n, n + s));
+    const V z = choose(low, n, choose(high, -s, n - s)) / below;
     const V tail = odd_reciprocal_series<kIsFloat<V> ? 9 : 20>(-z * z);
     const V atan_over_z = 1 - z * z * tail;
-    half_angle = (low ? V{} : (high ? splat<V>(M_PI_2) : splat<V>(M_PI_4))) + z * atan_over_z;
+    half_angle =
+        choose(low, V{}, choose(high, splat<V>(M_PI_2), splat<V>(M_PI_4))) + z * atan_over_z;
 
-    const V f = 2 * (low ? atan_over_z : half_angle) / (low ? s : n);
-    f_ = q.s < 0 ? -f : f;
+    const V f = 2 * choose(low, atan_over_z, half_angle) / choose(low, s, n);
+    f_ = choose(q.s < 0, -f, f);
     w = q.u * f_;
     h_ = f * s * S(0.5);
-    const V root = 2 * (low ? atan_over_z : half_angle);
-    d_ = (low ? tail : 1 - h_) / (root * root);
+    const V root = 2 * choose(low, atan_over_z, half_angle);
+    d_ = choose(low, tail, 1 - h_) / (root * root);
+
+    // Twice the derivative of f by |u|^2. Near zero the plain form would cancel.
+    shrink_ = 2 / (norm2_ + q.s * q.s);
+    const V series = shrink_ * q.s * (tail * (1 + z * z) - 1);
+    df_ = choose(low, series, shrink_ * q.s - f_) / choose(low, s * s, norm2_);
   }
 
   // w = scale() u
   HK_FN V scale() const { return f_; }
 
   HK_FN Quaternion<V> quaternion_grad(const Vec3<V>& g) const {
-    const V along = dot(q_.u, g), shrink = 2 / (norm2_ + q_.s * q_.s);
-    return {g * f_ + q_.u * over((shrink * q_.s - f_) * along, norm2_), -shrink * along};
+    const V along = dot(q_.u, g);
+    return {g * f_ + q_.u * (df_ * along), -shrink_ * along};
   }
 
   HK_FN Vec3<V> velocity(const Vec3<V>& t) const {
@@ -63,7 +69,7 @@ class Logarithm {
   static HK_FN V over(V numerator, V squared) { return numerator / (squared + S(1e-30)); }
 
   Quaternion<V> q_;
-  V norm2_, f_, h_, d_;
+  V norm2_, f_, h_, d_, shrink_, df_;
 };
 
 }  // namespace hk::HK_TARGET

@@ -46,9 +46,10 @@ struct Symmetric4 {
     const auto x_over_y = diagonal.u.x >= diagonal.u.y;
     const auto s_over_z = diagonal.s >= diagonal.u.z;
     const auto back = greater(diagonal.s, diagonal.u.z) >= greater(diagonal.u.x, diagonal.u.y);
-    const V in_front = back ? zero : one, in_back = back ? one : zero;
-    return {{x_over_y ? in_front : zero, x_over_y ? zero : in_front, s_over_z ? zero : in_back},
-            s_over_z ? in_back : zero};
+    const V in_front = choose(back, zero, one), in_back = choose(back, one, zero);
+    return {{choose(x_over_y, in_front, zero), choose(x_over_y, zero, in_front),
+             choose(s_over_z, zero, in_back)},
+            choose(s_over_z, in_back, zero)};
   }
 };
 
@@ -106,10 +107,10 @@ HK_FN Quaternion<V> nearest_quaternion(const Mat3<V>& m) {
     const V purity = square.trace();  // 1 at rank one, as the trace of k is 1
     const Symmetric4<V> next = square.scaled(1 / purity);
     // A lane that is done keeps its value, so that it does not depend on its neighbours.
-    k = {{choose(done, k.diagonal.u, next.diagonal.u), done ? k.diagonal.s : next.diagonal.s},
-         done ? k.xy : next.xy,
-         done ? k.xz : next.xz,
-         done ? k.yz : next.yz,
+    k = {{choose(done, k.diagonal.u, next.diagonal.u), choose(done, k.diagonal.s, next.diagonal.s)},
+         choose(done, k.xy, next.xy),
+         choose(done, k.xz, next.xz),
+         choose(done, k.yz, next.yz),
          choose(done, k.last, next.last)};
     done = done | !(purity < S(kIsFloat<V> ? 0.99 : 0.9999));
   }

@@ -1,5 +1,6 @@
 // The Lie ops that work position by position. Each row of the table becomes so3_NAME and se3_NAME,
 // with a *_backward that takes the gradient first and a bit mask of the wanted gradients last.
+// *_jvp and *_hvp are those two along a tangent of each tensor, which follow the op's arguments.
 #include "ops/lie/layout.h"
 
 namespace hk {
@@ -96,14 +97,16 @@ struct Arguments {
   }
 };
 
-void run_entry(const Entry& entry, bool rigid, bool backward, StableIValue* stack) {
+void run_entry(const Entry& entry, bool rigid, bool backward, bool along, StableIValue* stack) {
   using torch::stable::detail::from;
   using torch::stable::detail::to;
   const StableIValue* next = stack;
   const OptionalTensor grad = backward ? OptionalTensor(to<Tensor>(*next++)) : std::nullopt;
-  std::vector<Tensor> tensors;
+  std::vector<Tensor> tensors, tangents;
   for (int index = 0; index < entry.count(); ++index) tensors.push_back(to<Tensor>(*next++));
   const std::string option = entry.option == Option::none ? "" : to<std::string>(*next++);
+  for (int index = 0; along && index < entry.count(); ++index)
+    tangents.push_back(to<Tensor>(*next++));
 
   const Arguments args(entry, rigid, tensors, option);
   const DType dtype = floating_dtype(tensors[0], args.inputs[0].name);
@@ -111,47 +114,63 @@ void run_entry(const Entry& entry, bool rigid, bool backward, StableIValue* stac
   const DeviceScope device(tensors[0]);
   MapCall call(device, dtype, batch);
   for (const RecordTensor& input : args.inputs) call.input(input);
+  if (backward) {
+    check_alike(*grad, "grad", tensors[0], args.inputs[0].name);
+    check_shape(*grad, "grad", joined(batch, args.result));
+    call.input({*grad, static_cast<int>(args.result.size()), "grad"});
+  }
+  for (size_t index = 0; index < tangents.size(); ++index) {
+    const RecordTensor& primal = args.inputs[index];
+    check_alike(tangents[index], "tangent", primal.tensor, primal.name);
+    check_shape(tangents[index], "tangent", shape_of(primal.tensor));
+    call.input({tangents[index], primal.record_dims, "tangent"});
+  }
   if (!backward) {
-    const Tensor output = call.output(args.result, dtype);
-    args.layout->run(device, call, args.op, false, args.options);
+    const Tensor output = call.output(args.result, dtype, along ? 0 : 1);
+    args.layout->run(device, call, args.op, false, args.options, along);
     stack[0] = from(output);
     return;
   }
-  check_alike(*grad, "grad", tensors[0], args.inputs[0].name);
-  check_shape(*grad, "grad", joined(batch, args.result));
   const int64_t wanted = to<int64_t>(*next);
   HK_CHECK(wanted > 0 && wanted < 1 << entry.count(), "wanted: expected a mask of the inputs, got ",
            wanted);
-  call.input({*grad, static_cast<int>(args.result.size()), "grad"});
   call.gradients_of(args.inputs, wanted);
-  for (const Tensor& result : args.layout->run(device, call, args.op, true, args.options))
+  for (const Tensor& result : args.layout->run(device, call, args.op, true, args.options, along))
     *stack++ = from(result);
+}
+
+constexpr size_t kOpsPerEntry = 8;
+
+std::pair<std::string, std::string> name_and_schema(const Entry& entry, bool rigid, bool backward,
+                                                    bool along) {
+  const char* suffix = along ? (backward ? "_hvp" : "_jvp") : (backward ? "_backward" : "");
+  const std::string name = message(rigid ? "se3_" : "so3_", entry.name, suffix);
+  std::string parameters = backward ? ", Tensor grad" : "", tangents, results;
+  for (int k = 0; k < entry.count(); ++k) {
+    const char* parameter = rigid ? entry.parameters[k].se3_name : entry.parameters[k].so3_name;
+    parameters += message(", Tensor ", parameter);
+    if (along) tangents += message(", Tensor ", parameter, "_tangent");
+    if (backward || k == 0) results += ", Tensor";
+  }
+  if (entry.option != Option::none)
+    parameters += entry.option == Option::side ? ", str side" : ", str layout";
+  parameters += tangents + (backward ? ", int wanted" : "");
+  return {name, message(name, "(", parameters.substr(2), ") -> (", results.substr(2), ")")};
 }
 
 // Calls body(name, schema, function) for every op that the table stands for.
 template <size_t Index = 0, class Body>
 void for_each_op(const Body& body) {
-  constexpr const Entry& entry = kTable[Index / 4];
-  constexpr bool kRigid = Index & 1, kBackward = Index & 2;
-  const std::string name =
-      message(kRigid ? "se3_" : "so3_", entry.name, kBackward ? "_backward" : "");
-  std::string parameters = kBackward ? ", Tensor grad" : "", results;
-  for (int k = 0; k < entry.count(); ++k) {
-    parameters +=
-        message(", Tensor ", kRigid ? entry.parameters[k].se3_name : entry.parameters[k].so3_name);
-    if (kBackward || k == 0) results += ", Tensor";
-  }
-  if (entry.option != Option::none)
-    parameters += entry.option == Option::side ? ", str side" : ", str layout";
-  if (kBackward) parameters += ", int wanted";
+  constexpr const Entry& entry = kTable[Index / kOpsPerEntry];
+  constexpr bool kRigid = Index & 1, kBackward = Index & 2, kAlong = Index & 4;
   if (!kRigid || entry.op != Op::unroll) {
+    const auto [name, schema] = name_and_schema(entry, kRigid, kBackward, kAlong);
     body(
-        name, message(name, "(", parameters.substr(2), ") -> (", results.substr(2), ")"),
-        +[](StableIValue* stack, uint64_t, uint64_t) {
-          run_entry(kTable[Index / 4], kRigid, kBackward, stack);
+        name, schema, +[](StableIValue* stack, uint64_t, uint64_t) {
+          run_entry(kTable[Index / kOpsPerEntry], kRigid, kBackward, kAlong, stack);
         });
   }
-  if constexpr (Index + 1 < 4 * std::size(kTable)) for_each_op<Index + 1>(body);
+  if constexpr (Index + 1 < kOpsPerEntry * std::size(kTable)) for_each_op<Index + 1>(body);
 }
 
 void implement(Library& m) {

@@ -1,6 +1,7 @@
 """Spatial features of pairs of boxes."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,9 +12,7 @@ from hoikernels._support.arguments import check_tensor
 from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
-from hoikernels.ops.tensors import (
-    contiguous_like,
-)
+from hoikernels.ops.tensors import contiguous_like, number_tensor
 from hoikernels.ops.transfer import beside
 from hoikernels.ops.transforms import Tensors
 
@@ -28,8 +27,15 @@ def _backward(
     table: Index,
     receiver_offsets: Index,
     sender_offsets: Index,
+    tangent: Tensor | None,
 ) -> Tensor:
     return contiguous_like(boxes)
+
+
+@fake_of("box_pair_features_jvp")
+def _jvp(*arguments: Any) -> Tensor:
+    *values, _tangent = arguments
+    return BoxPairFeatures(*values).fake()
 
 
 class BoxPairFeatures(GraphOp, name="box_pair_features"):
@@ -43,7 +49,13 @@ class BoxPairFeatures(GraphOp, name="box_pair_features"):
         return self.boxes.new_empty((*self.edge_shape(self.boxes, self.boxes), BOX_PAIR_FEATURES))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        return {"boxes": _backward(grad, *self.values())}
+        return {"boxes": _backward(grad, *self.values(), None)}
+
+    def fused_jvp(self, tangents: Tensors) -> Tensor:
+        return _jvp(*self.values(), tangents["boxes"].to(self.boxes.dtype))
+
+    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        return {"boxes": _backward(grad, *self.values(), tangents["boxes"].to(self.boxes.dtype))}
 
     def composed(self) -> Tensor:
         return reference.edge.box_pairs_with_node_sizes(self.boxes, self.image_size, self.graph)
@@ -52,6 +64,15 @@ class BoxPairFeatures(GraphOp, name="box_pair_features"):
         sizes = self.image_size
         each = sizes[:, None].expand(*self.boxes.shape[:2], -1) if sizes.dim() == 2 else sizes
         return GraphOp.merged(self.replace(image_size=each), size, varying)
+
+
+def _as_sizes(sizes: Any) -> Tensor:
+    """`torch.as_tensor`, which would have `torch.compile` take the numbers for constants."""
+    if not torch.compiler.is_compiling() or isinstance(sizes, Tensor):
+        return torch.as_tensor(sizes)
+    if isinstance(sizes, Sequence):
+        return torch.stack([_as_sizes(size) for size in sizes])
+    return number_tensor(sizes, torch.float64, torch.device("cpu"))
 
 
 def box_pair_features(
@@ -67,5 +88,5 @@ def box_pair_features(
     check_tensor("boxes", boxes)
     if image_size is None:
         raise TypeError("image_size: expected (height, width), got None")
-    sizes = reference.edge.node_image_sizes(beside(torch.as_tensor(image_size), boxes), graph)
+    sizes = reference.edge.node_image_sizes(beside(_as_sizes(image_size), boxes), graph)
     return BoxPairFeatures(boxes, sizes.detach(), *indices(graph)).run()

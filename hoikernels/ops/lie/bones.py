@@ -6,14 +6,13 @@ import numpy as np
 from torch import Tensor
 from typing_extensions import Self
 
-from hoikernels import reference
 from hoikernels._support.layouts import layout_shape
 from hoikernels.ops.library import fake_of
+from hoikernels.ops.lie.maps import run_map
 from hoikernels.ops.op import Op
-from hoikernels.ops.tensors import (
-    contiguous_like,
-)
+from hoikernels.ops.tensors import contiguous_like
 from hoikernels.ops.transforms import Tensors
+from hoikernels.reference.lie_sets import paired_frames
 
 
 @fake_of("bone_pairs_backward")
@@ -41,7 +40,13 @@ class BonePairs(Op, name="bone_pairs"):
 
     def composed(self) -> Tensor:
         bones = list(zip(self.bones[::2], self.bones[1::2], strict=True))
-        return reference.bone_pairs(**self.replace(bones=bones).arguments())
+        options = {
+            name: getattr(self, name) for name in ("directions", "origin", "ordered", "world")
+        }
+        steps = run_map("se3_relative", *paired_frames(self.joints, bones, **options))
+        if self.output == "twist":
+            return run_map("se3_log", steps).to(self.joints.dtype)
+        return run_map("se3_convert", steps, self.output).to(self.joints.dtype)
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         if "directions" in varying or self.joints.dim() < 3:

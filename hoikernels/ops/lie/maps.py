@@ -1,5 +1,6 @@
 """The Lie ops that work position by position, which all follow one pattern, for both groups."""
 
+import math
 from collections.abc import Callable, Collection
 from numbers import Real
 from typing import Any, ClassVar
@@ -69,7 +70,7 @@ class RecordOp(Op):
 
 class LieMap(RecordOp):
     result: ClassVar[str]
-    _backward: ClassVar[Callable[..., Any]]
+    _derivatives: ClassVar[dict[str, Callable[..., Any]]]  # kernels: "backward", "jvp" and "hvp"
 
     def record(self) -> tuple[int, ...]:
         """The shape of the result at one position."""
@@ -86,7 +87,32 @@ class LieMap(RecordOp):
         return self.values()[0].new_empty((*self.batch(), *self.record()))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        return self._by_name(self._backward(grad, *self.values(), self.mask(wanted)))
+        return self._by_name(self._derivatives["backward"](grad, *self.values(), self.mask(wanted)))
+
+    def fused_jvp(self, tangents: Tensors) -> Tensor:
+        return self._derivatives["jvp"](*self.values(), *self._all_tangents(tangents))
+
+    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        along = self._all_tangents(tangents)
+        return self._by_name(
+            self._derivatives["hvp"](grad, *self.values(), *along, self.mask(wanted))
+        )
+
+    def jvp(self, tangents: Tensors) -> Tensor:
+        """A backward pass for each value of the result's record, as kernels differentiate that."""
+        batch, record, first = self.batch(), self.record(), self.values()[0]
+        records = {n: tangent.shape[self.batch_dims(n) :] for n, tangent in tangents.items()}
+        spread = self.replace(**{n: getattr(self, n).expand(batch + records[n]) for n in tangents})
+
+        def along(unit: Tensor) -> Tensor:
+            slopes = spread.gradients(unit.view(record).expand(batch + record), tangents)
+            terms = [
+                (slopes[n] * tangents[n]).reshape(*batch, math.prod(records[n])) for n in tangents
+            ]
+            return torch.cat(terms, -1).sum(-1)
+
+        units = torch.eye(math.prod(record), dtype=first.dtype, device=first.device)
+        return torch.vmap(along, out_dims=-1)(units).reshape(batch + record).to(first.dtype)
 
     def composed(self) -> Tensor:
         plain = getattr(reference, self.name)
@@ -94,6 +120,15 @@ class LieMap(RecordOp):
             return plain(*self.values())
         tangent, side = self.values()
         return plain(tangent, side.removesuffix(" inverse"), side.endswith(" inverse"))
+
+    def _all_tangents(self, tangents: Tensors) -> list[Tensor]:
+        def of(name: str) -> Tensor:
+            primal = getattr(self, name)
+            if name in tangents:
+                return tangents[name].to(primal.dtype)
+            return primal.new_zeros(primal.shape[self.batch_dims(name) :]).expand(primal.shape)
+
+        return [of(name) for name in self.kinds]
 
     def _by_name(self, gradients: Any) -> Tensors:
         return dict(zip(self.kinds, gradients if len(self.kinds) > 1 else [gradients], strict=True))
@@ -111,13 +146,16 @@ def _define(group: str, name: str, signature: dict[str, str], result: str) -> ty
     }
     op: Any = type(f"{group}_{name}", (LieMap,), members, name=f"{group}_{name}")
 
-    @fake_of(f"{op.name}_backward")
-    def backward(grad: Tensor, *arguments: Any) -> Any:
-        *values, mask = arguments
-        gradients = op(*values).fake_gradients(mask)
+    def fake_tangent(*values_then_tangents: Any) -> Tensor:
+        return op(*values_then_tangents[: len(kinds)]).fake()
+
+    def fake_gradients(grad: Tensor, *arguments: Any) -> Any:
+        *values_then_tangents, mask = arguments
+        gradients = op(*values_then_tangents[: len(kinds)]).fake_gradients(mask)
         return gradients if len(gradients) > 1 else gradients[0]
 
-    op._backward = staticmethod(backward)
+    fakes: dict[str, Any] = {"backward": fake_gradients, "jvp": fake_tangent, "hvp": fake_gradients}
+    op._derivatives = {key: fake_of(f"{op.name}_{key}")(fake) for key, fake in fakes.items()}
     return op
 
 

@@ -1,0 +1,45 @@
+// Picks the group and the formula that a LieMap names.
+#pragma once
+
+#include "ops/lie/formulas.h"
+
+namespace hk::HK_TARGET {
+
+template <class Body>
+void with_group(const LieMap& args, const Body& body) {
+  if (args.rigid) return args.matrix ? body(Group<true, true>{}) : body(Group<true, false>{});
+  args.matrix ? body(Group<false, true>{}) : body(Group<false, false>{});
+}
+
+// Calls body(the forward or backward formula, the Sizes of the op's arguments). The steps of a mean
+// are no ops, and call nothing.
+template <class G, class Body>
+void with_formula(const LieMap& args, const Body& body) {
+  const auto pass = [&](auto op) {
+    using Chosen = decltype(op);
+    const typename Chosen::In arguments;
+    args.backward ? body(Backward<Chosen>{}, arguments) : body(Forward<Chosen>{}, arguments);
+  };
+  using Op = LieMap::Op;
+  switch (args.op) {
+      // clang-format off
+    case Op::exp: return pass(Exp<G>{});
+    case Op::log: return pass(Log<G>{});
+    case Op::inverse: return pass(Inverse<G>{});
+    case Op::compose: return pass(Compose<G>{});
+    case Op::relative: return pass(Relative<G>{});
+    case Op::distance: return pass(Distance<G>{});
+    case Op::interpolate: return pass(Interpolate<G>{});
+    case Op::act: return pass(Act<G>{});
+    case Op::to_matrix: return pass(Convert<G, true>{});
+    case Op::to_quaternion: return pass(Convert<G, false>{});
+    case Op::nearest: return pass(std::conditional_t<G::kMatrix, Nearest<G>, Convert<G, false>>{});
+    case Op::adjoint: return pass(std::conditional_t<G::kRigid, Adjoint<G>, Convert<G, true>>{});
+    case Op::jacobian: return pass(TwistJacobian<Group<G::kRigid, true>>{});
+    case Op::unroll: return pass(Unroll<Group<false, G::kMatrix>>{});
+    default: return;
+      // clang-format on
+  }
+}
+
+}  // namespace hk::HK_TARGET

@@ -1,0 +1,3 @@
+#include "core/broadcast/tangent_cuda.cuh"
+
+#include "ops/lie/tangents.h"

@@ -1,0 +1,3 @@
+#include "core/broadcast/tangent_cpu.h"
+
+#include "ops/lie/tangents.h"
