@@ -249,6 +249,12 @@ class Tangent(OpRule):
         linear = call.gradients(grad, [name for name in tangents if f"{name}'" in wanted])
         return _curvature(call, grad, tangents, wanted) | _primed(linear)
 
+    def tangents(self, arguments: Arguments, tangents: Tensors) -> Tensors:
+        """Only `torch.func.jvp` nests, so it is running, and may be used. That needs one more
+        derivative of `plain`, where the transposed backward pass would need two."""
+        primals = {name: arguments[name].contiguous() for name in tangents}
+        return torch.func.jvp(lambda at: self.plain(arguments | at), (primals,), (tangents,))[1]
+
 
 class Curvature(OpRule):
     """The op's Hessian-vector product."""

@@ -18,6 +18,11 @@ def transforming() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def _primals(at: Arguments, names: Collection[str]) -> Tensors:
+    """As views, which shed the wrapper of any transform that has ended: torch.func trips on it."""
+    return {name: at[name].view_as(at[name]) for name in names}
+
+
 def pull_back(
     function: Callable[[Arguments], Tensors], at: Arguments, grads: Tensors, wanted: Collection[str]
 ) -> Tensors:
@@ -26,7 +31,7 @@ def pull_back(
     def of_wanted(varied: Tensors) -> Tensors:
         return {name: result for name, result in function(at | varied).items() if name in grads}
 
-    found, backward = torch.func.vjp(of_wanted, {name: at[name] for name in wanted})[:2]
+    found, backward = torch.func.vjp(of_wanted, _primals(at, wanted))[:2]
     return backward({name: grads[name] for name in found})[0] if found else {}
 
 
@@ -35,7 +40,7 @@ def push_forward(
 ) -> Tensors:
     """The tangents of the function's results. It transposes the backward pass, because torch does
     not allow `torch.func.jvp` inside forward-mode AD."""
-    primals = {name: at[name] for name in tangents}
+    primals = _primals(at, tangents)
     found, backward = torch.func.vjp(lambda varied: function(at | varied), primals)[:2]
     zeros = {name: torch.zeros_like(result) for name, result in found.items()}
     return torch.func.vjp(backward, zeros)[1]((tangents,))[0]

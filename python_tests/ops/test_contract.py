@@ -125,7 +125,7 @@ def test_bad_input_is_refused_with_what_was_expected(case, bad, torch_device):
 @pytest.mark.parametrize("autocast", [False, True])
 def test_none_or_an_array_in_place_of_a_tensor_is_named(case, autocast):
     op, _, inputs = case.build(TINY, torch.device("cpu"))
-    takes_arrays = case.op in ("dtw", "dtw_matrix", "dtw_alignment")
+    takes_arrays = case.op in ("dtw", "dtw_matrix", "dtw_alignment", "soft_dtw_divergence")
     wrong = [] if case.op in ("aggregate", "propagate") else [[None, *inputs[1:]]]
     for place in range(0 if takes_arrays else len(inputs)):
         wrong.append([t.numpy() if k == place else t for k, t in enumerate(inputs)])

@@ -95,3 +95,15 @@ def test_forward_mode_through_a_backward_pass(case, torch_device):
         return lambda at: jvp(grad(lambda steps: function(steps).sum()), (at,), (at + 1,))[1]
 
     Probe(case, torch_device).compare(curvature, by_transforms)
+
+
+def test_a_third_derivative(case, torch_device):
+    """Along one direction, which keeps it quick."""
+
+    def third(function):
+        def slope(f):
+            return lambda at: grad(f)(at)[0]
+
+        return slope(slope(slope(lambda at: function(at)[1])))
+
+    Probe(case, torch_device).compare(third)
