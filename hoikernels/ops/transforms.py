@@ -133,13 +133,13 @@ def _save(ctx: Any, rule: Rule, arguments: Arguments, results: Tensors) -> None:
     ctx.rule, ctx.names, ctx.tensor_names = rule, list(arguments), list(tensors)
     ctx.options = {name: value for name, value in saved.items() if name not in tensors}
     ctx.save_for_backward(*tensors.values())
-    ctx.save_for_forward(*tensors.values())
+    ctx.save_for_forward(*tensors.values(), *rule.in_order(results))
     ctx.mark_non_differentiable(*[results[name] for name in rule.extras])
     ctx.set_materialize_grads(False)
 
 
 def _restored(ctx: Any) -> Arguments:
-    return ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
+    return ctx.options | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=False))
 
 
 class _Derivatives(torch.autograd.Function):
@@ -155,7 +155,12 @@ class _Derivatives(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
         given = tensors_in(dict(zip(ctx.names, tangents[2:], strict=True)))
-        return ctx.rule.in_order(ctx.rule.jvp(_restored(ctx), given))
+        found = ctx.rule.jvp(_restored(ctx), given)
+        # Unlike a gradient, a tangent that is zero cannot be left out.
+        for name, result in ctx.rule.named(ctx.saved_tensors[len(ctx.tensor_names) :]).items():
+            if name in ctx.rule.outputs and name not in found:
+                found[name] = torch.zeros_like(result)
+        return ctx.rule.in_order(found)
 
 
 class _Apply(_Derivatives):
