@@ -5,7 +5,9 @@ from contextlib import contextmanager
 import torch
 
 import hoikernels as hk
-from hoikernels.nn.gpnn import recurrent
+from hoikernels.models import gpnn as network
+from hoikernels.nn.gpnn import recurrent, rounds
+from hoikernels.ops.graph import gpnn, mlp
 
 
 def aggregate(weights, messages, graph=None, normalize=None):
@@ -112,19 +114,67 @@ def lstm_scan(inputs, weight, state, sizes):
     return [torch.cat(hiddens)]
 
 
+def gpnn_rounds(states, edges, edge_weight, *weights, graph, rounds):
+    """With the op's algebra: one product gives all the projections of a state."""
+    linear = torch.nn.functional.linear
+    weight_ih, weight_hh, bias_ih, bias_hh, node, receiver, bias, sender, first, message = weights[
+        :10
+    ]
+    blocks = receiver, weight_hh, sender, node
+    sizes = [len(block) for block in blocks]
+    merged = torch.cat(blocks), torch.cat([bias, bias_hh, bias.new_zeros(sum(sizes[2:]))])
+    *of_ends, of_edge = message.chunk(3, 1)
+    of_ends, term, gated = torch.cat(of_ends), linear(edges, first), [None] * 3
+    later_term = linear(edges, of_edge @ edge_weight)
+    for done in range(1, rounds + 1):
+        receivers, from_state, senders, nodes = linear(states, *merged).split(sizes, -1)
+        logits = edge_mlp(receivers, senders, term, *weights[10:], *gated, graph)
+        adjacency = logits.sigmoid()
+        summed = gpnn.summed_messages(adjacency, nodes, edges, edge_weight, graph)
+        (a, b, c), (x, y, z) = (
+            linear(summed, weight_ih, bias_ih).chunk(3, -1),
+            from_state.chunk(3, -1),
+        )
+        states = c.addcmul((a + x).sigmoid(), z).tanh().lerp(states, (b + y).sigmoid())
+        if done < rounds:
+            term, gated = later_term, [adjacency, *linear(nodes, of_ends).chunk(2, -1)]
+    return torch.cat([states.flatten(), logits.flatten()])
+
+
+def gpnn_update(states, edges, edge_weight, *rest):
+    *gru, adjacency, nodes, graph = rest
+    summed = gpnn.summed_messages(adjacency, nodes, edges, edge_weight, graph)
+    return torch.gru_cell(summed.flatten(0, -2), states.flatten(0, -2), *gru).view_as(states)
+
+
 @contextmanager
-def in_place_of_the_ops():
-    """Makes the library's own networks the peer: the same algebra, packed, in plain PyTorch."""
-    names = ("aggregate", "propagate", "edge_sum", "edge_mlp")
-    ours = {(hk, name): getattr(hk, name) for name in names}
-    ours[recurrent, "lstm_scan"] = recurrent.lstm_scan
-    for module, name in ours:
-        setattr(module, name, globals()[name])
+def in_place_of_the_ops(merged=False):
+    """Makes the library's own networks the peer: the same algebra, packed, in plain PyTorch.
+
+    With `merged`, GPNN's projections are merged as in its op. Otherwise each layer is called.
+    """
+    places = {
+        hk: ("edge_sum", "edge_mlp"),
+        gpnn: ("aggregate", "propagate"),
+        mlp: ("edge_sum",),
+        rounds: ("gpnn_update", "gpnn_rounds"),
+        recurrent: ("lstm_scan",),
+    }
+    theirs = {(module, name): globals()[name] for module in places for name in places[module]}
+    if not merged:
+        theirs[network, "can_fuse_rounds"] = _never
+    ours = {place: getattr(*place) for place in theirs}
+    for place, function in theirs.items():
+        setattr(*place, function)
     try:
         yield
     finally:
-        for (module, name), op in ours.items():
-            setattr(module, name, op)
+        for place, function in ours.items():
+            setattr(*place, function)
+
+
+def _never(*_):
+    return False
 
 
 def box_pair_features(boxes, image_size):

@@ -46,7 +46,7 @@ def step(name, forward, compiled=False, graphed=False, autocast=False):
         total = torch.compile(loss, dynamic=False) if compiled else loss
 
         def run():
-            with nullcontext() if name == OURS else plain.in_place_of_the_ops():
+            with nullcontext() if name == OURS else plain.in_place_of_the_ops("merged" in name):
                 return torch.autograd.grad(total(), [*model.parameters()])
 
         return captured(run) if graphed else run
@@ -64,7 +64,9 @@ def step_workload(device, name, counts, width, literal=True, **options):
         rows = [torch.randn(size, width, device=device) for size in sizes]
         return GPNN(width, width, CLASSES), *rows, counts
 
-    forms = {"factored": GPNN.__call__, **({"literal": reference.gpnn} if literal else {})}
+    forms = {"factored": GPNN.__call__, "merged": GPNN.__call__}
+    if literal:
+        forms["literal"] = reference.gpnn
     contenders = [step(OURS, GPNN.__call__, **options)]
     for form, forward in forms.items():
         contenders += [

@@ -1,11 +1,12 @@
 """All the cases, and all their trials."""
 
-from hoikernels.checks import attention, boxes, dtw, graph, lie, lstm, transfer
+from hoikernels.checks import attention, boxes, dtw, gpnn, graph, lie, lstm, transfer
 from hoikernels.checks.trial import trials_of
 
 CASES = [
     *lie.CASES,
     *graph.CASES,
+    *gpnn.CASES,
     *attention.CASES,
     *boxes.CASES,
     *lstm.CASES,

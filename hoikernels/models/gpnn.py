@@ -11,6 +11,7 @@ from hoikernels._support.arguments import check_choice
 from hoikernels.nn import Link, Message, Messages
 from hoikernels.nn.gpnn.link import Memory
 from hoikernels.nn.gpnn.pieces import link_in_pieces
+from hoikernels.nn.gpnn.rounds import can_fuse_rounds, fused_rounds, updated
 
 # The adjacency is inferred in every round; once, before them; is 1 everywhere; or plays no part,
 # as no messages pass.
@@ -33,6 +34,8 @@ class GPNN(nn.Module):
         messages(states, edges, graph) -> a Message; its `width` is that of one edge's
         update(summed messages [V, width], states [V, node_width]) -> states
         readout(states) -> node logits
+
+    While the first three are the default ones, unchanged and without hooks, all rounds are one op.
     """
 
     def __init__(
@@ -91,6 +94,10 @@ class GPNN(nn.Module):
         pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
         link = link_in_pieces(self.link, pieces) if pieces else self.link
+        functions = link, self.messages, self.update
+        if self.linked_rounds > 1 and can_fuse_rounds(*functions, nodes):
+            states, link_logits = fused_rounds(*functions, nodes, edges, graph, self.rounds)
+            return ParseGraph(self.readout(states), link_logits)
         states, message = nodes, Message(edges)
         if not self.linked_rounds:
             link_logits = edges.new_full(edges.shape[:-1], torch.inf)
@@ -98,6 +105,5 @@ class GPNN(nn.Module):
             if done < self.linked_rounds:
                 link_logits = link(states, message, graph, memory)
             message = self.messages(states, edges, graph)._replace(adjacency=link_logits.sigmoid())
-            summed = message.summed(graph)
-            states = self.update(summed.flatten(0, -2), states.flatten(0, -2)).view_as(states)
+            states = updated(self.update, states, message, graph)
         return ParseGraph(self.readout(states), link_logits)

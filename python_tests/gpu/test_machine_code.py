@@ -112,6 +112,19 @@ def test_edge_mlp_of_unaligned_rows_spills_next_to_nothing():
         assert kernel.stack_bytes <= 16
 
 
+def test_gpnn_reads_edges_16_bytes_and_four_loads_at_a_time():
+    found = built(
+        r"::(row|edge)_kernel<[\w:]+Vec<float, 4>, [\w:]+(SumMessages|(Adjacency|Terms)Grad)"
+    )
+    assert len(found) == 3
+    for kernel, code in found:
+        assert (kernel.stack_bytes, code.kinds["float64"]) == (0, 0)
+        assert kernel.resident_warps >= 24
+        for loop in loops_with(code, "load 16"):
+            assert loop.kinds["load 16"] >= 4
+            assert loop.memory_waits <= 3
+
+
 @pytest.mark.parametrize(("name", "waits"), [("forward", 1), ("open_sums", 1), ("first_grad", 3)])
 def test_edge_mlp_issues_its_loads_together(name, waits):
     ((_, code),) = built(f"::{name}_kernel<float, true>")

@@ -1,21 +1,10 @@
 // The LSTM cell and its gradient, for both devices, on the lanes of V from channel c of one row.
 #pragma once
 
-#include "core/simd/lanes.h"
+#include "core/simd/sigmoid.h"
 #include "ops/lstm/args.h"
 
 namespace hk::HK_TARGET {
-
-template <class V>
-HK_FN V sigmoid(V x) {
-  const V small = exponential(x < 0 ? x : -x);
-  return x == x ? (x < 0 ? small : splat<V>(1)) / (1 + small) : x;
-}
-
-template <class V>
-HK_FN V tangent_h(V x) {
-  return 2 * sigmoid(2 * x) - 1;
-}
 
 template <class V>
 struct CellAt {

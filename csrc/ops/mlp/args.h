@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/common/device.h"
 #include "core/graph/edges.h"
 
@@ -19,6 +21,8 @@ struct MlpOperands {
   // [edges, mask_words()]: a bit for each open unit of the second layer. With it, the backward
   // pass needs none of that layer's values, and its products have a factor that is 0 or 1.
   uint32_t* masks;
+  // If not null, calls of one pass with the same weights keep what they make of them here.
+  std::optional<Allocation>* prepared_weights;
 
   HK_FN int64_t mask_words() const { return ceil_div(units, kMaskBits); }
   HK_FN bool is_open(int64_t edge, int64_t unit) const {
@@ -26,8 +30,11 @@ struct MlpOperands {
   }
 };
 
+// Throws unless the kernels can take layers of these sizes.
+void check_mlp_widths(int64_t width, int64_t units);
+
 struct EdgeMlp : MlpOperands {
-  void* output;
+  void *output, *sigmoids;  // the second, of the output, may be null
 };
 
 struct EdgeMlpGrad : MlpOperands {
@@ -37,6 +44,8 @@ struct EdgeMlpGrad : MlpOperands {
   void *features_grad, *gates_grad;  // the first is also scratch, and so never null
   void *weight_grad, *bias_grad, *readout_grad, *readout_bias_grad;
   bool gated_nodes;  // a null pointer cannot tell, as empty tensors have one too
+  // Leaves the first layer's gradient in features_grad, and finds none for the nodes.
+  bool stops_at_first_layer;
 };
 
 HK_KERNEL(EdgeMlp)

@@ -120,8 +120,7 @@ void forward(const Device& device, const EdgeMlp& args) {
       layer.multiply(first.data(), rows, second.data());
       for (int64_t id = begin; id < begin + rows; ++id) {
         const S* values = second.data() + (id - begin) * layer.units;
-        store(static_cast<T*>(args.output) + id,
-              layer.read_out(values, args.masks + id * args.mask_words()));
+        store_result<T>(args, id, layer.read_out(values, args.masks + id * args.mask_words()));
       }
     }
   });

@@ -26,19 +26,22 @@ class SplitWeights {
   SplitWeights(const Device& device, const MlpOperands& args, bool backward)
       : row_groups_(ceil_div(backward ? args.width : args.units, kGroup)),
         depth_groups_(ceil_div(backward ? args.units : args.width, kGroup)),
-        memory_(device, fragments() * sizeof(uint4) + row_groups_ * kGroup * sizeof(float)) {
+        memory_(args.prepared_weights ? *args.prepared_weights : own_memory_) {
+    if (memory_) return;
+    memory_.emplace(device, fragments() * sizeof(uint4) + row_groups_ * kGroup * sizeof(float));
     launch(device, split_weights, grid_covering(row_groups_ * kGroup * kWarp, kMlpThreads), args,
            matrix(), backward);
   }
   SplitMatrix matrix() const {
-    uint4* data = memory_.as<uint4>();
+    uint4* data = memory_->as<uint4>();
     return {data, reinterpret_cast<float*>(data + fragments()), row_groups_, depth_groups_};
   }
 
  private:
   int64_t fragments() const { return int64_t{row_groups_} * depth_groups_ * 2 * kStepFragments; }
   int row_groups_, depth_groups_;
-  Allocation memory_;
+  std::optional<Allocation> own_memory_;
+  std::optional<Allocation>& memory_;
 };
 
 template <class Memory>
@@ -146,6 +149,7 @@ void run(const Device& device, const EdgeMlpGrad& args) {
       const SplitWeights paths(device, args, true);
       launch(device, is_aligned<T>(args) ? first_grad_kernel<T, true> : first_grad_kernel<T, false>,
              grid_of<FirstGradMemory>(ceil_div(count, kGroup)), args, paths.matrix());
+      if (args.stops_at_first_layer) return;
       args.gated_nodes ? spread_to_nodes_and_features<2, T>(device, args)
                        : spread_to_nodes_and_features<1, T>(device, args);
     }

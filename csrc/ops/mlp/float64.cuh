@@ -32,7 +32,7 @@ __global__ void forward_float64(EdgeMlp args) {
     if (lane_index() == 0) args.masks[id * args.mask_words() + word] = open;
   }
   total = group_sum(total) + at(args.readout_bias, 0);
-  if (lane_index() == 0) static_cast<double*>(args.output)[id] = total;
+  if (lane_index() == 0) store_result<double>(args, id, total);
 }
 
 // A thread owns one channel of one edge.

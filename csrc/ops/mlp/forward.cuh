@@ -126,8 +126,7 @@ __global__ void __launch_bounds__(kMlpThreads, kMlpBlocks)
   float total = 0;
   HK_UNROLL
   for (int k = 0; k < kMlpWarps; ++k) total += memory.totals[k][lane_index()];
-  store(static_cast<T*>(args.output) + id,
-        total + load<float>(static_cast<const T*>(args.readout_bias)));
+  store_result<T>(args, id, total + load<float>(static_cast<const T*>(args.readout_bias)));
 }
 
 }  // namespace hk::cuda

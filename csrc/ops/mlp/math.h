@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/graph/terms.h"
+#include "core/simd/sigmoid.h"
 #include "ops/mlp/args.h"
 
 namespace hk::HK_TARGET {
@@ -38,6 +39,12 @@ struct FirstLayer {
   }
 };
 
+template <class T>
+HK_FN void store_result(const EdgeMlp& args, int64_t id, Compute<T> value) {
+  store(static_cast<T*>(args.output) + id, value);
+  if (args.sigmoids) store(static_cast<T*>(args.sigmoids) + id, sigmoid(value));
+}
+
 // The first layer's gradient as it is, and then times the gate.
 template <class T>
 struct NodeGradRows {
@@ -67,19 +74,21 @@ struct GateGradRows {
     int64_t width;
     FirstLayer<T> first;
     T* grad;
+    bool stores;
     template <class V>
     HK_FN Fetched<V> fetch(int64_t c) const {
       return {load<V>(grad + c), first.template message<V>(c)};
     }
     template <class V>
     HK_FN V emit(int64_t c, Fetched<V> in) const {
-      if (first.features) store(grad + c, in.grad * first.gate_value);
+      if (stores) store(grad + c, in.grad * first.gate_value);
       return in.grad * in.message;
     }
   };
   HK_FN Row row(const Edge& edge, int) const {
     return {args.width, FirstLayer<T>::of(args, edge),
-            static_cast<T*>(args.features_grad) + edge.id * args.width};
+            static_cast<T*>(args.features_grad) + edge.id * args.width,
+            args.features.data && !args.stops_at_first_layer};
   }
   HK_FN void finish(const Edge& edge, int, Compute<T> total) const {
     store(static_cast<T*>(args.gates_grad) + edge.id, total);
@@ -102,7 +111,7 @@ void sum_first_grad_at_nodes(const Device& device, const EdgeMlpGrad& args, cons
 
 template <class T>
 void spread_first_grad(const Device& device, const EdgeMlpGrad& args) {
-  sum_first_grad_at_nodes<T>(device, args, args.edges);
+  if (!args.stops_at_first_layer) sum_first_grad_at_nodes<T>(device, args, args.edges);
   if (args.gates) for_each_edge<T>(device, args.edges, GateGradRows<T>{args});
 }
 

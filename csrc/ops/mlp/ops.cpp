@@ -15,9 +15,14 @@
       gated_senders, HK_GRAPH
 
 namespace hk {
-namespace {
 
-constexpr int64_t kMaxWidth = 1 << 14;
+void check_mlp_widths(int64_t width, int64_t units) {
+  constexpr int64_t kMaxWidth = 1 << 14;
+  HK_CHECK(lesser(width, units) > 0 && greater(width, units) <= kMaxWidth, "weight: expected 1 to ",
+           kMaxWidth, " units and channels, got ", units, " and ", width);
+}
+
+namespace {
 
 // The checked and prepared arguments that the forward and backward passes share.
 class Operands {
@@ -36,9 +41,7 @@ class Operands {
     HK_CHECK(weight.dim() == 2, "weight: expected shape [units, ", width, "], got ",
              describe(weight));
     const int64_t units = args.units = weight.size(0);
-    HK_CHECK(lesser(width, units) > 0 && greater(width, units) <= kMaxWidth,
-             "weight: expected 1 to ", kMaxWidth, " units and channels, got ", units, " and ",
-             width);
+    check_mlp_widths(width, units);
     HK_CHECK(gated_receivers.has_value() == gated_senders.has_value() && (gate || !gated_senders),
              "gated_receivers: expected it with gated_senders and gate, got only some of them");
 

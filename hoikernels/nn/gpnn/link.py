@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,27 +12,9 @@ from torch.nn.functional import linear
 import hoikernels as hk
 from hoikernels.nn.gpnn.fusing import is_plain, is_plain_linear
 from hoikernels.nn.gpnn.messages import Message
+from hoikernels.ops.graph.mlp import Terms
 
 Memory = dict[str, Any]  # lasts for the rounds of one forward pass
-
-
-class Terms(NamedTuple):
-    """p_v + q_w + gate_vw (p'_v + q'_w + e_vw), in the order that `hk.edge_mlp` takes them."""
-
-    receivers: Tensor
-    senders: Tensor
-    edges: Tensor
-    gate: Tensor | None = None
-    gated_receivers: Tensor | None = None
-    gated_senders: Tensor | None = None
-
-    def summed(self, graph: hk.Graph | None, activation: str | None = None) -> Tensor:
-        message = self.edges
-        if self.gated_receivers is not None and self.gated_senders is not None:
-            message = hk.edge_sum(self.gated_receivers, self.gated_senders, message, graph)
-        if self.gate is not None:
-            message = self.gate[..., None] * message
-        return hk.edge_sum(self.receivers, self.senders, message, graph, activation)
 
 
 class FactoredInput(nn.Module):
@@ -70,7 +53,7 @@ class FactoredInput(nn.Module):
         *of_nodes, of_edge = weight.split([node, node, weight.shape[1] - 2 * node], 1)
         if message.edge_weight is None:
             edge_term = linear(message.edges, of_edge)
-        elif message.edges.shape[:-1].numel() < len(of_edge):
+        elif prod(message.edges.shape[:-1]) < len(of_edge):
             edge_term = linear(linear(message.edges, message.edge_weight), of_edge)
         else:
             edge_term = linear(message.edges, of_edge @ message.edge_weight)
@@ -97,7 +80,7 @@ class Link(FactoredInput):
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Tensor:
         terms = self.terms(states, message, graph, memory)
-        if not self._can_fuse():
+        if not self.has_plain_rest():
             return self.rest(terms.summed(graph, "relu")).squeeze(-1)
         hidden: Any
         last: Any
@@ -105,7 +88,8 @@ class Link(FactoredInput):
         layers = hidden.weight, hidden.bias, last.weight, last.bias
         return hk.edge_mlp(*terms[:3], *layers, *terms[3:], graph)
 
-    def _can_fuse(self) -> bool:
+    def has_plain_rest(self) -> bool:
+        """Whether `rest` is just the two layers that `hk.edge_mlp` stands for."""
         if not is_plain(self.rest, nn.Sequential) or len(self.rest) != 3:
             return False
         hidden, activation, last = self.rest

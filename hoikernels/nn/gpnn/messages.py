@@ -5,12 +5,12 @@ Tensors are dense or packed, as for the ops.
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 import hoikernels as hk
 from hoikernels.nn.gpnn.fusing import is_plain_linear
+from hoikernels.ops.graph.gpnn import summed_messages
 
 
 class Message(NamedTuple):
@@ -26,27 +26,15 @@ class Message(NamedTuple):
 
     def per_edge(self, graph: hk.Graph | None) -> Tensor:
         """m_vw, written out."""
-        parts = self._projected(self.edges)
+        parts = self.edges if self.edge_weight is None else linear(self.edges, self.edge_weight)
         if self.nodes is not None:
             parts = hk.edge_concat(self.nodes, self.nodes, parts, graph)
         return parts if self.adjacency is None else self.adjacency[..., None] * parts
 
     def summed(self, graph: hk.Graph | None) -> Tensor:
         """The sum of m_vw over w."""
-        weights = self.adjacency
-        assert weights is not None, "only weighted messages are summed"
-        from_edges = self._projected(hk.aggregate(weights, self.edges, graph))
-        if self.nodes is None:
-            return from_edges
-        if graph is None:
-            degree = weights.sum(-1, keepdim=True)
-        else:
-            degree = hk.aggregate(weights, torch.ones_like(weights)[..., None], graph)
-        from_senders = hk.propagate(weights, self.nodes, graph)
-        return torch.cat([degree * self.nodes, from_senders, from_edges], -1)
-
-    def _projected(self, edges: Tensor) -> Tensor:
-        return edges if self.edge_weight is None else linear(edges, self.edge_weight)
+        assert self.adjacency is not None, "only weighted messages are summed"
+        return summed_messages(self.adjacency, self.nodes, self.edges, self.edge_weight, graph)
 
 
 class Messages(nn.Module):

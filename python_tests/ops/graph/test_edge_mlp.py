@@ -93,6 +93,24 @@ def test_many_edges_at_the_papers_widths(device):
     assert_like_reference(lambda op, *x: op.edge_mlp(*x), inputs)
 
 
+@pytest.mark.parametrize("with_edges", [True, False])
+def test_each_tangent_alone_and_its_gradients(with_edges, torch_device):
+    inputs = [tensor.double() for tensor in operands(torch_device, width=4, units=3)]
+    inputs += [inputs[2][..., 0], inputs[0].flip(0), inputs[1].flip(1)]
+    if not with_edges:
+        del inputs[2]
+
+    def tangent_of(op, place, *tensors):
+        def moved(tensor):
+            p, q, *rest = *tensors[:place], tensor, *tensors[place + 1 :]
+            return op.edge_mlp(p, q, *[None] * (not with_edges), *rest).square()
+
+        return torch.func.jvp(moved, (tensors[place],), (tensors[place].sin(),))[1]
+
+    for place in range(len(inputs)):
+        assert_like_reference(lambda op, *x, place=place: tangent_of(op, place, *x), inputs, 1e-12)
+
+
 def test_autocast_follows_the_receivers(torch_device):
     inputs = operands(torch_device)
     with torch.autocast(torch_device.type, torch.bfloat16):

@@ -53,15 +53,50 @@ int32_t get_handle(void** handle) {
   return 0;
 }
 
-// cublasGemmEx, for c = a^T b with float16 factors. Its matrices are column-major.
+constexpr int kAsItIs = 0, kTransposed = 1;
+
+template <class S>
+void plain_gemm(int a_operation, int b_operation, int m, int n, int k, const void* alpha,
+                const void* a, int64_t a_pitch, const void* b, int64_t b_pitch, const void* beta,
+                void* c, int64_t c_pitch) {
+  const auto at = [](const void* data, int operation, int64_t pitch, int row, int column) {
+    return static_cast<const S*>(
+        data)[operation == kAsItIs ? column * pitch + row : row * pitch + column];
+  };
+  const S scale = *static_cast<const S*>(alpha), kept = *static_cast<const S*>(beta);
+  for (int j = 0; j < n; ++j) {
+    for (int i = 0; i < m; ++i) {
+      S sum = 0;
+      for (int depth = 0; depth < k; ++depth)
+        sum += at(a, a_operation, a_pitch, i, depth) * at(b, b_operation, b_pitch, depth, j);
+      S& out = static_cast<S*>(c)[j * c_pitch + i];
+      out = scale * sum + (kept == 0 ? 0 : kept * out);
+    }
+  }
+}
+
+// cublasGemmEx, for float32 that may not be rounded to TF32, for float64, and for c = a^T b with
+// float16 factors. Its matrices are column-major.
 int gemm(void* handle, int a_operation, int b_operation, int m, int n, int k, const void* alpha,
          const void* a, int a_type, int a_pitch, const void* b, int b_type, int b_pitch,
          const void* beta, void* c, int c_type, int c_pitch, int compute_type, int) {
-  constexpr int kAsItIs = 0, kTransposed = 1, kFloat = 0, kHalf = 2, kFloatSums = 68;
-  constexpr int kInvalidValue = 7;
-  if (handle != &group || a_operation != kTransposed || b_operation != kAsItIs || a_type != kHalf ||
-      b_type != kHalf || c_type != kFloat || compute_type != kFloatSums || a_pitch < k ||
-      b_pitch < k || c_pitch < m || *static_cast<const float*>(alpha) != 1 ||
+  constexpr int kFloat = 0, kDouble = 1, kHalf = 2, kInvalidValue = 7;
+  constexpr int kFloatSums = 68, kPedanticFloatSums = 69, kDoubleSums = 70;
+  if (handle != &group || a_type != b_type ||
+      a_pitch < std::max(1, a_operation == kAsItIs ? m : k) ||
+      b_pitch < std::max(1, b_operation == kAsItIs ? k : n) || c_pitch < std::max(1, m))
+    return kInvalidValue;
+  if (a_type != kHalf) {
+    if (c_type != a_type || compute_type != (a_type == kDouble ? kDoubleSums : kPedanticFloatSums))
+      return kInvalidValue;
+    if (!record(nullptr, 0, 0, 0)) return 0;
+    (a_type == kDouble ? plain_gemm<double> : plain_gemm<float>)(a_operation, b_operation, m, n, k,
+                                                                 alpha, a, a_pitch, b, b_pitch,
+                                                                 beta, c, c_pitch);
+    return 0;
+  }
+  if (a_operation != kTransposed || b_operation != kAsItIs || c_type != kFloat ||
+      compute_type != kFloatSums || *static_cast<const float*>(alpha) != 1 ||
       *static_cast<const float*>(beta) != 0)
     return kInvalidValue;
   if (!record(nullptr, 0, 0, 0)) return 0;

@@ -1,0 +1,6 @@
+#include "core/common/interrupt.h"
+#include "ops/gpnn/cpu_product.h"
+#include "ops/gpnn/cpu_rows.h"
+
+// Written in terms of the headers above.
+#include "ops/gpnn/rounds.h"
