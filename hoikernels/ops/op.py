@@ -155,6 +155,8 @@ class OpRule(Rule):
             tensors = tensors_in(stacked)
             each = [self(stacked | {n: t[k] for n, t in tensors.items()}) for k in range(size)]
             return {name: torch.stack([found[name] for found in each]) for name in each[0]}
+        if merged is call:  # the op takes the samples for a dimension of its batch
+            return self(stacked)
         shapes = _shapes(merged, 0) if others else {}
         reshaped = {name: stacked[name].reshape(shapes[_owner(name)]) for name in others}
         found, shapes = self(merged.arguments() | reshaped), _shapes(call, 1)

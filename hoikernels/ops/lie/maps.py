@@ -64,6 +64,8 @@ class RecordOp(Op):
         dims = {name: self.batch_dims(name) for name in self.kinds}
         if min(dims.values()) < 1:
             return None  # a sample is no record, which the op will say
+        if len(set(dims.values())) == 1:
+            return self
         spaced = {n: (slice(None), *[None] * (max(dims.values()) - dims[n])) for n in dims}
         return self.replace(**{name: getattr(self, name)[spaced[name]] for name in dims})
 
