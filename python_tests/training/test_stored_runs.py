@@ -89,4 +89,6 @@ def test_a_stored_checkpoint_ends_where_its_training_did(name, tmp_path, monkeyp
     found = outputs(kind(settings).fit(make(), checkpoint=checkpoint), make())
     assert trained == [2, 3]
     expected = json.loads((CHECKPOINTS / "expected.json").read_text())[name]
-    assert_close(found, torch.tensor(expected), rtol=1e-3, atol=1e-5)
+    # Adam takes a full step even along a gradient that is only rounding, as some of the manifold
+    # network's are. That moves its results by 1e-4, where lost moments would by 2e-3.
+    assert_close(found, torch.tensor(expected), rtol=1e-3, atol=3e-4 if name == "actions" else 1e-5)

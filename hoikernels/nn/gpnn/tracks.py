@@ -44,7 +44,8 @@ def summarize_tracks(boxes: Tensor, seen: Tensor, lengths: Tensor) -> TrackSumma
     keys = mean(seen[..., None] * nearness[:, None], boxes[:, :, None])
     moved = seen & seen.roll(1, 0) & (time > 0)[:, None]
     speeds = mean(moved, (boxes - boxes.roll(1, 0)).abs())
-    shares = hk.aggregate(torch.ones(frames), seen.float(), graph, "mean").flatten()
+    # Added up in order, frame by frame: stored runs that saw no gaps magnify this sum's rounding.
+    shares = torch.segment_reduce(seen / lengths[segment, None], "sum", lengths=lengths).flatten()
     return TrackSummary(
         keys, speeds, torch.stack([lengths.log().repeat_interleave(nodes), shares], 1)
     )
