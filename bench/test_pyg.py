@@ -1,7 +1,11 @@
-"""The layers of `hoikernels.pyg` beside PyG's own. Ours build their graph in every call, from edges
-sorted by sender as PyG's datasets have them. PyG's CSR matrix is built beforehand."""
+"""The layers of `hoikernels.pyg` beside PyG's own, on edges sorted by sender as in its datasets.
+
+Ours sort a new graph in every call, except without linear layers, where they meet the same one
+again. PyG's CSR matrix is always built beforehand.
+"""
 
 import importlib
+from functools import partial
 
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure
@@ -43,10 +47,15 @@ class Network(nn.Module):
         return self.head(x)
 
 
-def with_backward(model, x, edges):
+def anew(edges):
+    """Another tensor, for which our layers have no sorted graph."""
+    return edges.detach()
+
+
+def with_backward(model, x, edges, renew=anew):
     x = x.detach().requires_grad_()
     grad = torch.randn(model(x, edges).shape, generator=torch.Generator().manual_seed(2)).to(x)
-    return lambda: torch.autograd.grad(model(x, edges), [x, *model.parameters()], grad)[:1]
+    return lambda: torch.autograd.grad(model(x, renew(edges)), [x, *model.parameters()], grad)[:1]
 
 
 def training_step(model, x, edges):
@@ -55,7 +64,7 @@ def training_step(model, x, edges):
 
     def step():
         optimizer.zero_grad()
-        scores = model(x, edges)
+        scores = model(x, anew(edges))
         nn.functional.cross_entropy(scores, labels).backward()
         optimizer.step()
         return [scores.detach()]
@@ -66,7 +75,7 @@ def training_step(model, x, edges):
 def workload(device, name, degree, title, build, run):
     def make():
         index = torch.randint(NODES, (2, NODES * degree))
-        return torch.randn(NODES, WIDTH), index[:, index[0] != index[1]].unique(dim=1)
+        return torch.randn(NODES, WIDTH), index[:, index[0] != index[1]].unique(dim=1).contiguous()
 
     def contender(label, package="torch_geometric.nn", compiled=False, csr=False):
         def prepare(x, index):
@@ -91,8 +100,8 @@ def workloads(device):
         for degree in 5, 20:
             yield workload(device, name, degree, "with backward", layer_of, with_backward)
             if name not in ATTENTION:
-                title = "without linear layers"
-                yield workload(device, name, degree, title, without_linear_layers, with_backward)
+                title, run = "without linear layers", partial(with_backward, renew=lambda e: e)
+                yield workload(device, name, degree, title, without_linear_layers, run)
         yield workload(device, name, 10, "training step of two layers", Network, training_step)
 
 

@@ -10,7 +10,9 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 from hoikernels.ops.graph.attention import attend
 from hoikernels.ops.graph.scores import edge_dot
 from hoikernels.ops.graph.structure import Graph
-from hoikernels.pyg.fusing import Fused, Nodes, Size, graph_of, node_counts, sides, with_new_loops
+from hoikernels.pyg.fusing import Fused, Nodes, Size, node_counts, sides
+from hoikernels.pyg.graphs import graph_of, with_new_loops
+from hoikernels.pyg.networks import run
 
 # The result, or that with the edge index and the attention weights.
 Result = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
@@ -52,11 +54,11 @@ class _AdditiveAttention(_Attention):
         return graph_of(edge_index, counts), None, edge_index, edge_attr
 
     def edge_features(self, edge_attr: Tensor) -> Tensor:
-        return self.lin_edge(edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
+        return run(self.lin_edge, edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
 
     def finished(self, out: Tensor, receivers: Tensor | None) -> Tensor:
         if self.res is not None and receivers is not None:
-            out = out + self.res(receivers)
+            out = out + run(self.res, receivers)
         return out if self.bias is None else out + self.bias
 
 
@@ -77,16 +79,14 @@ class GATConv(_AdditiveAttention, pyg.GATConv):
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         (senders, receivers), counts = sides(x), node_counts(x, size)
         shared = self.lin is not None
-        value = self.lin(senders) if shared else self.lin_src(senders)
+        value = run(self.lin if shared else self.lin_src, senders)
         if shared and receivers is senders:
             key, query = self._scores(value, self.att_src, self.att_dst)
         else:
-            (key,), query = (
-                self._scores(value, self.att_src),
-                value.new_zeros(counts[1], self.heads),
-            )
+            (key,) = self._scores(value, self.att_src)
+            query = key.new_zeros(counts[1], self.heads)
             if receivers is not None:
-                own = (self.lin if shared else self.lin_dst)(receivers)
+                own = run(self.lin if shared else self.lin_dst, receivers)
                 (query,) = self._scores(own, self.att_dst)
 
         listed = bool(return_attention_weights)
@@ -121,8 +121,8 @@ class GATv2Conv(_AdditiveAttention, pyg.GATv2Conv):
         refused = receivers is None or (edge_attr is not None and self.lin_edge is None)
         if refused or not self.fuses(x, edge_index):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
-        key = self.lin_l(senders)
-        query = key if self.share_weights and receivers is senders else self.lin_r(receivers)
+        key = run(self.lin_l, senders)
+        query = key if self.share_weights and receivers is senders else run(self.lin_r, receivers)
 
         listed, counts = bool(return_attention_weights), node_counts(x, None)
         graph, mask, edge_index, edge_attr = self.looped(edge_index, edge_attr, counts, listed)
@@ -149,26 +149,25 @@ class TransformerConv(_Attention, pyg.TransformerConv):
     ) -> Result:
         listed = isinstance(return_attention_weights, bool)
         # PyG lists this layer's weights as they were before dropout.
-        unfused = (listed and self.training and self.dropout > 0) or (edge_attr is None) != (
-            self.lin_edge is None
-        )
-        if unfused or not self.fuses(x, edge_index):
+        undropped = listed and self.training and self.dropout > 0
+        unmatched = (edge_attr is None) != (self.lin_edge is None)
+        if undropped or unmatched or not self.fuses(x, edge_index):
             return super().forward(x, edge_index, edge_attr, return_attention_weights)
         senders, receivers = sides(x)
-        edges = None if edge_attr is None else self.lin_edge(edge_attr)
+        edges = None if edge_attr is None else run(self.lin_edge, edge_attr)
         out, weights = self.attend(
-            self.lin_query(receivers),
-            self.lin_key(senders),
-            self.lin_value(senders),
+            run(self.lin_query, receivers),
+            run(self.lin_key, senders),
+            run(self.lin_value, senders),
             graph_of(edge_index, node_counts(x, None)),
             listed,
             edge_keys=edges,
             edge_values=edges,
         )
         if self.lin_beta is not None:
-            skip = self.lin_skip(receivers)
-            gate = self.lin_beta(torch.cat([out, skip, out - skip], -1)).sigmoid()
+            skip = run(self.lin_skip, receivers)
+            gate = run(self.lin_beta, torch.cat([out, skip, out - skip], -1)).sigmoid()
             out = gate * skip + (1 - gate) * out
         elif self.root_weight:
-            out = out + self.lin_skip(receivers)
+            out = out + run(self.lin_skip, receivers)
         return (out, (edge_index, weights)) if listed else out

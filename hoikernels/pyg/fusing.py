@@ -1,14 +1,13 @@
-"""What the layers share: when the kernels can stand in for PyG's steps, and on what graph."""
+"""What the layers share: when the kernels can stand in for PyG's steps."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, aggr
 
-from hoikernels.ops.graph.structure import Graph
+from hoikernels.pyg.networks import is_plain
 
 Nodes = Tensor | tuple[Tensor, Tensor | None]  # of all nodes, or of the senders and the receivers
 Size = tuple[int, int] | None
@@ -20,16 +19,13 @@ _REDUCTIONS: dict[type, dict[str, Any]] = {
     aggr.MaxAggregation: {"reduce": "max"},
     aggr.MinAggregation: {"reduce": "min"},
 }
+_DEVICES = "cpu", "cuda"
+_STEPS = "message", "aggregate", "update", "edge_update"
 _HOOKS = [
     f"_{step}_forward{kind}_hooks"
     for step in ("propagate", "message", "aggregate", "edge_update")
     for kind in ("", "_pre")
 ]
-
-
-def has_hooks(module: torch.nn.Module) -> bool:
-    forward = module._forward_pre_hooks or module._forward_hooks
-    return bool(forward or module._backward_pre_hooks or module._backward_hooks)
 
 
 def sides(x: Nodes) -> tuple[Any, Any]:
@@ -45,34 +41,13 @@ def node_counts(x: Nodes, size: Size) -> tuple[int, int]:
     return senders.shape[0], senders.shape[0] if size is None else size[1]
 
 
-def plain(edge_index: Tensor) -> Tensor:
-    return edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
-
-
-def graph_of(edge_index: Tensor, counts: tuple[int, int], self_loops: bool = False) -> Graph:
-    return Graph.from_edge_index(plain(edge_index), counts, self_loops=self_loops)
-
-
-def with_new_loops(edge_index: Tensor, counts: tuple[int, int]) -> tuple[Graph, Tensor | None]:
-    """The graph with a loop added at each node, and which edges count, or None if all do.
-
-    PyG first removes the loops that were there. Marking them instead keeps shapes independent of
-    the data, so that a GPU need not wait for the host, nor the compiler break its graph.
-    """
-    graph, index = graph_of(edge_index, counts, self_loops=True), plain(edge_index)
-    counted = index[0] != index[1]
-    if index.is_cpu and not torch.compiler.is_compiling() and counted.all():
-        return graph, None
-    return graph, functional.pad(counted, (0, graph.num_edges - index.shape[1]), value=True)
-
-
 def _is_matrix(features: Any) -> bool:
     return (
         isinstance(features, Tensor)
         and features.dim() == 2
         and features.layout == torch.strided
         and features.is_floating_point()
-        and features.device.type in ("cpu", "cuda")
+        and features.device.type in _DEVICES
     )
 
 
@@ -88,7 +63,7 @@ class Fused(MessagePassing):
     _own_steps = False  # whether a subclass has replaced a step that the kernels would skip
 
     def __init_subclass__(cls) -> None:
-        steps = {"propagate", "message", "aggregate", "update", "edge_updater", "edge_update"}
+        steps = {*_STEPS, "propagate", "edge_updater"}
         mixed_in = cls.__mro__[: cls.__mro__.index(Fused)]
         cls._own_steps = any(
             # PyG itself sets generated methods on every class that it has made a layer of.
@@ -103,13 +78,13 @@ class Fused(MessagePassing):
 
     def fuses(self, x: Nodes, edge_index: Any, size: Size = None) -> bool:
         """Whether the kernels give what PyG's steps would."""
-        if self.explain or self._own_steps or any(getattr(self, name) for name in _HOOKS):
+        if self._own_steps or any(name in self.__dict__ for name in _STEPS):
+            return False
+        if self.explain or any(getattr(self, name) for name in _HOOKS):
             return False
         if self.flow != "source_to_target" or self.node_dim not in (0, -2):
             return False
-        if type(self.aggr_module) not in _REDUCTIONS or has_hooks(self.aggr_module):
-            return False
-        if self.decomposed_layers != 1:
+        if self.decomposed_layers != 1 or not is_plain(self.aggr_module, *_REDUCTIONS):
             return False
         if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
             return False

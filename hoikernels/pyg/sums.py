@@ -10,7 +10,9 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from hoikernels.ops.graph.aggregate import aggregate, propagate
 from hoikernels.ops.graph.structure import Graph
-from hoikernels.pyg.fusing import Fused, Nodes, Size, graph_of, node_counts, sides, with_new_loops
+from hoikernels.pyg.fusing import Fused, Nodes, Size, node_counts, sides
+from hoikernels.pyg.graphs import graph_of, with_new_loops
+from hoikernels.pyg.networks import run
 
 
 class GCNConv(Fused, pyg.GCNConv):
@@ -23,7 +25,7 @@ class GCNConv(Fused, pyg.GCNConv):
         if not isinstance(x, Tensor) or not self.fuses(x, edge_index):
             return super().forward(x, edge_index, edge_weight)
         graph, weights = self._weighted_graph(x, edge_index, edge_weight)
-        x = self.lin(x)
+        x = run(self.lin, x)
         if weights is not None:
             dtype = torch.promote_types(weights.dtype, x.dtype)
             weights, x = weights.flatten().to(dtype), x.to(dtype)
@@ -71,11 +73,11 @@ class SAGEConv(Fused, pyg.SAGEConv):
             return super().forward(x, edge_index, size)
         senders, receivers = sides(x)
         if self.project:
-            senders = self.lin(senders).relu()
+            senders = run(self.lin, senders).relu()
         graph = graph_of(edge_index, node_counts(x, size))
-        out = self.lin_l(propagate(None, senders, graph, **self.reduction))
+        out = run(self.lin_l, propagate(None, senders, graph, **self.reduction))
         if self.root_weight and receivers is not None:
-            out = out + self.lin_r(receivers)
+            out = out + run(self.lin_r, receivers)
         return functional.normalize(out, dim=-1) if self.normalize else out
 
 
@@ -88,4 +90,4 @@ class GINConv(Fused, pyg.GINConv):
             return super().forward(x, edge_index, size)
         senders, receivers = sides(x)
         out = propagate(None, senders, graph_of(edge_index, node_counts(x, size)), **self.reduction)
-        return self.nn(out if receivers is None else out + (1 + self.eps) * receivers)
+        return run(self.nn, out if receivers is None else out.addcmul(receivers, 1 + self.eps))

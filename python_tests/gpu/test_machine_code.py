@@ -137,6 +137,14 @@ def test_edge_mlp_issues_its_loads_together(name, waits):
     assert len(multiplying) <= 150
 
 
+def test_attention_keeps_twenty_warps_resident_and_its_gathers_from_spilling():
+    ((kernel, code),) = built("attention_kernel<float>")
+    assert kernel.resident_warps >= 20
+    gathers = loops_with(code, "load 16")
+    assert len(gathers) == 5
+    assert all(loop.kinds["load 16"] >= 4 and not loop.kinds["spill"] for loop in gathers)
+
+
 def test_box_pairs_copy_whole_boxes_and_store_whole_chunks():
     ((kernel, code),) = built("map_records<.*BoxFeatures, float>")
     assert (kernel.stack_bytes, code.kinds["store 16"]) == (0, 9)

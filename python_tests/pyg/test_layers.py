@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import weakref
 
 import pytest
 import torch
@@ -17,6 +18,8 @@ from torch_geometric.loader import DataLoader  # noqa: E402
 from torch_geometric.utils import to_torch_csr_tensor  # noqa: E402
 
 from hoikernels import pyg as ours  # noqa: E402
+from hoikernels.ops import product  # noqa: E402
+from hoikernels.pyg.graphs import graph_of  # noqa: E402
 
 NODES, EDGES, WIDTH = 12, 50, 6
 NETWORKS = {
@@ -249,6 +252,9 @@ def test_a_subclass_keeps_its_own_message():
     original = layer_of(theirs.SAGEConv).double()
     assert_alike([original, layer_of(Renamed).double()], x, index)
     assert_close(layer_of(Doubling).double()(x, index), original((2 * x, x), index))
+    patched = layer_of(ours.SAGEConv).double()
+    patched.message = lambda x_j: 2 * x_j
+    assert_close(patched(x, index), original((2 * x, x), index))
 
 
 @pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", *ATTENTION])
@@ -272,6 +278,41 @@ def test_training_on_batches_whose_graph_changes(name):
             layer(batch.x, batch.edge_index).square().mean().backward()
             optimizer.step()
     assert_close(*(layer.state_dict() for layer in pair))
+
+
+def test_a_sorted_graph_is_shared_while_its_edges_live_unchanged():
+    pair, x, index = both("SAGEConv"), features(NODES, WIDTH), edges()
+    with torch.inference_mode():
+        pair[1](x, index)
+    assert_alike(pair, x, index)
+    graph = weakref.ref(graph_of(index, (NODES, NODES)))
+    assert graph_of(index, (NODES, NODES)) is graph() is not None
+    index.numpy()[0, :9] = 0  # which torch does not notice
+    assert_alike(pair, x, index)
+    assert_alike(pair, features(NODES + 1, WIDTH), index)
+    graph = weakref.ref(graph_of(index, (NODES, NODES)))
+    del index
+    assert graph() is None
+
+
+@every_layer
+def test_linear_layers_on_many_nodes(name, monkeypatch):
+    monkeypatch.setattr(product, "_HAS_AVX512", True)
+    monkeypatch.setattr(product, "_LEAST_MULTIPLY_ADDS", 0)
+    x, index = features(NODES, WIDTH).float(), edges()
+    assert_close(*(outcome(layer, x, index) for layer in both(name, dtype=torch.float32)))
+
+
+@every_layer
+def test_function_transforms(name):
+    samples, index = features(3, NODES, WIDTH), edges()
+    found = [
+        torch.vmap(torch.func.grad(lambda x, layer: layer(x, index).sin().sum()), (0, None))(
+            samples, layer
+        )
+        for layer in both(name)
+    ]
+    assert_close(*found)
 
 
 @every_layer

@@ -279,7 +279,8 @@ class Worker {
  public:
   explicit Worker(const AttentionPass& pass) : pass_(pass) {}
 
-  // Calls body(softmax, head) for groups of heads that fill 16 bytes, and then for single ones.
+  // Calls body(softmax, head, Heads{}) for groups of heads that fill 16 bytes, and then for single
+  // ones.
   template <class Body>
   __attribute__((flatten)) void for_head_groups(const Body& body) {
     if (!pass_.softmax.output) return;

@@ -26,7 +26,7 @@ class Tile {
  public:
   static constexpr int kMostNodes = 512, kEnoughEdges = 2048;
   // `ids` and `others` go on for this many edges, so that their rows can be prefetched.
-  static constexpr int kAhead = 16;
+  static constexpr int kAhead = 32;
 
   int64_t first_node, nodes;
   int64_t starts[kMostNodes + 1] = {0};  // each node's first edge

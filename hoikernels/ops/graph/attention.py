@@ -67,7 +67,9 @@ class Attend(GraphOp, name="attend"):
         found = dict(zip(_DIFFERENTIABLE, gradients, strict=True))
         if "coefficients" in wanted:
             found["coefficients"] = found["coefficients"].sum_to_size(self.query.shape[-1])
-        return found | {"bias": found["bias"].to(grad.dtype)}
+        if "bias" in wanted:
+            found["bias"] = found["bias"].to(grad.dtype)
+        return found
 
     def composed(self) -> Tensor:
         tensors = tensors_in(self.arguments())
@@ -76,16 +78,6 @@ class Attend(GraphOp, name="attend"):
         weights = edge_softmax(scores if wide.bias is None else scores + wide.bias, self.graph)
         result = weights if self.value is None else wide.sums(wide.dropped(weights))
         return result.to(self.query.dtype)
-
-    def fused_jvp(self, tangents: Tensors) -> Tensor:
-        return self._detached().jvp(tangents)
-
-    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
-        return self._detached().hvp(grad.detach(), tangents, wanted)
-
-    def _detached(self) -> Self:
-        """Without the tangents of forward-mode AD, which the composed ops would carry along."""
-        return self.replace(**{n: t.detach() for n, t in tensors_in(self.arguments()).items()})
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         if self.coefficients is None:
@@ -98,7 +90,8 @@ class Attend(GraphOp, name="attend"):
         if self.coefficients is not None:
             slope = self.negative_slope
             terms = edge_sum(query, key, self.edge_keys, graph, "leaky_relu", negative_slope=slope)
-            return by_head(terms * self.coefficients, self.heads).sum(-1)
+            rows, column = terms.flatten(0, -2)[None], self.coefficients[None, None]
+            return edge_dot(rows, column, heads=self.heads).view(*terms.shape[:-1], self.heads)
         scores = edge_dot(query, key, graph, self.heads)
         if self.edge_keys is None:
             return scores
@@ -173,6 +166,8 @@ def attend(  # type: ignore[misc]
         query: [receivers, heads * C].
         key: [senders, heads * C].
         value: [senders, heads * F].
+        graph: The packed edges, or None if the tensors are dense.
+        heads: How many heads share the channels.
         scale: A number, or a tensor with no dimensions. By default 1 / sqrt(C) for "dot", else 1.
         score: With k = key_w + edge_keys_vw: "dot" is query_v · k. "gatv2" is coefficients ·
             LeakyReLU(query_v + k). "gat" is LeakyReLU(query_v + k), where C is 1.

@@ -178,3 +178,13 @@ def test_a_whole_command_scores_as_on_the_cpu(task, score, options, run, tmp_pat
         monkeypatch.setattr(cli.training_run, "chosen_device", lambda _, device=device: device)
         scores.append(run(*words, "--out", device.type)[score])
     assert scores[0] == pytest.approx(scores[1], abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GATConv", "GATv2Conv", "TransformerConv"])
+def test_pyg_layers_cause_no_wait(name, monkeypatch):
+    layer = getattr(pytest.importorskip("hoikernels.pyg"), name)(4, 4).to(GPU)
+    monkeypatch.setattr("hoikernels.pyg.fusing._DEVICES", [GPU.type])
+    index = torch.randint(5, (2, 20)).to(GPU)
+    with pretend_gpu.watching() as found:
+        layer(on_gpu(5, 4), index).sum().backward()
+    assert found.waits == found.unordered == []
