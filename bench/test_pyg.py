@@ -8,7 +8,7 @@ import importlib
 from functools import partial
 
 import torch
-from harness import OURS, Contender, Workload, every_contender, measure
+from harness import OURS, Contender, Workload, assert_agree, every_contender, measure
 from torch import nn
 
 NODES, WIDTH, HEADS = 8_000, 64, 4
@@ -87,7 +87,9 @@ def workload(device, name, degree, title, build, run):
             edges = to_torch_csr_tensor(index.flip(0), size=NODES) if csr else index
             return run(torch.compile(model, dynamic=False) if compiled else model, x, edges)
 
-        return Contender(label, prepare, "torch_geometric")
+        # Rounding can change which edge wins a maximum, and so gets its gradient.
+        agree = partial(assert_agree, tolerance=1e-2) if name == "EdgeConv" else assert_agree
+        return Contender(label, prepare, "torch_geometric", agree=agree)
 
     contenders = [contender(OURS, "hoikernels.pyg"), contender("PyG")]
     contenders += [contender("compiled PyG", compiled=True)]

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from hoikernels.ops.graph.aggregate import aggregate
-from hoikernels.ops.graph.edge import edge_concat, edge_sum
+from hoikernels.ops.graph.edge import edge_sum
 from hoikernels.ops.graph.structure import Graph
 from hoikernels.ops.product import linear
 from hoikernels.pyg.fusing import Fused, Nodes, node_counts, sides
@@ -27,8 +28,8 @@ class EdgeConv(Fused, pyg.EdgeConv):
         if steps and is_linear(steps[0]):
             messages, steps = _first_steps(steps, receivers, senders, graph)
         else:
-            own, other = edge_concat(receivers, senders, graph=graph).chunk(2, -1)
-            messages = torch.cat([own, other - own], -1)
+            own, other = torch.cat([receivers, -receivers], 1), pad(senders, (senders.shape[1], 0))
+            messages = edge_sum(own, other, graph=graph)
         for step in steps:
             messages = run(step, messages)
         return aggregate(None, messages, graph, **self.reduction)

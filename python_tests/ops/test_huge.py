@@ -20,6 +20,7 @@ def test_more_graphs_than_a_cuda_grid_has_rows(torch_device):
     for op, arguments in (
         ("propagate", (weights, nodes, None, "softmax")),
         ("edge_concat", (weights, nodes)),
+        ("attend", (weights.double(), nodes.double(), boxes)),
         ("box_pair_features", (boxes, torch.tensor([9, 9]))),
         ("dtw_matrix", (weights, nodes[:2])),
     ):

@@ -24,7 +24,7 @@ class Buffer {
 // Consecutive nodes, or one piece of a hub. Its edges are numbered from 0, node by node.
 class Tile {
  public:
-  static constexpr int kMostNodes = 512, kEnoughEdges = 2048;
+  static constexpr int kMostNodes = 1024, kEnoughEdges = 8192;
   // `ids` and `others` go on for this many edges, so that their rows can be prefetched.
   static constexpr int kAhead = 32;
 
