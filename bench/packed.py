@@ -69,6 +69,22 @@ def propagate_by_csr(weights, senders, edges):
     )
 
 
+def largest_by_csr(senders, edges):
+    shape, ones = (len(edges.offsets) - 1, len(senders)), senders.new_ones(len(edges.senders))
+    matrix = torch.sparse_csr_tensor(edges.offsets, edges.senders, ones, shape)
+    return torch.sparse.mm(matrix, senders, "amax")
+
+
+def largest_by_bag(senders, edges):
+    return embedding_bag(
+        edges.senders, senders, edges.offsets, mode="max", include_last_offset=True
+    )
+
+
+def largest_message(messages, edges):
+    return torch.segment_reduce(messages, "max", offsets=edges.offsets, unsafe=True)
+
+
 def heads_first(weights, senders):
     """Views [edges, heads] and [senders, heads, channels] of the layout that the peer prefers."""
     by_head = senders.unflatten(1, (weights.shape[1], -1))

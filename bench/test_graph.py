@@ -148,15 +148,64 @@ def sparse_inputs(device, nodes, index, heads, channels):
     return weights, senders, graph, packed.SortedEdges.of(graph, *heads)
 
 
-def propagate_workload(device, channels, backward, nodes=20_000, edges=400_000):
+def random_edges(nodes, edges, skewed=False):
+    """Synthetic, with no repeats. If skewed, both ends' degrees follow a power law."""
+    ends = (nodes * torch.rand(2, edges, dtype=torch.float64) ** (4 if skewed else 1)).long()
+    ends = torch.randperm(nodes)[ends]
+    keys = (ends[1] * nodes + ends[0]).unique()
+    return torch.stack([keys % nodes, keys // nodes])
+
+
+def sparse_name(op, backward, nodes, edges, channels, skewed=False):
+    size = f"{nodes:,} nodes, {edges:,} edges{', skewed' * skewed}, D={channels}"
+    return f"{op}{' with backward' * backward}, {size}"
+
+
+def propagate_workload(device, channels, backward=False, nodes=20_000, edges=400_000, skewed=False):
     def make():
-        index = torch.randint(nodes, (2, edges)).unique(dim=1)
-        return sparse_inputs(device, nodes, index, (), channels)
+        return sparse_inputs(device, nodes, random_edges(nodes, edges, skewed), (), channels)
 
     peers = {"embedding_bag": packed.propagate}
     peers |= {} if backward else {"CSR sparse.mm": packed.propagate_by_csr}
-    name = f"packed propagate{' with backward' * backward}, {edges:,} edges, D={channels}"
+    name = sparse_name("packed propagate", backward, nodes, edges, channels, skewed)
     return Workload(name, device, make, on_packed(hk.propagate, peers, backward))
+
+
+def message_inputs(device, nodes, edges, channels):
+    weights, _, graph, ends = sparse_inputs(device, nodes, random_edges(nodes, edges), (), 1)
+    return weights, torch.randn(graph.num_edges, channels), graph, ends
+
+
+def aggregate_workload(device, channels, nodes=20_000, edges=400_000):
+    name = sparse_name("packed aggregate", False, nodes, edges, channels)
+    contenders = on_packed(hk.aggregate, {"embedding_bag": packed.aggregate}, False)
+    make = partial(message_inputs, device, nodes, edges, channels)
+    return Workload(name, device, make, contenders, 4 * edges * channels)
+
+
+def max_workloads(device, channels, nodes=20_000, edges=400_000):
+    """With no weights, and with backward."""
+
+    def of_senders():
+        return sparse_inputs(device, nodes, random_edges(nodes, edges), (), channels)[1:]
+
+    def of_messages():
+        return message_inputs(device, nodes, edges, channels)[1:]
+
+    by_csr = {"CSR sparse.mm": packed.largest_by_csr} if device == "cpu" else {}
+    for op, make, peers in (
+        (hk.propagate, of_senders, by_csr | {"embedding_bag": packed.largest_by_bag}),
+        (hk.aggregate, of_messages, {"segment_reduce": packed.largest_message}),
+    ):
+        contenders = [
+            torch_contender(OURS, lambda x, g, _, op=op: op(None, x, g, reduce="max"), True),
+            *(
+                torch_contender(name, lambda x, _, e, f=f: f(x, e), True)
+                for name, f in peers.items()
+            ),
+        ]
+        name = sparse_name(f"max {op.__name__}", True, nodes, edges, channels)
+        yield Workload(name, device, make, contenders)
 
 
 def attention_workload(device, hub_share, backward, nodes=20_000, edges=400_000):
@@ -208,6 +257,13 @@ def all_workloads():
         yield from (box_workload(device, *size) for size in ((128, 100), (32, 16)))
         for channels, backward in itertools.product((16, 128), (False, True)):
             yield propagate_workload(device, channels, backward)
+        yield from (propagate_workload(device, channels) for channels in (8, 512))
+        yield propagate_workload(device, 64, nodes=100_000, edges=200_000)
+        yield propagate_workload(device, 64, nodes=2_000, edges=1_000_000)
+        yield propagate_workload(device, 64, skewed=True)
+        yield propagate_workload(device, 64, nodes=1_000_000, edges=4_000_000)
+        yield from (aggregate_workload(device, channels) for channels in (16, 128))
+        yield from max_workloads(device, 64)
         for hub_share, backward in itertools.product((0, 0.9), (False, True)):
             yield attention_workload(device, hub_share, backward)
 

@@ -101,7 +101,7 @@ def one_pass_case(case: Case, size: Size, **changes: Any) -> Case:
 
 
 def tangent_case(case: Case) -> Case:
-    """The op's forward-mode derivative, along its own input."""
+    """The op's forward-mode derivative along its own input."""
 
     def along_input(op: Function) -> Function:
         return lambda *inputs, **options: torch.func.jvp(partial(op, **options), inputs, inputs)[1]
@@ -142,7 +142,8 @@ CASES = [
     sum_case("propagate", "hub", None, (), "max").at("narrow", (1, 7)),
     sum_case("propagate", "dense", "mean").at("uneven", UNEVEN),
     edge_case("edge_sum", "indexed", False, activation="silu").at("uneven", UNEVEN),
-    tangent_case(edge_case("edge_sum", "indexed", True, activation="leaky_relu")),
+    tangent_case(edge_case("edge_sum", "dense", True, activation="silu")),
+    edge_case("edge_sum", "indexed", True, activation="leaky_relu").at("uneven", UNEVEN),
     mlp_case("bipartite", 3).at("uneven", UNEVEN),
     mlp_case("dense", 0),
     mlp_case("bipartite", 3),

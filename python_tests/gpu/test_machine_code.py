@@ -177,6 +177,27 @@ def test_sums_at_both_ends_move_whole_vectors(term, waits):
 
 
 @pytest.mark.parametrize(
+    ("formula", "waits"), [("Product", 2), ("SignedProduct", 3), ("Winners", 2)]
+)
+def test_weighted_rows_wait_once_for_indices_and_once_for_rows(formula, waits):
+    for kernel, code in built(f"kernel<1, [^(]*float, 4>, [^(]*::{formula}<float>"):
+        batch = max(loops_with(code, "load 16"), key=len)
+        assert batch.memory_waits <= waits
+        assert kernel.resident_warps >= 28
+        assert kernel.stack_bytes == 0
+
+
+def test_edge_sum_has_several_loads_in_flight_and_never_spills():
+    found = built("for_each_edge_kernel<[^(]*float, 4>, [^(]*::(Sum|Gated)Rows<float")
+    assert len(found) == 5
+    for kernel, code in found:
+        batch = max(loops_with(code, "load 16"), key=len)
+        assert batch.kinds["load 16"] >= 4 * batch.memory_waits
+        assert kernel.resident_warps >= 20
+        assert kernel.stack_bytes == 0
+
+
+@pytest.mark.parametrize(
     ("cells", "most"),
     [("SoftCells<float, true, true>", 60), ("FlowCells<float, false, false>", 35)],
 )

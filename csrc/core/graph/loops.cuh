@@ -199,17 +199,22 @@ __global__ void __launch_bounds__(kGraphThreads)
   const int64_t width = active ? row.width : 0;
   const int step = lanes * kLanes<V>;
   V sum{};
-  for (int64_t c = lane * kLanes<V>; c < width; c += kLoadsInFlight * step) {
-    decltype(row.template fetch<V>(0)) fetched[kLoadsInFlight];
+  const auto emit = [&](int64_t c, auto count) {
+    decltype(row.template fetch<V>(0)) fetched[count.value];
     HK_UNROLL
-    for (int turn = 0; turn < kLoadsInFlight; ++turn) {
-      if (c + turn * step < width) fetched[turn] = row.template fetch<V>(c + turn * step);
-    }
+    for (int turn = 0; turn < count.value; ++turn)
+      fetched[turn] = row.template fetch<V>(c + turn * step);
     HK_UNROLL
-    for (int turn = 0; turn < kLoadsInFlight; ++turn) {
-      if (c + turn * step < width) sum = sum + row.emit(c + turn * step, fetched[turn]);
-    }
-  }
+    for (int turn = 0; turn < count.value; ++turn)
+      sum = sum + row.emit(c + turn * step, fetched[turn]);
+  };
+  // In whole batches, since a condition between two loads can make the second wait for the first.
+  int64_t c = lane * kLanes<V>;
+  HK_ROLLED
+  for (; c + (kLoadsInFlight - 1) * step < width; c += kLoadsInFlight * step)
+    emit(c, std::integral_constant<int, kLoadsInFlight>{});
+  HK_ROLLED
+  for (; c < width; c += step) emit(c, std::integral_constant<int, 1>{});
   if constexpr (Term::kSumsChannels) {
     const auto total = group_sum(sum_lanes(sum), lanes);
     if (active && lane == 0) term.finish(edge, part, total);

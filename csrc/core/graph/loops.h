@@ -7,7 +7,7 @@
 
 namespace hk::HK_TARGET {
 
-constexpr int64_t kLineBytes = 64, kPrefetchBytes = 4096;
+constexpr int64_t kLineBytes = 64, kPrefetchBytes = 1024;
 // A core reads this many runs of memory at once half as fast again as one.
 constexpr int64_t kStreams = 4;
 
@@ -76,33 +76,16 @@ HK_FN void sum_rest(const Star& star, const Term& term, int64_t first, T* out) {
   sum_block<Count, V>(star, term, first, out);
 }
 
-template <int Count, class V, class Term, class T>
-HK_FN void sum_blocks(const Star& star, const Term& term, T* out) {
-  for (int64_t first = 0; first < term.width; first += Count * kLanes<V>)
-    sum_rest<Count, V>(star, term, first, out);
-}
-
-template <class Row, class = void>
-constexpr bool kGathersTwoRows = false;
-template <class Row>
-constexpr bool kGathersTwoRows<Row, std::void_t<decltype(&Row::more_data)>> = true;
-
-template <class Row>
-HK_FN void prefetch(const Row& row, int64_t c) {
-  __builtin_prefetch(row.data + c);
-  if constexpr (kGathersTwoRows<Row>) __builtin_prefetch(row.more_data + c);
-}
-
 // Adds Streams edges, `apart` apart from edge k on, to `packs` packs of sums from channel `first`.
-// It prefetches the edges `ahead` of them, up to edge `last`.
 template <int Streams, class Term, class V>
 HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int64_t apart,
-                    int64_t ahead, int64_t last, int64_t first, int64_t packs, V* sums) {
-  decltype(term.row({}, 0)) rows[Streams], coming[Streams];
+                    int64_t ahead, int64_t first, int64_t packs, V* sums) {
+  decltype(term.row({}, 0)) rows[Streams];
+  decltype(rows[0].data) coming[Streams];
   HK_UNROLL
   for (int s = 0; s < Streams; ++s, k += apart) {
     rows[s] = term.row(star[k], part);
-    coming[s] = term.row(star[lesser(k + ahead, last)], part);
+    coming[s] = term.row(star[lesser(k + ahead, star.degree - 1)], part).data;
   }
   const auto add = [&](int64_t p, int64_t c) {
     V sum = sums[p];
@@ -113,7 +96,7 @@ HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int
   constexpr int64_t kLinePacks = kLineBytes / (kLanes<V> * sizeof(*rows[0].data));
   for (int64_t p = 0, c = first;; p += kLinePacks, c += kLinePacks * kLanes<V>) {
     HK_UNROLL
-    for (int s = 0; s < Streams; ++s) prefetch(coming[s], c);
+    for (int s = 0; s < Streams; ++s) __builtin_prefetch(coming[s] + c);
     if (p + kLinePacks >= packs) {
       for (; p < packs; ++p, c += kLanes<V>) add(p, lesser(c, term.width - kLanes<V>));
       return;
@@ -126,8 +109,7 @@ HK_FN void add_rows(const Star& star, const Term& term, int part, int64_t k, int
 // Per-edge rows too wide for the registers: several passes over parts of rows would read memory
 // slowly, so the sums stay in L1 instead.
 template <class Term, class T>
-__attribute__((flatten)) void sum_streaming(const Star star, const Term term, int part,
-                                            int64_t last, T* out) {
+__attribute__((flatten)) void sum_streaming(const Star star, const Term term, int part, T* out) {
   using V = Pack<Compute<T>>;
   constexpr int64_t kPacks = 8192 / sizeof(V);
   const int64_t ahead = ceil_div(kPrefetchBytes, term.width * sizeof(*term.row({}, 0).data));
@@ -138,31 +120,29 @@ __attribute__((flatten)) void sum_streaming(const Star star, const Term term, in
     V sums[kPacks];
     for (int64_t p = 0; p < packs; ++p) sums[p] = V{};
     for (int64_t k = 0; k < run; ++k)
-      add_rows<kStreams>(star, term, part, k, run, ahead, last, first, packs, sums);
+      add_rows<kStreams>(star, term, part, k, run, ahead, first, packs, sums);
     for (int64_t k = kStreams * run; k < star.degree; ++k)
-      add_rows<1>(star, term, part, k, 0, ahead, last, first, packs, sums);
+      add_rows<1>(star, term, part, k, 0, ahead, first, packs, sums);
     for (int64_t p = 0; p < packs; ++p)
       store(target + lesser(first + p * kLanes<V>, term.width - kLanes<V>), sums[p]);
   }
 }
 
-// `following` is how many edges of later nodes the star may index, past its own.
 template <class Term, class T>
-void sum_star(const Star& star, const Term& term, int64_t following, T* out) {
+void sum_star(const Star& star, const Term& term, T* out) {
   using S = Compute<T>;
-  constexpr int kPacks = kMostVectors<Term>, kPack = kLanes<Pack<S>>, kPart = kLanes<Part<S>>;
+  constexpr int kPacks = 8, kPack = kLanes<Pack<S>>, kPart = kLanes<Part<S>>;
   if (term.width == 0) return;
-  if (term.width < kPart) return sum_blocks<lesser(kPacks, kPart - 1), S>(star, term, out);
-  if (term.width < kPack)
-    return sum_blocks<lesser(kPacks, kPack / kPart), Part<S>>(star, term, out);
+  if (term.width < kPart) return sum_rest<kPart - 1, S>(star, term, 0, out);
+  if (term.width < kPack) return sum_rest<kPack / kPart, Part<S>>(star, term, 0, out);
   if constexpr (!Term::kSameRowForAllNodes) {
     if (term.width > kPacks * kPack) {
-      for (int part = 0; part < term.parts; ++part)
-        sum_streaming(star, term, part, star.degree - 1 + following, out);
+      for (int part = 0; part < term.parts; ++part) sum_streaming(star, term, part, out);
       return;
     }
   }
-  sum_blocks<kPacks, Pack<S>>(star, term, out);
+  for (int64_t first = 0; first < term.width; first += kPacks * kPack)
+    sum_rest<kPacks, Pack<S>>(star, term, first, out);
 }
 
 template <class Term, class T>
@@ -172,14 +152,9 @@ void sum_at_nodes(const Device& device, const Edges& edges, Side side, const Ter
   const Hubs hubs = hubs_of(edges, side);
   const PieceScratch<S> partial(device, hubs, width);
   parallel_for_stars(
-      hubs, width,
-      [&](const Star& star) {
-        const int64_t following =
-            edges.packed ? edges.count - edges.edges_before(side, star.node + 1) : 0;
-        sum_star(star, term, following, out + star.node * width);
-      },
+      hubs, width, [&](const Star& star) { sum_star(star, term, out + star.node * width); },
       [&](const Star& star, int64_t piece) {
-        sum_star(star, term, 0, partial.data() + piece * width);
+        sum_star(star, term, partial.data() + piece * width);
       });
   combine_pieces(hubs, Sum{}, partial.data(), width, out);
 }

@@ -1,7 +1,7 @@
 // How the values of a node's edges become one, for both devices.
 //
 // A reduction starts from identity<V>() and takes in values with combine(total, value), in any
-// grouping. finish(total, degree) gives the result. A weighted value is formed with factor(weight).
+// grouping. finish(total, degree) gives the result.
 #pragma once
 
 #include "core/simd/lanes.h"
@@ -27,10 +27,6 @@ struct Sum {
   static HK_FN V combine(V total, V value) {
     return total + value;
   }
-  template <class S>
-  HK_FN S factor(S weight) const {
-    return weight;
-  }
   template <class V>
   HK_FN V finish(V total, int64_t) const {
     return total;
@@ -49,7 +45,8 @@ struct SumOrMean : Sum {
   }
 };
 
-// The largest value, or with a sign of -1 the smallest. Any NaN wins, and no edges give zero.
+// `sign` times the largest value: the smallest is minus the largest of the negated values. Any NaN
+// wins, and no edges give zero.
 struct Largest {
   float sign;
 
@@ -61,10 +58,6 @@ struct Largest {
   static HK_FN V combine(V total, V value) {
     return lanewise([](auto top, auto next) { return next == next ? greater(next, top) : next; },
                     total, value);
-  }
-  template <class S>
-  HK_FN S factor(S weight) const {
-    return sign * weight;
   }
   template <class V>
   HK_FN V finish(V total, int64_t degree) const {

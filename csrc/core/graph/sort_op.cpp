@@ -21,7 +21,8 @@ class CountingSort {
   void run() const {
     std::atomic<bool> valid = true;
     in_parallel(2 * runs_, [&](int64_t task) {
-      if (!count(task % 2, task / 2)) valid = false;
+      if (copy_ends(task % 2, task / 2)) return count(task % 2, task / 2);
+      valid = false;
     });
     if (!valid) complain();
     in_parallel(2, [&](int side) { find_starts(side); });
@@ -43,16 +44,27 @@ class CountingSort {
     return counters_.as<int32_t>() + (side * runs_ + run) * most_nodes_;
   }
 
-  // Also copies the ends into the table. False at the first that is no node.
-  bool count(int side, int64_t run) const {
-    int32_t *const counts = counters(side, run), *const ends = args_.ends(side);
-    std::fill_n(counts, args_.nodes[side], 0);
-    for (int64_t id = first_edge(run), last = first_edge(run + 1); id < last; ++id) {
-      const int64_t node = args_.given_end(side, id);
-      if (!args_.has_node(side, node)) return false;
-      ++counts[ends[id] = node];
+  // False if any is no node.
+  bool copy_ends(int side, int64_t run) const {
+    const int64_t *const given = args_.given_ends[side], last_node = args_.nodes[side] - 1;
+    const int64_t last = first_edge(run + 1), last_given = lesser(last, args_.given);
+    int32_t* const ends = args_.ends(side);
+    uint64_t signs = 0;  // in place of comparisons, which the baseline cannot do in vectors
+    int64_t id = first_edge(run);
+    for (; id < last_given; ++id) {
+      signs |= given[id] | (uint64_t(last_node) - given[id]);
+      ends[id] = given[id];
     }
-    return true;
+    for (; id < last; ++id) ends[id] = args_.given_end(side, id);
+    return signs >> 63 == 0;
+  }
+
+  void count(int side, int64_t run) const {
+    const int32_t* const ends = args_.ends(side);
+    int32_t* const counts = counters(side, run);
+    std::fill_n(counts, args_.nodes[side], 0);
+    for (int64_t id = first_edge(run), last = first_edge(run + 1); id < last; ++id)
+      ++counts[ends[id]];
   }
 
   void complain() const {

@@ -4,7 +4,7 @@
 // row.emit(c, row.fetch<V>(c)), where only emit may store, so that a GPU can batch the loads.
 //
 // sum_at_nodes(edges, side, term, out): out[node, part, c] = the sum of its edges' values.
-//   row.data is the row that the value mainly reads; row.more_data, if it exists, is a second.
+//   row.data is the row that the value mainly reads.
 //   kSameRowForAllNodes: the value is a factor times a row of `other`, which stays in cache.
 //   On CUDA, reduce_at_nodes is the same with any of reductions.h.
 // for_each_edge(edges, term) finds every value once.
@@ -23,11 +23,6 @@ namespace hk::HK_TARGET {
 // Set for a term whose aligned input goes elsewhere, so that no kernel is built for it.
 template <class Term>
 constexpr bool kNeverAligned = false;
-
-// How many vectors of totals the CPU holds in registers. Each count up to this is compiled, so
-// terms with long formulas take fewer.
-template <class Term>
-constexpr int kMostVectors = 8;
 
 template <class... Pointers>
 uintptr_t address_bits(Pointers... pointers) {

@@ -3,6 +3,7 @@
 #include "ops/aggregate/cpu_rows.h"
 
 #include "ops/aggregate/cpu_dense.h"
+#include "ops/aggregate/cpu_dots.h"
 #include "ops/aggregate/extremes.h"
 #include "ops/aggregate/math.h"
 #include "ops/aggregate/normalize.h"
@@ -158,9 +159,11 @@ void run(const Device& device, const WeightedSum& args) {
 }
 
 void run(const Device& device, const WeightedSumGrad& args) {
-  if (!suits_products(args)) return gradients_by_edges(device, args);
-  with_storage_type(args.dtype,
-                    [&](auto stored) { weights_grad_by_products<decltype(stored)>(device, args); });
+  if (!suits_products(args) && !suits_dots(args)) return gradients_by_edges(device, args);
+  with_storage_type(args.dtype, [&](auto stored) {
+    using T = decltype(stored);
+    args.edges.packed ? weights_grad_by_dots<T>(args) : weights_grad_by_products<T>(device, args);
+  });
 }
 
 }  // namespace hk::HK_TARGET

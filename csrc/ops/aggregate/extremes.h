@@ -14,24 +14,32 @@ HK_FN V wins(V product, V extreme) {
                   product, extreme);
 }
 
-// Counts the winners at a receiver.
+// The formulas of reduce_rows: for the extremes, and for how many edges win each.
 template <class T>
-struct WinningRows : WeightedValues<T> {
-  static constexpr bool kSameRowForAllNodes = false;
-  const Compute<T>* extremes;
+struct SignedProduct : Product<T> {
+  float sign;
+
+  HK_FN ScaledRow<T> operator()(int64_t, int64_t, const T* values, Compute<T> weight) const {
+    return {values, sign * weight};
+  }
+};
+
+template <class T>
+struct Winners {
+  using S = Compute<T>;
+  Rows extremes;
 
   struct Row : ScaledRow<T> {
-    const Compute<T>* extreme;
+    const S* extremes;
     template <class V>
     HK_FN V emit(int64_t c, V value) const {
-      return wins(value * this->factor, load<V>(extreme + c));
+      return wins(value * this->factor, load<V>(extremes + c));
     }
   };
-  HK_FN Row row(const Edge& edge, int head) const {
-    return {{this->value(edge, head), this->weight(edge, head)},
-            extremes + this->place(edge.own, head)};
+  HK_FN Row operator()(int64_t receiver, int64_t first, const T* values, S weight) const {
+    return {{values, weight}, extremes.row<S>(receiver) + first};
   }
-  uintptr_t alignment() const { return WeightedValues<T>::alignment() | address_bits(extremes); }
+  uintptr_t alignment(int64_t) const { return row_bits<S>(extremes); }
 };
 
 // An edge's value, and the gradient of its product with its weight.
@@ -39,7 +47,7 @@ template <class T>
 struct ProductGrad {
   using S = Compute<T>;
   const T* value;
-  const S *data, *more_data;  // the extremes, and the shares of their gradient
+  const S *extremes, *shares;
   S weight;
 
   template <class V>
@@ -48,7 +56,7 @@ struct ProductGrad {
   };
   template <class V>
   HK_FN Fetched<V> fetch(int64_t c) const {
-    return {load<V>(value + c), load<V>(data + c), load<V>(more_data + c)};
+    return {load<V>(value + c), load<V>(extremes + c), load<V>(shares + c)};
   }
   template <class V>
   HK_FN V of(const Fetched<V>& in) const {
@@ -56,23 +64,13 @@ struct ProductGrad {
   }
 };
 
+// The formula of reduce_rows for a sender's gradient. It gathers the receivers' extremes, whose
+// shares are laid out alike.
 template <class T>
-struct ProductGrads : WeightedValues<T> {
-  const Compute<T>*extremes, *shares;
-
-  HK_FN ProductGrad<T> at(const Edge& edge, int head) const {
-    const int64_t place = this->place(edge.own, head);
-    return {this->value(edge, head), extremes + place, shares + place, this->weight(edge, head)};
-  }
-  uintptr_t alignment() const {
-    return WeightedValues<T>::alignment() | address_bits(extremes, shares);
-  }
-};
-
-// Sums, at a sender, to the gradient of its values.
-template <class T>
-struct SenderGradRows : ProductGrads<T> {
-  static constexpr bool kSameRowForAllNodes = false;
+struct SenderGrad {
+  using S = Compute<T>;
+  Rows senders;
+  const S *extremes, *shares;
 
   struct Row : ProductGrad<T> {
     template <class Fetched>
@@ -80,15 +78,19 @@ struct SenderGradRows : ProductGrads<T> {
       return this->of(in) * this->weight;
     }
   };
-  HK_FN Row row(const Edge& edge, int head) const {
-    return {this->at({edge.id, edge.other, edge.own}, head)};
+  HK_FN Row operator()(int64_t sender, int64_t first, const S* gathered, S weight) const {
+    return {{senders.row<T>(sender) + first, gathered, shares + (gathered - extremes), weight}};
+  }
+  uintptr_t alignment(int64_t width) const {
+    return row_bits<T>(senders) | width_bits<T>(width) | address_bits(shares);
   }
 };
 
 // The gradients of an edge's weight and of its own values.
 template <class T>
-struct EdgeGradRows : ProductGrads<T> {
+struct EdgeGradRows : WeightedValues<T> {
   static constexpr bool kSumsChannels = true;
+  const Compute<T>*extremes, *shares;
   Compute<T>* weights_grad;
   T* values_grad;
 
@@ -103,24 +105,24 @@ struct EdgeGradRows : ProductGrads<T> {
     }
   };
   HK_FN Row row(const Edge& edge, int head) const {
-    return {this->at(edge, head), this->width,
+    const int64_t place = this->place(edge.own, head);
+    return {{this->value(edge, head), extremes + place, shares + place, this->weight(edge, head)},
+            this->width,
             values_grad ? values_grad + this->place(edge.id, head) : nullptr};
   }
   HK_FN void finish(const Edge& edge, int head, Compute<T> total) const {
     if (weights_grad) weights_grad[edge.id * this->parts + head] = total;
   }
-  uintptr_t alignment() const { return ProductGrads<T>::alignment() | address_bits(values_grad); }
+  uintptr_t alignment() const {
+    return WeightedValues<T>::alignment() | address_bits(extremes, shares, values_grad);
+  }
 };
-
-template <class T>
-constexpr int kMostVectors<WinningRows<T>> = 1;
-template <class T>
-constexpr int kMostVectors<SenderGradRows<T>> = 1;
 
 void run(const Device& device, const WeightedExtreme& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    reduce_rows<T>(device, args, Side::receiver, Largest{args.largest ? 1.0f : -1.0f},
+    const float sign = args.largest ? 1 : -1;
+    reduce_rows<T>(device, args, Side::receiver, SignedProduct<T>{{}, sign}, Largest{sign},
                    static_cast<Compute<T>*>(args.output));
   });
 }
@@ -128,9 +130,9 @@ void run(const Device& device, const WeightedExtreme& args) {
 void run(const Device& device, const CountWinners& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    const WinningRows<T> term{WeightedValues<T>::of(args),
-                              static_cast<const Compute<T>*>(args.extremes)};
-    sum_at_nodes(device, args.edges, Side::receiver, term, static_cast<Compute<T>*>(args.output));
+    const Winners<T> formula{{args.extremes, args.heads * args.head_width}};
+    reduce_rows<T>(device, args, Side::receiver, formula, Sum{},
+                   static_cast<Compute<T>*>(args.output));
   });
 }
 
@@ -138,15 +140,21 @@ void run(const Device& device, const WeightedExtremeGrad& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
     using S = Compute<T>;
-    const ProductGrads<T> grads{WeightedValues<T>::of(args), static_cast<const S*>(args.extremes),
-                                static_cast<const S*>(args.shares)};
+    const S* const extremes = static_cast<const S*>(args.extremes);
+    const S* const shares = static_cast<const S*>(args.shares);
     S* const weights_grad = static_cast<S*>(args.weights_grad);
     T* const values_grad = static_cast<T*>(args.values_grad);
     T* const per_edge = args.values_per_edge ? values_grad : nullptr;
-    if (weights_grad || per_edge)
-      for_each_edge<T>(device, args.edges, EdgeGradRows<T>{grads, weights_grad, per_edge});
-    if (values_grad && !per_edge)
-      sum_at_nodes(device, args.edges, Side::sender, SenderGradRows<T>{grads}, values_grad);
+    if (weights_grad || per_edge) {
+      for_each_edge<T>(
+          device, args.edges,
+          EdgeGradRows<T>{WeightedValues<T>::of(args), extremes, shares, weights_grad, per_edge});
+    }
+    if (!values_grad || per_edge) return;
+    Weighted reversed = args;
+    reversed.values = {extremes, args.heads * args.head_width};
+    reduce_rows<S>(device, reversed, Side::sender, SenderGrad<T>{args.values, extremes, shares},
+                   Sum{}, values_grad);
   });
 }
 

@@ -48,7 +48,8 @@ struct WeightedRowsGrad : WeightedValues<T> {
 inline void sum_by_edges(const Device& device, const WeightedSum& args) {
   with_storage_type(args.dtype, [&](auto stored) {
     using T = decltype(stored);
-    reduce_rows<T>(device, args, args.side, SumOrMean{{}, args.mean}, static_cast<T*>(args.output));
+    reduce_rows<T>(device, args, args.side, Product<T>{}, SumOrMean{{}, args.mean},
+                   static_cast<T*>(args.output));
   });
 }
 

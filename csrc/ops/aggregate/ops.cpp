@@ -42,19 +42,20 @@ struct Operands {
   const GraphShapes shapes;
   std::optional<Mode> mode;
   const DeviceScope device;
-  const RowTensor values;
+  const Tensor& given_values;
+  std::optional<RowTensor> values;
   OptionalTensor weights;
   ScalarType compute_type;
   Shape output_shape;
   Weighted args;
 
   Operands(const OptionalTensor& raw_weights, const Tensor& raw_values, HK_GRAPH_PARAMETERS,
-           const OptionalString& normalize, bool per_edge)
+           const OptionalString& normalize, bool per_edge, bool reads_values = true)
       : name(per_edge ? "messages" : "senders"),
         shapes(shapes_of(HK_GRAPH, raw_weights, raw_values, name, per_edge)),
         mode(mode_named(normalize)),
         device(raw_values),
-        values(device, raw_values) {
+        given_values(raw_values) {
     const DType dtype =
         floating_dtype(raw_weights.value_or(raw_values), raw_weights ? "weights" : name);
     compute_type = scalar_type(compute_dtype(dtype));
@@ -75,7 +76,7 @@ struct Operands {
             static_cast<int>(heads),
             width / heads,
             weights ? weights->data_ptr() : nullptr,
-            values,
+            reads_values ? Rows(values.emplace(device, raw_values)) : Rows{},
             per_edge};
   }
 
@@ -99,7 +100,7 @@ struct Operands {
   // grad values^T is itself a dense weighted sum, whose tiles beat a dot product per edge.
   void multiply_by_transposed_values(const Tensor& raw_grad, const Tensor& output) const {
     const Tensor grad = contiguous(device, raw_grad);
-    const Tensor transposed = contiguous(device, torch::stable::transpose(values.tensor, 1, 2));
+    const Tensor transposed = contiguous(device, torch::stable::transpose(values->tensor, 1, 2));
     const Edges edges = GraphShapes::dense(grad.size(0), args.edges.rows, args.head_width).edges;
     const Weighted product{edges,
                            args.dtype,
@@ -121,7 +122,7 @@ struct Operands {
   // Here and below, a gradient that is not wanted has no elements, and so a null address.
   void differentiate_sums(const Tensor& raw_grad, const Tensor& weights_grad,
                           const Tensor& values_grad) const {
-    check_alike(raw_grad, "grad", values.tensor, name);
+    check_alike(raw_grad, "grad", given_values, name);
     const RowTensor grad(device, raw_grad);
     void *const by_weights = address(weights_grad), *const by_values = address(values_grad);
     void* const by_edges = args.values_per_edge ? by_values : nullptr;
@@ -157,8 +158,7 @@ struct Operands {
     normalize_weights();
     const ScalarType type = scalar_type(args.dtype);
     Tensor weights_grad = want_weights ? new_weights() : empty(device, {0}, type);
-    const Tensor values_grad =
-        empty(device, want_values ? shape_of(values.tensor) : Shape{0}, type);
+    const Tensor values_grad = empty(device, want_values ? shape_of(given_values) : Shape{0}, type);
     differentiate(weights_grad, values_grad);
     if (want_weights && mode) weights_grad = normalized(weights_grad.data_ptr());
     return {contiguous(device, weights_grad, type), values_grad};
@@ -185,7 +185,7 @@ std::tuple<Tensor, Tensor> sums_backward(const Tensor& grad, const OptionalTenso
                                          const Tensor& values, HK_GRAPH_PARAMETERS,
                                          const OptionalString& normalize, bool want_weights,
                                          bool want_values) {
-  Operands in(weights, values, HK_GRAPH, normalize, PerEdge);
+  Operands in(weights, values, HK_GRAPH, normalize, PerEdge, /*reads_values=*/want_weights);
   return in.gradients(grad, want_weights, want_values,
                       [&](const auto&... results) { in.differentiate_sums(grad, results...); });
 }

@@ -34,4 +34,16 @@ struct WeightedValues {
   uintptr_t alignment() const { return row_bits<T>(values) | width_bits<T>(width); }
 };
 
+// reduce_rows<T>(device, args, side, formula, reduction, out), of cpu_rows.h and rows.cuh, reduces
+// at each node what formula(node, first, values, weight) gives for its edges: a row as in terms.h,
+// from channel `first` on, where `values` are the edge's and have type T. This is the plain
+// formula.
+template <class T>
+struct Product {
+  HK_FN ScaledRow<T> operator()(int64_t, int64_t, const T* values, Compute<T> weight) const {
+    return {values, weight};
+  }
+  uintptr_t alignment(int64_t /* head_width */) const { return 0; }
+};
+
 }  // namespace hk::HK_TARGET

@@ -7,6 +7,16 @@
 
 namespace hk::HK_TARGET {
 
+// The usual two, which take fewer instructions than a slope does.
+struct ReluOrNone {
+  bool relu;
+
+  template <class V>
+  HK_FN V value(V x) const {
+    return relu ? gate(x, x) : x;
+  }
+};
+
 // For the sums of gradients, which have no registers to spare for a slope.
 struct Relu {
   template <class V>
@@ -15,7 +25,7 @@ struct Relu {
   }
 };
 
-// A slope of 0 gives a ReLU, and one of 1 no activation.
+// A slope of 0 gives a ReLU.
 template <class S>
 struct LeakyRelu {
   S slope;
@@ -25,9 +35,11 @@ struct LeakyRelu {
 
   template <class V>
   HK_FN V chain(V x, V grad) const {
+    // With no choice, on which a compiler would branch for scalars.
     const auto scaled = [&](auto at, auto g) {
       using L = decltype(g);
-      return at <= 0 ? same_bits<L>(same_bits<Bits<L>>(g) & mask) * slope : g;
+      const L open = gate(at, g);
+      return open + same_bits<L>((same_bits<Bits<L>>(g) ^ same_bits<Bits<L>>(open)) & mask) * slope;
     };
     return lanewise(scaled, x, grad);
   }

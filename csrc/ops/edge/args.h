@@ -20,7 +20,7 @@ struct EdgeConcat : EdgeOperands {
 
 struct Activation {
   enum class Kind { none, leaky_relu, silu } kind;
-  double slope;  // below zero; a ReLU has 0, and no activation 1
+  double slope;  // below zero; a ReLU has 0
 
   bool is_relu() const { return kind == Kind::leaky_relu && slope == 0; }
 };
@@ -39,6 +39,9 @@ struct EdgeSumGrad : EdgeOperands {
   Rows grad;
   bool at_nodes;
   void *receivers_grad, *senders_grad, *features_grad;
+  // For SiLU, or else null: tangents of the operands, whose sum is one more factor. `grad` may then
+  // be null, and stands for ones.
+  const EdgeOperands* tangents;
 };
 
 struct BoxPairs {

@@ -148,8 +148,26 @@ struct GatedRows : SummandRows<T> {
   }
 };
 
-template <class T, class Formula>
-constexpr int kMostVectors<GatedRows<T, Formula>> = 4;
+// A derivative of SiLU times the tangent of the sums, and times `grad` if there is one.
+template <class T>
+struct SiluTangentRows : GatedRows<T, Silu> {
+  using Gated = GatedRows<T, Silu>;
+  SummandRows<T> tangents;
+
+  struct Row : Gated::Row {
+    Summands<T> tangents;
+    template <class V>
+    HK_FN typename Gated::template Fetched<V> fetch(int64_t c) const {
+      const V tangent = tangents.template sum<V>(c);
+      return {this->summands.template sum<V>(c),
+              this->data ? tangent * load<V>(this->data + c) : tangent};
+    }
+  };
+  HK_FN Row row(const Edge& edge, int part) const {
+    return {Gated::row(edge, part), tangents.at(edge)};
+  }
+  uintptr_t alignment() const { return Gated::alignment() | tangents.input_bits(); }
+};
 
 // Two half-precision values move as one float32, with no conversion.
 inline EdgeConcat in_pairs_if_aligned(EdgeConcat args) {
@@ -179,6 +197,8 @@ void run(const Device& device, const EdgeSum& args) {
                        SumRows<T, decltype(formula)>{SummandRows<T>::of(args, Side::receiver),
                                                      formula, static_cast<T*>(args.output)});
     };
+    const bool relu = args.activation.is_relu();
+    if (relu || args.activation.kind == Activation::Kind::none) return activate(ReluOrNone{relu});
     if (args.activation.kind == Activation::Kind::silu) return activate(Silu{});
     activate(LeakyRelu<Compute<T>>::of(args.activation.slope));
   });
@@ -210,15 +230,19 @@ void run(const Device& device, const EdgeSumGrad& args) {
     };
     const EdgeRows<T> given{args.grad, width}, products{{features, width}, width};
     if (args.activation.kind == Activation::Kind::none) return sum(given, given);
-    const bool silu = args.activation.kind == Activation::Kind::silu;
     if (args.at_nodes && args.activation.is_relu()) {
       if (features) return sum(gated(Side::receiver, Relu{}), products);
       return sum(gated(Side::receiver, Relu{}), gated(Side::sender, Relu{}));
     }
-    const auto multiply = [&](auto formula) {
-      for_each_edge<T>(device, args.edges, gated(Side::receiver, formula));
-    };
-    silu ? multiply(Silu{args.order}) : multiply(LeakyRelu<Compute<T>>::of(args.activation.slope));
+    const auto multiply = [&](const auto& term) { for_each_edge<T>(device, args.edges, term); };
+    const auto silu = gated(Side::receiver, Silu{args.order});
+    if (args.tangents) {
+      multiply(SiluTangentRows<T>{silu, SummandRows<T>::of(*args.tangents, Side::receiver)});
+    } else if (args.activation.kind == Activation::Kind::silu) {
+      multiply(silu);
+    } else {
+      multiply(gated(Side::receiver, LeakyRelu<Compute<T>>::of(args.activation.slope)));
+    }
     if (args.at_nodes) sum(products, products);
   });
 }

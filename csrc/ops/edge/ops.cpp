@@ -12,7 +12,7 @@ using OptionalString = std::optional<std::string>;
 using Kind = Activation::Kind;
 
 Activation activation_named(const OptionalString& name, double negative_slope) {
-  if (!name) return {Kind::none, 1};
+  if (!name) return {Kind::none};
   if (*name == "relu") return {Kind::leaky_relu, 0};
   if (*name == "leaky_relu") return {Kind::leaky_relu, negative_slope};
   HK_CHECK(*name == "silu", "activation: expected None, 'relu', 'leaky_relu' or 'silu', got '",
@@ -108,27 +108,39 @@ Tensor edge_sum(const Tensor& receivers, const Tensor& senders, const OptionalTe
   return output;
 }
 
-// The checked arguments of the two ops that multiply per-edge rows by the activation's derivative.
+// The checked arguments of the ops that multiply per-edge rows by the activation's derivative.
 struct ChainOperands : Operands {
-  const RowTensor factor;
+  std::optional<RowTensor> factor;
   EdgeSumGrad chain;
 
-  ChainOperands(const Tensor& raw_factor, const Tensor& receivers, const Tensor& senders,
+  ChainOperands(const OptionalTensor& raw_factor, const Tensor& receivers, const Tensor& senders,
                 const OptionalTensor& edges, HK_GRAPH_PARAMETERS, Activation activation,
                 int64_t order)
       : Operands(receivers, senders, edges, HK_GRAPH),
-        factor(alike(raw_factor, "grad")),
-        chain{args, activation, static_cast<int>(order), factor} {
+        chain{args, activation, static_cast<int>(order)} {
     check_equal_widths();
-    check_shape(raw_factor, "grad", joined(shapes.edge, {args.receiver_width}));
     HK_CHECK(order == 1 || (order == 2 && activation.kind == Kind::silu),
              "order: expected 1, or 2 for 'silu', got ", order);
+    if (!raw_factor) return;
+    check_shape(*raw_factor, "grad", joined(shapes.edge, {args.receiver_width}));
+    chain.grad = factor.emplace(alike(*raw_factor, "grad"));
   }
 
-  Tensor new_products() {
-    Tensor products = new_rows(shapes.edge, args.receiver_width);
-    chain.features_grad = products.data_ptr();
-    return products;
+  // The products' sums at the receivers and at the senders, and the products. What is not asked for
+  // has no elements.
+  std::tuple<Tensor, Tensor, Tensor> run(bool at_nodes, bool at_edges) {
+    const Tensor nothing = new_rows({}, 0);
+    const bool fused =
+        at_nodes && (chain.activation.kind == Kind::none || chain.activation.is_relu());
+    const Tensor by_receivers = at_nodes ? new_node_rows(Side::receiver) : new_rows({}, 0),
+                 by_senders = at_nodes ? new_node_rows(Side::sender) : new_rows({}, 0),
+                 products =
+                     at_edges || !fused ? new_rows(shapes.edge, args.receiver_width) : nothing;
+    chain.at_nodes = at_nodes;
+    chain.receivers_grad = by_receivers.data_ptr(), chain.senders_grad = by_senders.data_ptr();
+    chain.features_grad = products.numel() ? products.data_ptr() : nullptr;
+    dispatch(device, chain);
+    return {by_receivers, by_senders, at_edges ? products : nothing};
   }
 };
 
@@ -138,28 +150,33 @@ Tensor edge_sum_derivative(const Tensor& factor, const Tensor& receivers, const 
                            const std::string& name, double negative_slope, int64_t order) {
   ChainOperands in(factor, receivers, senders, edges, HK_GRAPH,
                    activation_named(name, negative_slope), order);
-  Tensor products = in.new_products();
-  dispatch(in.device, in.chain);
-  return products;
+  return std::get<2>(in.run(false, true));
 }
 
-// The sums of edge_sum_derivative at the receivers and at the senders, and then its own result.
-// That has elements only if it is wanted and there is an activation; with none it would equal
-// `grad`.
+// With no activation the gradient of `edges` is `grad` itself, and is not given.
 std::tuple<Tensor, Tensor, Tensor> edge_sum_backward(
     const Tensor& grad, const Tensor& receivers, const Tensor& senders, const OptionalTensor& edges,
     HK_GRAPH_PARAMETERS, const OptionalString& name, double negative_slope, int64_t order,
     bool want_edges) {
   ChainOperands in(grad, receivers, senders, edges, HK_GRAPH,
                    activation_named(name, negative_slope), order);
-  const Tensor by_receivers = in.new_node_rows(Side::receiver),
-               by_senders = in.new_node_rows(Side::sender);
-  OptionalTensor products;
-  if (name && (want_edges || !in.chain.activation.is_relu())) products = in.new_products();
-  in.chain.at_nodes = true;
-  in.chain.receivers_grad = by_receivers.data_ptr(), in.chain.senders_grad = by_senders.data_ptr();
-  dispatch(in.device, in.chain);
-  return {by_receivers, by_senders, want_edges && products ? *products : in.new_rows({}, 0)};
+  return in.run(true, want_edges && name);
+}
+
+// For SiLU. Without `grad`, the third result is the tangent of edge_sum. With it, the three are
+// those of edge_sum_backward while `grad` stays.
+std::tuple<Tensor, Tensor, Tensor> edge_silu_tangents(
+    const OptionalTensor& grad, const Tensor& receivers, const Tensor& senders,
+    const OptionalTensor& edges, HK_GRAPH_PARAMETERS, const Tensor& receivers_tangent,
+    const Tensor& senders_tangent, const OptionalTensor& edges_tangent) {
+  ChainOperands in(grad, receivers, senders, edges, HK_GRAPH, {Kind::silu}, grad ? 2 : 1);
+  check_alike(receivers_tangent, "receivers_tangent", receivers, "receivers");
+  check_shape(receivers_tangent, "receivers_tangent", shape_of(receivers));
+  check_shape(senders_tangent, "senders_tangent", shape_of(senders));
+  const Operands tangents(receivers_tangent, senders_tangent, edges_tangent, HK_GRAPH);
+  tangents.check_equal_widths();
+  in.chain.tangents = &tangents.args;
+  return in.run(grad.has_value(), true);
 }
 
 void implement(Library& m) {
@@ -167,6 +184,7 @@ void implement(Library& m) {
   m.impl("edge_concat_backward", TORCH_BOX(&edge_concat_backward));
   m.impl("edge_sum", TORCH_BOX(&edge_sum));
   m.impl("edge_sum_derivative", TORCH_BOX(&edge_sum_derivative));
+  m.impl("edge_silu_tangents", TORCH_BOX(&edge_silu_tangents));
   m.impl("edge_sum_backward", TORCH_BOX(&edge_sum_backward));
 }
 
@@ -182,6 +200,9 @@ STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
   m.def("edge_sum_backward(Tensor grad, " HK_EDGE_SCHEMA
         ", str? activation, float negative_slope, int order, bool want_edges) -> (Tensor, Tensor, "
         "Tensor)");
+  m.def("edge_silu_tangents(Tensor? grad, " HK_EDGE_SCHEMA
+        ", Tensor receivers_tangent, Tensor senders_tangent, Tensor? edges_tangent) -> (Tensor, "
+        "Tensor, Tensor)");
 }
 
 HK_IMPLEMENT(implement)

@@ -5,15 +5,16 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
-from hoikernels import reference
 from hoikernels._support.arguments import check_choice, check_tensor
 from hoikernels.ops.graph.edge import EdgeConcat
 from hoikernels.ops.graph.op import GraphOp, Index
+from hoikernels.ops.graph.scores import EdgeSoftmax
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.tensors import contiguous_like, promoted, widened_half
-from hoikernels.ops.transforms import Tensors
+from hoikernels.ops.transforms import Tensors, added
 
 
 def _new_gradients(
@@ -70,7 +71,7 @@ class _Weighted(GraphOp):
 
 
 class _Sum(_Weighted):
-    """Short of a softmax, it is linear in the weights and in the features. So a derivative is the
+    """After any softmax, it is linear in the weights and in the features. So a derivative is the
     op or its backward pass again, with a tangent in the place of one of them."""
 
     features_name: ClassVar[str]
@@ -80,35 +81,57 @@ class _Sum(_Weighted):
         return getattr(self, self.features_name)
 
     @property
-    def is_bilinear(self) -> bool:
-        return self.weights is None or self.normalize != "softmax"
+    def has_softmax(self) -> bool:
+        return self.weights is not None and self.normalize == "softmax"
 
     def fake(self) -> Tensor:
         return self.features.new_empty(
             (*self.receiver_shape(self.features), self.features.shape[-1])
         )
 
+    def unread(self) -> Collection[str]:
+        return [self.features_name] if self.weights is None else []
+
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
         names = "weights", self.features_name
         found = _SUM_BACKWARDS[self.name](grad, *self.values(), *(name in wanted for name in names))
         return dict(zip(names, found, strict=True))
 
-    def composed(self) -> Tensor:
-        plain = getattr(reference, self.name)
-        return plain(self.weights, self.features, self.graph, self.normalize)
-
     def jvp(self, tangents: Tensors) -> Tensor:
-        if "weights" in tangents and not self.is_bilinear:
-            return super().jvp(tangents)
+        if self.has_softmax and "weights" in tangents:
+            _, bilinear, along = self._split(tangents)
+            return bilinear.jvp(along).to(self.features.dtype)
         first, *rest = (self.replace(**{name: tangent}).run() for name, tangent in tangents.items())
         return sum(rest, first)
 
     def hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
-        if not self.is_bilinear:
-            return super().hvp(grad, tangents, wanted)
+        if self.has_softmax:
+            return self._hvp_with_softmax(widened_half(grad), tangents, wanted)
         other = {"weights": self.features_name, self.features_name: "weights"}
         changing = [other[name] for name in tangents if other[name] in wanted]
         return self.replace(**tangents).gradients(grad, changing)
+
+    def _split(self, tangents: Tensors) -> tuple[EdgeSoftmax, Self, Tensors]:
+        """The softmax, the sum that follows it, and that sum's tangents, in float32 or wider."""
+        softmax = EdgeSoftmax(widened_half(self.weights), *indices(self.graph))
+        features = {self.features_name: widened_half(self.features)}
+        along = {name: widened_half(tangent) for name, tangent in tangents.items()}
+        if "weights" in along:
+            along["weights"] = softmax.jvp({"scores": along["weights"]})
+        return softmax, self.replace(weights=softmax.run(), normalize=None, **features), along
+
+    def _hvp_with_softmax(
+        self, grad: Tensor, tangents: Tensors, wanted: Collection[str]
+    ) -> Tensors:
+        softmax, bilinear, along = self._split(tangents)
+        found = bilinear.hvp(grad, along, wanted)
+        if "weights" in found:
+            found["weights"] = softmax.gradients(found["weights"], ["scores"])["scores"]
+        if "weights" in wanted and "weights" in tangents:
+            slopes = bilinear.gradients(grad, ["weights"])["weights"]
+            bend = softmax.hvp(slopes, {"scores": widened_half(tangents["weights"])}, ["scores"])
+            found = added(found, {"weights": bend["scores"]})
+        return {name: part.to(self.features.dtype) for name, part in found.items()}
 
 
 class Aggregate(_Sum, name="aggregate"):

@@ -95,6 +95,23 @@ def _edge_sum_backward(
     return contiguous_like(receivers), contiguous_like(senders), by_edges
 
 
+@fake_of("edge_silu_tangents")
+def _edge_silu_tangents(
+    grad: Tensor | None,
+    receivers: Tensor,
+    senders: Tensor,
+    edges: Tensor | None,
+    table: Index,
+    *offsets_and_tangents: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    by_nodes = [contiguous_like(nodes, grad is not None) for nodes in (receivers, senders)]
+    return (
+        by_nodes[0],
+        by_nodes[1],
+        EdgeSum(receivers, senders, edges, table, None, None, "silu", 0).fake(),
+    )
+
+
 class _Activated(GraphOp):
     """A function of each sum p_v + q_w + e_vw."""
 
@@ -104,6 +121,8 @@ class _Activated(GraphOp):
 
     def linear(self, tangents: Tensors) -> Tensor:
         """The tangent of the sums."""
+        if "receivers" not in tangents and "senders" not in tangents:
+            return tangents["edges"]
         receivers, senders = _or_zeros(self, tangents, ["receivers", "senders"]).values()
         return edge_sum(receivers, senders, tangents.get("edges"), self.graph)
 
@@ -112,6 +131,8 @@ class _Activated(GraphOp):
 
     def chained(self, grad: Tensor, order: int, wanted: Collection[str]) -> Tensors:
         """The summands' gradients, where the sums' is `grad` times the derivative of this order."""
+        if "receivers" not in wanted and "senders" not in wanted:
+            return {"edges": self.derivative(grad, order).run() if self.activation else grad}
         edges = self.edges if self.activation else None
         tensors = grad, self.receivers, self.senders, edges, *indices(self.graph)
         options = self.activation, self.negative_slope, order, "edges" in wanted
@@ -143,6 +164,22 @@ class EdgeSum(_Activated, name="edge_sum"):
         if self.activation != "silu":
             return {}
         return self.derivative(self.linear(tangents), 1).gradients(grad, wanted)
+
+    def fused_jvp(self, tangents: Tensors) -> Tensor:
+        return (
+            self._of_silu(None, tangents)["edges"]
+            if self.activation == "silu"
+            else self.jvp(tangents)
+        )
+
+    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        return self._of_silu(grad, tangents) if self.activation == "silu" else {}
+
+    def _of_silu(self, grad: Tensor | None, tangents: Tensors) -> Tensors:
+        """The same in one pass, which never writes the tangent of the sums."""
+        along = *_or_zeros(self, tangents, ["receivers", "senders"]).values(), tangents.get("edges")
+        operands = self.receivers, self.senders, self.edges, *indices(self.graph)
+        return dict(zip(_SUMMANDS, _edge_silu_tangents(grad, *operands, *along), strict=True))
 
 
 class EdgeSumDerivative(_Activated, name="edge_sum_derivative"):

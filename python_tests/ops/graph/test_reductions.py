@@ -57,6 +57,7 @@ def test_the_mean_of_sevens_is_seven(degree, dtype, device):
 @example("aggregate", "sum", "mean", 4, 64, torch.float32, (3, 20))
 @example("propagate", "sum", None, None, 170, torch.float32, (2500, 40))
 @example("propagate", "max", None, None, 170, torch.float32, (3, 40))
+@example("propagate", "sum", "softmax", 3, 21, torch.float32, (9, 61))
 @example("aggregate", "min", None, 2, 5, torch.float32, (2, 9000))
 def test_sparse_graphs_of_any_size(device, op, reduce, normalize, heads, head_width, dtype, size):
     (nodes, edges), width = size, (heads or 1) * head_width
@@ -82,6 +83,13 @@ def test_a_dense_graph_with_no_weights_is_square(reduce, device):
     nodes = torch.randn(2, 5, 3, device=device)
     each = nodes.sum(1) if reduce == "sum" else nodes.amax(1)
     assert_close(hk.propagate(None, nodes, reduce=reduce), each[:, None].expand(2, 5, 3))
+
+
+def test_unweighted_messages_are_not_kept_for_the_backward_pass():
+    messages, kept = torch.randn(1, 4, 5, 6, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        hk.aggregate(None, messages, normalize="mean")
+    assert sum(tensor.untyped_storage().nbytes() for tensor in kept) == 4
 
 
 def test_a_nan_wins_wherever_it_lies_in_a_hub(device):
