@@ -277,6 +277,25 @@ def test_edge_sums_backward_pass_reads_large_dense_graphs_once(gpu):
 
 
 @pytest.mark.shim
+@pytest.mark.parametrize(
+    ("packed", "reduce", "forward", "backward"),
+    [(False, "sum", 1, 1), (True, "sum", 2, 1), (False, "max", 1, 2)],
+)
+def test_aggregate_fills_a_gpu_in_few_launches(packed, reduce, forward, backward):
+    edges = (320_000,) if packed else (32, 100, 100)
+    inputs = [torch.empty(edges + tail, requires_grad=True) for tail in ((), (256,))]
+    with controls.dry_run("H100") as launches:
+        graph = hk.Graph.complete([100] * 32) if packed else None
+        assert len(launches) == 2 * packed
+        launches.clear()
+        output = hk.aggregate(*inputs, graph, reduce=reduce)
+        assert len(launches) == forward
+        torch.autograd.grad(output, inputs, torch.zeros_like(output))
+    assert len(launches) == forward + backward
+    assert min(launch.blocks for launch in launches) >= 1600
+
+
+@pytest.mark.shim
 def test_packed_grids_are_summed_in_the_order_of_dense_ones():
     """Which shows that the device took them for grids: the two passes round differently."""
     nodes, grad = torch.randn(2, 40, 32, requires_grad=True), torch.randn(2, 40, 40, 32)
