@@ -1,4 +1,4 @@
-"""Soft-DTW with its gradient, the price of each option, and a large neighbour search."""
+"""Soft-DTW with its gradient, the price of each option, long paths, and a neighbour search."""
 
 import numpy
 import torch
@@ -77,6 +77,43 @@ def option_workload(device, channels):
 
 @every_contender(option_workload(device, channels) for device in SOFT for channels in (1, 6, 64))
 def test_options(benchmark, workload, contender):
+    measure(benchmark, workload, contender)
+
+
+def path_workload(device, time, threads):
+    def ours(x, y):
+        return lambda: [hk.dtw_path(x[None], y[None], cost="euclidean").costs[0]]
+
+    def librosa(x, y):
+        from librosa.sequence import dtw
+
+        return lambda: [dtw(x.T.numpy(), y.T.numpy())[0][-1, -1]]
+
+    def dtw_python(x, y):
+        from dtw import dtw
+
+        return lambda: [dtw(x.numpy(), y.numpy(), step_pattern="symmetric1").distance]
+
+    peers = [
+        Contender("librosa", librosa, "librosa", ("cpu",)),
+        Contender("dtw-python", dtw_python, "dtw", ("cpu",)),
+    ]
+    return Workload(
+        f"dtw_path of one pair, T={time:,}, D=1" + f", {threads} threads" * bool(threads),
+        device,
+        lambda: torch.randn(2, time, 1),
+        [Contender(OURS, ours), *(peers if time < 10_000 else [])],  # they hold whole matrices
+        cells=time**2,
+        threads=threads,
+        calls=1,
+    )
+
+
+@every_contender(
+    path_workload(*shape)
+    for shape in (("cpu", 4000, None), ("cpu", 100_000, 2), ("cuda", 100_000, None))
+)
+def test_long_path(benchmark, workload, contender):
     measure(benchmark, workload, contender)
 
 

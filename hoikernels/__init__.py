@@ -5,9 +5,11 @@ from hoikernels.ops.dtw.barycenter import dtw_barycenter
 from hoikernels.ops.dtw.functions import (
     dtw,
     dtw_alignment,
+    dtw_alignment_from_costs,
     dtw_from_costs,
     dtw_matrix,
     dtw_path,
+    dtw_path_from_costs,
     soft_dtw_divergence,
 )
 from hoikernels.ops.dtw.neighbours import dtw_knn
@@ -65,11 +67,13 @@ __all__ = [
     "box_pair_features",
     "dtw",
     "dtw_alignment",
+    "dtw_alignment_from_costs",
     "dtw_barycenter",
     "dtw_from_costs",
     "dtw_knn",
     "dtw_matrix",
     "dtw_path",
+    "dtw_path_from_costs",
     "edge_concat",
     "edge_dot",
     "edge_mlp",

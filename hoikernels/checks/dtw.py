@@ -27,9 +27,9 @@ def dtw_case(
         options = dict(given)
         for key, one in zip(("x_lengths", "y_lengths") if ragged else (), series, strict=False):
             options[key] = torch.randint(1, one.shape[1] + 1, (len(one),)).to(device)
-        return [randn(batch, time, time + 1)] if op == "dtw_from_costs" else series, options
+        return [randn(batch, time, time + 1)] if op.endswith("from_costs") else series, options
 
-    return Case(f"{op}-{name}", op, make, widens=op != "dtw_alignment")
+    return Case(f"{op}-{name}", op, make, widens="alignment" not in op)
 
 
 SINGLE, WIDE_DTYPES = (torch.float32,), (torch.float32, torch.float64)
@@ -111,6 +111,8 @@ def pairwise_cases() -> list[Case]:
         ("strips", "dtw", False, {}),
         ("open", "dtw", False, {"open_begin": True, "open_end": True}),
         ("band", "dtw", True, {"radius": 2}),
+        ("open-band", "dtw", True, {"open_begin": True, "open_end": True, "radius": 2}),
+        ("monotonic", "dtw", True, {"monotonic": True, "open_begin": True}),
         ("soft-total", "dtw", False, soft),
         ("soft-itakura", "dtw", False, {**soft, "itakura": 2.0, "penalty": 0.2}),
         ("soft-strips", "dtw", True, soft),
@@ -124,14 +126,14 @@ def pairwise_cases() -> list[Case]:
     ]
 
 
-def path_case() -> Case:
+def path_case(name: str, times: Size, **limit: Any) -> Case:
     def cells_on_path(x: Tensor, y: Tensor, **options: Any) -> Tensor:
-        return hk.dtw_path(x, y, **options).lengths.to(x.dtype)
+        return hk.dtw_path(x, y, **options, **limit).lengths.to(x.dtype)
 
     def aligned_cells(x: Tensor, y: Tensor, **options: Any) -> Tensor:
         return reference.dtw_alignment(x, y, **options).sum((1, 2))
 
-    case = sized_case("length", (2, 2), (40, 45), 2, "dtw_path", WIDE_DTYPES)
+    case = sized_case(name, (2, 2), times, 2, "dtw_path", WIDE_DTYPES)
     return replace(case, op=(cells_on_path, aligned_cells))
 
 
@@ -144,8 +146,18 @@ CASES = [
     dtw_case("soft", 5, "dtw", ragged=True, gamma=2.0, penalty=0.2),
     dtw_case("soft", 3, "dtw_alignment", ragged=True, gamma=2.0, diagonal_weight=1.5),
     dtw_case("soft", 1, "dtw_from_costs", gamma=1.0),
+    dtw_case(
+        "monotonic",
+        1,
+        "dtw_alignment_from_costs",
+        gamma=1.0,
+        monotonic=True,
+        open_begin=True,
+        open_end=True,
+    ),
     dtw_case("band", 2, "soft_dtw_divergence", ragged=True, gamma=2.0, radius=2),
     *matrix_cases(),
     *pairwise_cases(),
-    path_case(),
+    path_case("length", (40, 45)),
+    path_case("checkpoints", (270, 230), memory_limit=2**16),
 ]

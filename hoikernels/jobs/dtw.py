@@ -16,7 +16,7 @@ from hoikernels._support.arguments import check_within
 from hoikernels._support.hashing import digest_of
 from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.ops.dtw.arguments import Batch, Options, Series
+from hoikernels.ops.dtw.arguments import Batch, Options, Series, is_symmetric
 from hoikernels.ops.dtw.neighbours import Comparison, Neighbours, Search
 from hoikernels.ops.library import kernel
 
@@ -56,6 +56,8 @@ def _blocks(job: Comparison, size: int, symmetric: bool) -> list[_Block]:
 
 def _contents(job: Comparison, *settings: Any) -> Iterator[object]:
     options = {**job.options, "memory_limit": None}
+    if not options["monotonic"]:
+        del options["monotonic"]  # version 1 of the progress file names it only when it is set
     yield [float(v) if isinstance(v, int) else v for v in options.values()], settings
     for side in (job.x, job.y):
         yield tuple(side.values.shape), side.values.dtype
@@ -85,7 +87,7 @@ def dtw_matrix(
     comes back memory-mapped. The same call resumes after a kill, with any number of processes.
     """
     job = Comparison(x, y, options)
-    symmetric = y is None and not (options.get("open_begin") or options.get("open_end"))
+    symmetric = y is None and is_symmetric(options)
     size = _block_size(job) if block_size is None else block_size
     check_within("block_size", size, 1)
     blocks, shape = _blocks(job, size, symmetric), (len(job.x.values), len(job.y.values))

@@ -26,6 +26,7 @@ from hoikernels.reference.lie_sets import bone_pairs as bone_pairs
 from hoikernels.reference.roi import union_roi_align as union_roi_align
 from hoikernels.reference.warping import dtw as dtw
 from hoikernels.reference.warping import dtw_alignment as dtw_alignment
+from hoikernels.reference.warping import dtw_alignment_from_costs as dtw_alignment_from_costs
 from hoikernels.reference.warping import dtw_from_costs as dtw_from_costs
 from hoikernels.reference.warping import dtw_matrix as dtw_matrix
 from hoikernels.reference.warping import soft_dtw_divergence as soft_dtw_divergence

@@ -51,6 +51,7 @@ def _totals(
     diagonal_weight: float = 1.0,
     open_begin: bool = False,
     open_end: bool = False,
+    monotonic: bool = False,
     slack: Tensor | int = 0,
 ) -> Tensor:
     """`costs_on(j)` gives [..., rows]: the cost of row i at column j[i].
@@ -69,14 +70,14 @@ def _totals(
         ways = [
             pad(before[..., :-1], (1, 0), value=start) + diagonal_weight * cost,
             pad(last[..., :-1], (1, 0), value=torch.inf) + cost + penalty,
-            last + cost + penalty,
+            last + cost + (torch.inf if monotonic else penalty),
         ]
         inside = _in_window(i, j, n, m, radius, itakura, slack)
         before, last = last, torch.where(inside, _minimum(ways, gamma), torch.inf)
         ends = inside & (i == n - 1) & ((j == m - 1) | open_end)
         ending = torch.where(ends, last, torch.inf).min(-1).values
         total = _minimum([ending, total.expand_as(ending)], gamma)
-    return total
+    return torch.where(total.isinf(), total.detach(), total)  # no path, so no slope
 
 
 def _series_totals(
@@ -145,7 +146,7 @@ def dtw_from_costs(
     return (totals + x_taint + y_taint).to(torch.promote_types(costs.dtype, torch.float32))
 
 
-def alignment_of_costs(costs: Tensor, **options: Any) -> Tensor:
+def dtw_alignment_from_costs(costs: Tensor, **options: Any) -> Tensor:
     """The derivative of each total by each cell's cost."""
     return torch.func.grad(lambda c: dtw_from_costs(c, **options).sum())(costs)
 
@@ -155,4 +156,4 @@ def dtw_alignment(x: Tensor, y: Tensor, cost: str = "sqeuclidean", **options: An
     a = prepare(widened(x, "x", "count", "time", "channels"), options.get("x_lengths"))
     b = prepare(widened(y, "y", x.shape[0], "time", x.shape[2]), options.get("y_lengths"))
     costs = frame_costs(a[:, :, None] - b[:, None], cost)
-    return alignment_of_costs(costs, **options).to(x.dtype)
+    return dtw_alignment_from_costs(costs, **options).to(x.dtype)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -18,6 +19,9 @@ IMPORTS = {
     "dtaidistance": {"dtw": "dtaidistance.dtw", "dtw_ndim": "dtaidistance.dtw_ndim"},
     "tslearn": {"metrics": "tslearn.metrics", "barycenters": "tslearn.barycenters"},
     "aeon": {"distances": "aeon.distances"},
+    "librosa": {"sequence": "librosa.sequence"},
+    "dtw-python": {"dtw": "dtw:dtw"},
+    "Whisper": {"whisper": "transformers.models.whisper.generation_whisper"},
     "torchdtw": {"torchdtw": "torchdtw"},
     "pysdtw": {"pysdtw": "pysdtw"},
 }
@@ -25,7 +29,7 @@ IMPORTS = {
 
 def rows(page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    found = re.findall(r"^\| (\w+) \| `(.+)` \| `(.+)` \|$", text, re.MULTILINE)
+    found = re.findall(r"^\| ([\w-]+) \| `(.+)` \| `(.+)` \|$", text, re.MULTILINE)
     return [row for row in found if row[0] in IMPORTS]
 
 
@@ -56,8 +60,13 @@ def test_dtw(library, theirs, ours, monkeypatch):
     monkeypatch.setenv(
         "NUMBA_DISABLE_JIT", "1"
     )  # compiling would take far longer than these inputs
+    if library == "librosa":  # compiles ufuncs on import all the same, of which DTW uses none
+        for name in ("vectorize", "guvectorize"):
+            monkeypatch.setattr(pytest.importorskip("numba"), name, lambda *_, **__: lambda f: f)
     x, y = torch.randn(2, 4, 20, 3, dtype=torch.float64).numpy()
     names = {"X": x, "Y": y, "x": x[0], "y": y[0], "s": x[0, :, 0].copy(), "t": y[0, :17, 0].copy()}
-    names.update(A=torch.tensor(x), B=torch.tensor(y), C=torch.rand(6, 9, dtype=torch.float64))
+    names.update(
+        np=np, A=torch.tensor(x), B=torch.tensor(y), C=torch.rand(6, 9, dtype=torch.float64)
+    )
     found, expected = both_sides(library, theirs, ours, names)
     assert_close(found.to(expected).reshape(expected.shape), expected, rtol=1e-6, atol=1e-9)

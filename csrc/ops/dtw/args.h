@@ -24,11 +24,12 @@ struct Recurrence {
   double itakura;  // the steepest slope; 0 for no parallelogram
   double gamma, penalty, diagonal_weight;
   bool open_begin, open_end;
+  bool monotonic;  // every step advances x
 
   HK_FN bool banded() const { return radius != kNoBand; }
   HK_FN bool open() const { return open_begin || open_end; }
   HK_FN bool has_plain_steps() const {
-    return !itakura && !penalty && diagonal_weight == 1 && !open();
+    return !itakura && !penalty && diagonal_weight == 1 && !open() && !monotonic;
   }
 };
 
@@ -41,7 +42,7 @@ struct DtwJob : Recurrence {
   void* output;    // the totals, in the compute type; may be null if something else is asked for
 };
 
-// Hard DTW of all pairs, a pair per lane or group of lanes.
+// Hard DTW of all pairs, a pair per lane or group of lanes. Precondition: not monotonic.
 struct DtwMatrix : DtwJob {
   // The same job with the roles of x and y exchanged. Precondition: no open end.
   DtwMatrix exchanged() const {

@@ -36,8 +36,8 @@ struct Tolls {
 
   HK_FN Tolls(const Pair<S>& pair, V row) : weight(pair.chunk.weight) {
     diagonal = row == S(pair.rows) ? infinity<V>() : V{};
-    left = row == S(pair.rows) ? V{} : splat<V>(pair.chunk.penalty);
-    up = row == 0 ? infinity<V>() : left;
+    left = row == S(pair.rows) ? V{} : splat<V>(pair.chunk.sideways);
+    up = row == S(pair.rows) ? V{} : (row == 0 ? infinity<V>() : splat<V>(pair.chunk.penalty));
   }
   HK_FN Arrivals<V> operator()(V cost) const {
     return {cost * weight + diagonal, cost + up, cost + left};
@@ -45,7 +45,7 @@ struct Tolls {
 
   // Whether every step pays just the cost.
   static bool are_even(const Recurrence& rule) {
-    return rule.diagonal_weight == 1 && !rule.penalty && !rule.open();
+    return rule.diagonal_weight == 1 && !rule.penalty && !rule.open() && !rule.monotonic;
   }
 };
 
@@ -296,16 +296,17 @@ struct Kind {
   using type = Cells;
 };
 
-// Calls body(Kind<Cells>{}) with the cells that find this job's totals.
+// Calls body(Kind<Cells>{}) with the cells of the chunk's pass.
 template <class S, class Body>
-void with_forward_cells(const DtwPairs& args, const Body& body) {
+void with_forward_cells(const PairChunk<S>& chunk, const Body& body) {
+  const DtwPairs& args = chunk.args;
   const bool even = Tolls<S>::are_even(args);
-  if (args.gamma && args.traces())
+  if (chunk.has_tables)
     return even ? body(Kind<SoftCells<S, true, true>>{}) : body(Kind<SoftCells<S, false, true>>{});
   if (args.gamma)
     return even ? body(Kind<SoftCells<S, true, false>>{})
                 : body(Kind<SoftCells<S, false, false>>{});
-  if (args.traces()) return body(Kind<HardCells<S, false, true>>{});
+  if (chunk.pass.records) return body(Kind<HardCells<S, false, true>>{});
   return even ? body(Kind<HardCells<S, true, false>>{}) : body(Kind<HardCells<S, false, false>>{});
 }
 

@@ -179,7 +179,8 @@ class Worker {
     V* left = scratch_ + layout_.left + k * int64_t{args_.x.time + 1} + 1;
     V* top = scratch_ + layout_.top;
     if (begin == 0) fill(left, x.length, INFINITY);
-    fill(top, columns, args_.open_begin ? 0 : INFINITY);
+    fill(top, columns, INFINITY);
+    if (args_.open_begin) fill(top, lesser(columns, band.high - begin), 0);
 
     const int first_row = greater(0, begin - band.high);
     const int end_row = lesser(x.length, begin + columns - band.low);

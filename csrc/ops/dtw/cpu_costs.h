@@ -4,7 +4,7 @@
 // (row of the strip, column) to the cost.
 #pragma once
 
-#include "core/simd/pack.h"
+#include "core/simd/outer_product.h"
 #include "ops/dtw/summary.h"
 
 namespace hk::HK_TARGET {
@@ -149,22 +149,17 @@ struct ProductCosts {
                                           int64_t y_stride, int depth, const S* x_norms,
                                           const V* y_norms) {
     for (; row + Rows <= end; row += Rows) {
-      V sums[kTileColumns][Rows] = {};
+      V sums[Rows][kTileColumns] = {};
       const S* x = x_panel[row];
       HK_UNROLL_TWICE
-      for (const V *at = y, *const last = y + depth; at < last; ++at, ++x) {
-        HK_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          HK_UNROLL
-          for (int c = 0; c < kTileColumns; ++c) sums[c][r] += at[c * y_stride] * x[r * kPitch];
-        }
-      }
+      for (const V *at = y, *const last = y + depth; at < last; ++at, ++x)
+        add_outer_product(sums, x, kPitch, at, y_stride);
       HK_UNROLL
       for (int c = 0; c < kTileColumns; ++c) {
         HK_UNROLL
         for (int r = 0; r < Rows; ++r) {
           V& cost = costs[column + c][row + r];
-          cost = (x_norms ? y_norms[column + c] + x_norms[row + r] : cost) + sums[c][r];
+          cost = (x_norms ? y_norms[column + c] + x_norms[row + r] : cost) + sums[r][c];
         }
       }
     }

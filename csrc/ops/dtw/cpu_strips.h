@@ -3,9 +3,10 @@
 #pragma once
 
 #include <array>
+#include <climits>
 
-#include "core/common/interrupt.h"
 #include "ops/dtw/cells.h"
+#include "ops/dtw/cpu_relay.h"
 #include "ops/dtw/cpu_tile_costs.h"
 
 namespace hk::HK_TARGET {
@@ -77,16 +78,17 @@ struct TileAccess {
   }
 };
 
-// One strip's side of the seam, which it reads a diagonal late and overwrites as it goes.
+// Some strips' side of the seam, which they read a diagonal late and overwrite as they go.
 template <class S, class Cells>
 class SeamAccess {
   using Scalars = Link<S, Cells::kParts>;
   using Packs = Link<Pack<S>, Cells::kParts>;
 
  public:
-  // `earlier` is the diagonal before the strip's first step.
-  HK_FN SeamAccess(const Pair<S>& pair, int strip, int neighbour, int earlier)
-      : seam_(pair.template seam<Scalars>()),
+  // `earlier` is the diagonal before their first step.
+  HK_FN SeamAccess(const Pair<S>& pair, int strip, int strips, int neighbour, int earlier)
+      : seam_(pair.template seam_above<Scalars>(strip)),
+        target_(pair.template seam_above<Scalars>(strip + strips)),
         written_(pair.seam_of(neighbour)),
         outside_(Cells::outside(pair, strip)),
         carried_(at(earlier)) {}
@@ -102,7 +104,7 @@ class SeamAccess {
 
   HK_FN void put(int k, const Packs& link, int lane) const {
     HK_UNROLL
-    for (int n = 0; n < Cells::kParts; ++n) seam_[k].parts[n] = link.parts[n][lane];
+    for (int n = 0; n < Cells::kParts; ++n) target_[k].parts[n] = link.parts[n][lane];
   }
 
   // Whether nothing flows in at these diagonals. If so, they pass nothing on.
@@ -113,14 +115,15 @@ class SeamAccess {
       quiet &= seam_[k].parts[0] == 0;
     if (!quiet) return false;
     carried_ = at(first);
-    for (int k = first; k < first + kSide<S>; ++k) seam_[k] = {};
+    for (int k = first; k < first + kSide<S>; ++k) target_[k] = {};
     return true;
   }
 
  private:
   HK_FN Scalars at(int k) const { return written_.has(k) ? seam_[k] : outside_; }
 
-  Scalars* const seam_;
+  const Scalars* const seam_;
+  Scalars* const target_;
   const Span written_;
   const Scalars outside_;
   Scalars carried_;
@@ -132,28 +135,75 @@ HK_FN std::array<Cells, sizeof...(Strip)> cells_of(const Pair<S>& pair, int firs
   return {Cells(pair, counting_from<Pack<S>>((first + Strip) * kSide<S>))...};
 }
 
-// Sweeps strips from `first` on, Strips at a time while there are as many. Returns the last cell's
-// value, which means nothing after an interrupt.
+// Sweeps strips [first, end), Strips at a time while there are as many. If the pair's last is among
+// them, returns its last cell's value, which means nothing after an interrupt.
 template <class Cells, int Strips, class S>
-__attribute__((noinline)) S sweep_down(const Pair<S>& pair, Interrupt& interrupt, int first = 0) {
+__attribute__((noinline)) S sweep_down(const Pair<S>& pair, Relay& relay, int first, int end) {
   using V = Pack<S>;
+  using Tiles = TileAccess<S, Cells>[Strips];
   constexpr int kRows = kSide<S>;
   constexpr bool kMakesCosts = Cells::kWrites != kChanges;
+  // Only hard cells are so quick that storing their costs takes as long.
+  constexpr bool kSparesCosts = Cells::kParts == 1 && Strips == kMostTogether;
   // For a strip that has not begun or has ended.
   V blank[kRows], unused[kRows];
   for (V& values : blank) values = kMakesCosts ? infinity<V>() : V{};
 
-  for (; first + Strips <= pair.strips(); first += Strips) {
-    auto cells = cells_of<Cells>(pair, first, std::make_index_sequence<Strips>{});
+  for (; first + Strips <= end; first += Strips) {
     const Span blocks{pair.blocks_of(first).first, pair.blocks_of(first + Strips - 1).last};
-    SeamAccess<S, Cells> seam(pair, first, first - 1, blocks.first * kRows - 1);
+    int* const progress = pair.progress(first + Strips - 1);
+    // Returns the last block of the leg that starts here, once the strips above are past it.
+    const auto start_leg = [&](int block) {
+      const int last = lesser(block + Relay::kLeg - 1, blocks.last);
+      if (first > pair.chunk.pass.first) relay.wait_for(pair.progress(first - 1), last + 1);
+      const int64_t steps = (last + 1 - block) * Strips * kRows;
+      return relay.interrupt.requested(steps * (pair.args.channels + 8)) ? -1 : last;
+    };
     CostTiles<S, Strips> costs(pair, first);
-    for (int block = blocks.first; block <= blocks.last; ++block) {
-      if (block % 16 == first / Strips % 16 &&
-          interrupt.requested(16 * Strips * kRows * (pair.args.channels + int64_t{8})))
-        return 0;
+    int leg_end = start_leg(blocks.first);
+    if (leg_end < 0) return 0;
+    auto cells = cells_of<Cells>(pair, first, std::make_index_sequence<Strips>{});
+    SeamAccess<S, Cells> seam(pair, first, Strips, first - 1, blocks.first * kRows - 1);
+
+    const auto take_steps = [&](int block, int steps, const Tiles& tiles,
+                                const auto& read) __attribute__((always_inline)) {
+      for (int step = 0; step < steps; ++step) {
+        const unsigned k = block * kRows + step;
+        const auto entering = seam.take(k);
+        V inputs[Strips][Cells::kInputs], outputs[Strips][Cells::kOutputs + 1];
+        HK_UNROLL
+        for (int s = 0; s < Strips; ++s) read(s, step, inputs[s]);
+        HK_UNROLL
+        for (int s = Strips - 1; s >= 0; --s) {
+          const auto above = lanes_from<kRows - 1>(s ? cells[s - 1].link : entering, cells[s].link);
+          cells[s].step(k, above, inputs[s], outputs[s]);
+        }
+        HK_UNROLL
+        for (int s = 0; s < Strips; ++s) tiles[s].write(step, outputs[s]);
+        seam.put(k, cells[Strips - 1].link, kRows - 1);
+      }
+    };
+
+    for (int block = blocks.first; block <= blocks.last;) {
+      if (block > leg_end) {
+        Relay::publish(progress, block);
+        if ((leg_end = start_leg(block)) < 0) return 0;
+      }
+      Tiles tiles;
+      if constexpr (kSparesCosts) {
+        const int last = lesser(leg_end, pair.blocks_of(first).last);
+        if (const int plain = costs.plain_blocks(block, last); plain > 0) {
+          HK_UNROLL
+          for (int s = 0; s < Strips; ++s)
+            tiles[s].point_at(pair, first + s, block, reinterpret_cast<S*>(blank));
+          const auto cost_at = costs.plain_costs(block);
+          take_steps(block, plain * kRows, tiles,
+                     [&](int s, int step, V* inputs) { inputs[0] = cost_at(s, step); });
+          block += plain;
+          continue;
+        }
+      }
       if (kMakesCosts) costs.advance_to(block);
-      TileAccess<S, Cells> tiles[Strips];
       HK_UNROLL
       for (int s = 0; s < Strips; ++s) {
         if (!pair.blocks_of(first + s).has(block)) {
@@ -169,28 +219,16 @@ __attribute__((noinline)) S sweep_down(const Pair<S>& pair, Interrupt& interrupt
         if (kMakesCosts && Cells::kOutputs == 2 && pair.chunk.keeps_costs())
           memcpy(pair.tile(kCosts, first + s, block), costs.tile(s, block), sizeof(blank));
       }
-      const int steps = pair.steps_in(block);
-      for (int step = 0; step < steps; ++step) {
-        const unsigned k = block * kRows + step;
-        const auto entering = seam.take(k);
-        V inputs[Strips][Cells::kInputs], outputs[Strips][Cells::kOutputs + 1];
-        HK_UNROLL
-        for (int s = 0; s < Strips; ++s) tiles[s].read(step, inputs[s]);
-        HK_UNROLL
-        for (int s = Strips - 1; s >= 0; --s) {
-          const auto above = lanes_from<kRows - 1>(s ? cells[s - 1].link : entering, cells[s].link);
-          cells[s].step(k, above, inputs[s], outputs[s]);
-        }
-        HK_UNROLL
-        for (int s = 0; s < Strips; ++s) tiles[s].write(step, outputs[s]);
-        seam.put(k, cells[Strips - 1].link, kRows - 1);
-      }
+      take_steps(block, pair.steps_in(block), tiles,
+                 [&](int s, int step, V* inputs) { tiles[s].read(step, inputs); });
+      ++block;
     }
+    Relay::publish(progress, INT_MAX);
     if constexpr (kMakesCosts) {
       if (first + Strips == pair.strips()) return cells[Strips - 1].total(pair.last_row() % kRows);
     }
   }
-  if constexpr (Strips > 1) return sweep_down<Cells, Strips / 2>(pair, interrupt, first);
+  if constexpr (Strips > 1) return sweep_down<Cells, Strips / 2>(pair, relay, first, end);
   return 0;
 }
 
@@ -202,7 +240,7 @@ __attribute__((noinline)) void sweep_up(const Pair<S>& pair) {
   for (int strip = pair.strips() - 1; strip >= 0; --strip) {
     Cells cells(pair, counting_from<V>(strip * kRows));
     const Span blocks = pair.blocks_of(strip);
-    SeamAccess<S, Cells> seam(pair, strip, strip + 1, (blocks.last + 1) * kRows);
+    SeamAccess<S, Cells> seam(pair, strip, 1, strip + 1, (blocks.last + 1) * kRows);
     bool idle = all_lanes(cells.idle());
     for (int block = blocks.last; block >= blocks.first; --block) {
       const int steps = pair.steps_in(block), first = block * kRows;

@@ -93,7 +93,8 @@ class CostTiles {
         x_(pair.chunk.x.planes +
            (pair.x - pair.chunk.x.first) * pair.args.channels * pair.chunk.x.pitch +
            SeriesRange<S>::kMargin),
-        y_(y_planes_of(pair)) {
+        y_(y_planes_of(pair)),
+        next_(pair.blocks_of(first_strip).first) {
     for (int s = 0; s < Strips; ++s) {
       Window& window = windows_[s];
       window = {V{}, splat<V>(-1), {1 << 30, -1}, {0, 1 << 30}};
@@ -108,19 +109,34 @@ class CostTiles {
     }
   }
 
-  // Must be called for each block in turn.
-  __attribute__((noinline)) void advance_to(int block) {
-    const Metric metric = pair_.args.metric;
-    if (metric == Metric::given) {
-      for (int s = 0; s < Strips; ++s) {
-        if (!is_needed(s, block * kRows, kRows)) continue;
-        gather_tile(pair_, pair_.args.x.values, first_strip_ + s, block + s,
-                    reinterpret_cast<S*>(ahead(s, block)));
-      }
-    } else {
-      metric == Metric::manhattan ? sum_channels<true>(block) : sum_channels<false>(block);
+  // Readies the strips' tiles in a block. Precondition: blocks come in rising order.
+  HK_FN void advance_to(int block) {
+    for (next_ = greater(next_, block + 1 - Strips); next_ <= block; ++next_) make(next_);
+  }
+
+  // With one channel, a squared cost is cheaper to compute than to store. Gives how many blocks
+  // from `block` on, up to `last`, allow that: none of their cells is forbidden or faulty.
+  HK_FN int plain_blocks(int block, int last) const {
+    if (pair_.args.channels != 1 || pair_.args.metric != Metric::squared) return 0;
+    for (const Window& window : windows_) {
+      if (!window.of_all.has(block * kRows)) return 0;
+      last = lesser(last, (window.of_all.last + 1) / kRows - 1);
     }
-    for (int s = 0; s < Strips; ++s) finish(s, block);
+    const int blocks = last + 1 - block;
+    V taint{};
+    for (int s = 0; s < Strips; ++s) taint += taint_of(load<V>(x_ + top(s)));
+    const S* const y = y_on_diagonal(pair_, y_, (last + 1) * kRows - 1) + top(0);
+    for (int n = 0; n < blocks + Strips; ++n) taint += taint_of(load<V>(y + n * kRows));
+    return all_lanes(taint == 0) ? blocks : 0;
+  }
+
+  // For such blocks: a function from a strip and a step, counted from `block`, to the costs. They
+  // are sums from zero, so that they round as stored ones do.
+  HK_FN auto plain_costs(int block) const {
+    return
+        [x = x_ + top(0), y = y_on_diagonal(pair_, y_, block * kRows) + top(0)](int s, int step) {
+          return V{} + channel_cost<false>(load<V>(x + s * kRows) - load<V>(y + s * kRows - step));
+        };
   }
 
   HK_FN const S* tile(int s, int block) const {
@@ -140,6 +156,20 @@ class CostTiles {
   HK_FN bool is_needed(int s, int k, int diagonals) const {
     const Span used = windows_[s].of_any;
     return k + s * kRows + diagonals > used.first && k + s * kRows <= used.last;
+  }
+
+  __attribute__((noinline)) void make(int block) {
+    const Metric metric = pair_.args.metric;
+    if (metric == Metric::given) {
+      for (int s = 0; s < Strips; ++s) {
+        if (!is_needed(s, block * kRows, kRows)) continue;
+        gather_tile(pair_, pair_.args.x.values, first_strip_ + s, block + s,
+                    reinterpret_cast<S*>(ahead(s, block)));
+      }
+    } else {
+      metric == Metric::manhattan ? sum_channels<true>(block) : sum_channels<false>(block);
+    }
+    for (int s = 0; s < Strips; ++s) finish(s, block);
   }
 
   template <bool Manhattan>
@@ -208,14 +238,17 @@ class CostTiles {
     HK_UNROLL
     for (int n = 0; n < kRows; ++n) sums[n % 2] += lesser(V{}, costs[n]);
     if (all_lanes(sums[0] + sums[1] > -infinity<V>())) return;
+    int faults = 0;
     for (int cell = 0; cell < kTileCells<S>; ++cell)
-      pair_.faults() |= fault_of<S>(costs[cell / kRows][cell % kRows]);
+      faults |= fault_of<S>(costs[cell / kRows][cell % kRows]);
+    __atomic_fetch_or(&pair_.faults(), faults, __ATOMIC_RELAXED);
   }
 
   const Pair<S>& pair_;
   const int first_strip_;
   const S* const x_;
   S* const y_;
+  int next_;  // the first block not yet made
   Window windows_[Strips];
   V ring_[Strips][Strips][kRows];
 };

@@ -9,7 +9,7 @@
 #define HK_DTW_SCHEMA                                                                          \
   "Tensor x, Tensor? y, Tensor? x_lengths, Tensor? y_lengths, str pairing, str cost, "         \
   "SymInt? radius, Tensor? itakura, Tensor? gamma, Tensor? penalty, Tensor? diagonal_weight, " \
-  "bool open_begin, bool open_end, SymInt memory_limit"
+  "bool open_begin, bool open_end, bool monotonic, SymInt memory_limit"
 
 namespace hk {
 namespace {
@@ -77,7 +77,7 @@ class Call {
     job.all_pairs = pairing_ == "all";
     job.x.output_stride = job.all_pairs ? job.y.count : 1;
     job.y.output_stride = job.all_pairs;
-    job.symmetric = job.all_pairs && !y_ && !job.open();
+    job.symmetric = job.all_pairs && !y_ && !job.open() && !job.monotonic;
     const int other_time = pairing_ == "self" ? job.x.time : job.y.time;
     if (job.radius >= lesser(job.x.time, other_time)) job.radius = Recurrence::kNoBand;
     if (job.channels == 1 && job.metric == Metric::euclidean) job.metric = Metric::manhattan;
@@ -130,6 +130,7 @@ class Call {
     job.diagonal_weight = in.take_number("diagonal_weight").value_or(1);
     job.open_begin = in.take<bool>();
     job.open_end = in.take<bool>();
+    job.monotonic = in.take<bool>();
     job.memory_limit = in.take<int64_t>();
 
     job.metric = pairing_ == "costs" ? Metric::given : metric_named(cost);
@@ -142,8 +143,8 @@ class Call {
              job.penalty);
     HK_CHECK(job.diagonal_weight >= 1e-6 && job.diagonal_weight <= 1e6,
              "diagonal_weight: expected 1e-6 to 1e6, got ", job.diagonal_weight);
-    HK_CHECK(radius.has_value() + itakura.has_value() + job.open() <= 1,
-             "radius, itakura and open ends: expected at most one of these, got several");
+    HK_CHECK(!itakura || !(radius || job.open()),
+             "itakura: expected None beside a radius or an open end, got ", *itakura);
     HK_CHECK(job.memory_limit >= kLeastMemory, "memory_limit: expected at least ", kLeastMemory,
              " bytes, got ", job.memory_limit);
     job.radius = radius ? lesser<int64_t>(*radius, Recurrence::kMaxTime) : Recurrence::kNoBand;
@@ -220,7 +221,8 @@ class Call {
 };
 
 // The matrix kernels share out pairs, and the pairwise ones a pair's cells. So those take a lone
-// pair on the CPU, and on a GPU a few pairs that the tensor cores cannot serve.
+// pair on the CPU, and on a GPU a few pairs that the tensor cores cannot serve. Only they know
+// soft and monotonic steps.
 bool suits_matrix_kernel(const Call& call) {
   const DtwPairs& job = call.job;
   const int64_t pairs = job.x.count * job.y.count;
@@ -229,7 +231,7 @@ bool suits_matrix_kernel(const Call& call) {
       call.device.target == Target::cuda
           ? pairs < 64 && job.channels > 16 && (manhattan || job.dtype == DType::float64)
           : pairs == 1;
-  return job.all_pairs && !job.gamma && !few;
+  return job.all_pairs && !job.gamma && !job.monotonic && !few;
 }
 
 void dtw(StableIValue* stack, uint64_t, uint64_t) {

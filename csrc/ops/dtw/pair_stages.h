@@ -10,7 +10,8 @@ namespace hk::HK_TARGET {
 template <class S>
 constexpr int kRowShare = kIsScalar<Lanes<S>> ? 1 : 1 << 30;
 
-// Hard: follows a pair's steps back from its last cell, noting the cells of each row and column.
+// Hard: follows a pair's steps back through the strips of a pass, noting the cells of each row and
+// column.
 template <class S>
 struct TracePath {
   PairChunk<S> chunk;
@@ -19,13 +20,16 @@ struct TracePath {
   HK_FN void operator()(int64_t index) const {
     constexpr unsigned kRows = kSide<S>;
     const auto pair = Pair<S>::in_slot(chunk, index);
+    const Pass& pass = chunk.pass;
+    if (!pass.again) pair.cursor() = {pair.last_row(), pair.columns - 1, -1};
     if (!pair.has_alignment()) return;
     Span *const of_rows = pair.row_spans(), *const of_columns = pair.column_spans();
     S* const factors = pair.path_factors();
     const S weight = chunk.weight;
-    for (int j = 0; chunk.args.open() && j < pair.columns; ++j) of_columns[j] = {0, -1};
-    int row_seen = -1, column_seen = -1;
-    for (int i = pair.last_row(), j = pair.columns - 1; i >= 0 && j >= 0;) {
+    for (int j = 0; !pass.again && chunk.args.open() && j < pair.columns; ++j)
+      of_columns[j] = {0, -1};
+    auto [i, j, column_seen] = pair.cursor();
+    for (int row_seen = -1; i >= pass.first * kSide<S> && j >= 0;) {
       const int top = i / kRows * kRows;
       const int8_t* const steps = pair.template tile<int8_t>(0, i / kRows, 0) - top;
       while (i >= top && j >= 0) {
@@ -41,6 +45,7 @@ struct TracePath {
         j -= step != kFromUp;
       }
     }
+    pair.cursor() = {i, j, column_seen};
   }
 };
 
@@ -159,11 +164,36 @@ struct WriteAlignments {
   }
 };
 
+// Traces hard paths through the strips of `pass`. If the record cannot hold them all, a sweep
+// leaves checkpoints, and the runs between those are traced in the same way, last first. Each sweep
+// finds the same sums, and so the same ties. False if interrupted.
+template <class S, class Runner>
+bool trace_paths(PairChunk<S>& chunk, Runner& runner, Pass pass) {
+  if (pass.count <= chunk.recorded) {
+    chunk.pass = pass;
+    if (!runner.sweep(chunk)) return false;
+    runner.each(TracePath<S>{chunk}, 16 * pass.count * kSide<S>);
+    return true;
+  }
+  int spacing = chunk.recorded;
+  while (int64_t{spacing} * chunk.fan < pass.count) spacing *= chunk.fan;
+  const int last = (pass.count - 1) / spacing;
+  chunk.pass = {pass.first, last * spacing, spacing, pass.checkpoint, false, pass.again};
+  bool going = runner.sweep(chunk);
+  for (int run = last; going && run >= 0; --run) {
+    going =
+        trace_paths(chunk, runner,
+                    {pass.first + run * spacing, lesser(spacing, pass.count - run * spacing),
+                     Pass::kNoCheckpoints, pass.checkpoint + run, true, pass.again || run < last});
+  }
+  return going;
+}
+
 // Runs a job in chunks that fit its memory limit. A Runner has:
 //   lay_out(chunk)          sets the pitch of the planes and lays out a slot
 //   bytes_wanted(a pair's)  for a chunk
 //   take(chunk, of_y)       is told when the range of x or y has moved
-//   sweep(chunk)            finds the totals and records, and says whether it finished
+//   sweep(chunk)            runs the chunk's pass, and says whether it finished
 //   sum_slopes(chunk)       turns soft slopes into each pair's gradients
 //   each(stage, work)       runs a stage that takes about `work` instructions an index
 template <class S, class Runner>
@@ -172,8 +202,8 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
   const int channels = chunk.args.channels = args.metric == Metric::given ? 0 : args.channels;
   runner.lay_out(chunk);
 
-  const int64_t x_bytes = int64_t{channels} * chunk.x.pitch * sizeof(S),
-                y_bytes = int64_t{channels} * chunk.y.pitch * sizeof(S);
+  const Pass whole = chunk.pass;
+  const int64_t x_bytes = chunk.plane_bytes(false), y_bytes = chunk.plane_bytes(true);
   const int64_t each = chunk.slot_bytes + x_bytes + y_bytes;
   check_fits(device, each, "Aligning one pair",
              "A `radius` cuts the memory to the cells in the band.");
@@ -204,8 +234,8 @@ void run_chunks(const Device& device, const DtwPairs& args, Runner& runner) {
       chunk.y.first = y;
       chunk.y.count = lesser(y_count, end_y - y);
       runner.take(chunk, true);
-      if (!runner.sweep(chunk)) return;
-      if (!args.gamma && args.traces()) runner.each(TracePath<S>{chunk}, 8 * chunk.diagonals());
+      const bool has_paths = !args.gamma && args.traces();
+      if (!(has_paths ? trace_paths(chunk, runner, whole) : runner.sweep(chunk))) return;
       if (args.alignments || args.spans)
         runner.each(WriteAlignments<S>{chunk}, args.spans ? 8 : 4 * args.y.time);
       if (!args.gamma && chunk.keeps_costs()) runner.each(RootFactors<S>{chunk}, channels);

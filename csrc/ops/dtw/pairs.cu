@@ -1,12 +1,13 @@
 // DTW pair by pair on CUDA, in three parts: costs, from tiles over the whole GPU; the sweeps, a
 // warp to a strip (see pair.h); and the gradients. All the strips of a pair run at once, each two
 // tiles behind its neighbour. With many pairs the sweeps are bound by memory, and with few by the
-// latency of a step.
+// latency of a step. Where stored costs would leave room for few strips, each warp makes its own.
 #include "core/common/async_copy.cuh"
 #include "core/common/progress.cuh"
 #include "ops/dtw/pair_stages.h"
 #include "ops/dtw/slope_sums.cuh"
 #include "ops/dtw/strip.cuh"
+#include "ops/dtw/strip_costs.cuh"
 
 namespace hk::cuda {
 namespace {
@@ -20,12 +21,13 @@ template <class S>
 struct ClearProgress {
   PairChunk<S> chunk;
 
-  HK_FN int64_t count() const { return chunk.slots() * chunk.strips; }
+  HK_FN int64_t count() const { return chunk.slots() * chunk.pass.count; }
   HK_FN void operator()(int64_t index) const {
-    const int64_t slot = quotient(index, chunk.strips), strip = index - slot * chunk.strips;
+    const int64_t slot = quotient(index, chunk.pass.count);
+    const int strip = chunk.pass.first + (index - slot * chunk.pass.count);
     const auto pair = Pair<S>::in_slot(chunk, slot);
     *pair.progress(strip) = 0;
-    if (strip == 0) pair.faults() = 0;
+    if (strip == 0 && !chunk.pass.again) pair.faults() = 0;
   }
 };
 
@@ -44,7 +46,8 @@ __global__ void __launch_bounds__(kCostThreads)
   const auto pair = Pair<S>::in_slot(chunk, row / panel.count);
   const int strip = panel.first + row % panel.count;
   const int first_block = pair.blocks_of(strip).first + blockIdx.x % across * kCostTiles;
-  if (pair.skipped() || strip >= pair.strips() || first_block > pair.blocks_of(strip).last) return;
+  if (!pair.needs_sweep() || strip >= pair.strips() || first_block > pair.blocks_of(strip).last)
+    return;
   auto& shared = *reinterpret_cast<typename TileCosts<S>::Shared*>(shared_memory);
   TileCosts<S> costs(pair, strip, first_block);
   S* const tile = pair.tile(table, strip, costs.block());
@@ -95,10 +98,11 @@ __global__ void __launch_bounds__(kWarp)
   const int turn = quotient(task, chunk.slots());
   const int strip = panel.first + (Upwards ? panel.count - 1 - turn : turn);
   const auto pair = Pair<S>::in_slot(chunk, task - turn * chunk.slots());
-  if (strip >= pair.strips() || (kFindsTotal ? pair.skipped() : !pair.has_alignment())) return;
+  if (strip >= pair.strips() || !(kFindsTotal ? pair.needs_sweep() : pair.has_alignment())) return;
 
   auto& shared = *reinterpret_cast<SweepShared<S, Cells, Upwards>*>(shared_memory);
   Walk walk(pair, strip, shared.links);
+  const StripCosts<S> costs(pair, strip);
   const int neighbour = strip - Walk::kDirection;
   const bool follows = turn > 0 && neighbour < pair.strips();
   const Span blocks = pair.blocks_of(strip), ahead = pair.blocks_of(neighbour);
@@ -107,7 +111,12 @@ __global__ void __launch_bounds__(kWarp)
   };
   const int start = Upwards ? blocks.last : blocks.first;
   for (int block = start; blocks.has(block); block += Walk::kDirection) {
-    if constexpr (!Upwards) start_copying<Cells>(pair, strip, block, shared.inputs[0]);
+    if (kFindsTotal && Cells::kOutputs < 2 && !chunk.panel) {
+      auto& frames = *reinterpret_cast<typename StripCosts<S>::Shared*>(&shared + 1);
+      costs.write(block, frames, shared.inputs[0]);
+    } else if (!Upwards) {
+      start_copying<Cells>(pair, strip, block, shared.inputs[0]);
+    }
     if (follows)
       wait_for(pair.progress(neighbour), progress_after(clamp(block, ahead.first, ahead.last)));
     walk.enter(block, block == start);
@@ -143,15 +152,20 @@ class Runner {
         counter_(device, sizeof(unsigned long long)),
         turns_{zeroed_counter(device, counter_), 0, 0} {}
 
-  // If no tables hold the costs, as many pairs as possible share the room for them.
+  // If no tables hold the costs, as many pairs as possible share the room for them. None are stored
+  // if that would leave multiprocessors without a strip.
   void lay_out(PairChunk<S>& chunk) const {
     const DtwPairs& args = chunk.args;
-    chunk.lay_out(0);
+    chunk.fit_record(kMostBytes);
+    chunk.lay_out(chunk.has_tables ? chunk.strips : 0);
     const int64_t pairs = args.x.count * (args.all_pairs ? args.y.count : 1);
-    const int64_t room = lesser(args.memory_limit, kMostBytes) / pairs - chunk.slot_bytes;
-    const int64_t fitting =
-        greater<int64_t>(room, chunk.slot_bytes) / chunk.strip_cells() / sizeof(S);
-    chunk.lay_out(chunk.has_tables ? chunk.strips : even_block(chunk.strips, fitting));
+    const int64_t limit = lesser(args.memory_limit, kMostBytes);
+    const int64_t strip_bytes = chunk.strip_cells() * sizeof(S);
+    const int64_t most = (limit - chunk.slot_bytes) / strip_bytes;
+    if (chunk.has_tables || most < lesser<int64_t>(pairs * chunk.strips, multiprocessors(device_)))
+      return;
+    const int64_t room = greater(limit / pairs - chunk.slot_bytes, chunk.slot_bytes);
+    chunk.lay_out(even_block(chunk.strips, lesser(most, room / strip_bytes)));
   }
 
   int64_t bytes_wanted(int64_t) const { return kMostBytes; }
@@ -165,10 +179,11 @@ class Runner {
   bool sweep(const PairChunk<S>& chunk) {
     each(ClearProgress<S>{chunk});
     turns_.earlier_progress = 0;
-    for (int first = 0; first < chunk.strips; first += chunk.panel) {
-      const Panel panel{first, lesser(chunk.panel, chunk.strips - first)};
-      fill(chunk, panel, kCosts);
-      with_forward_cells<S>(chunk.args, [&](auto kind) {
+    const int end = chunk.pass.first + chunk.pass.count, height = chunk.panel ? chunk.panel : end;
+    for (int first = chunk.pass.first; first < end; first += height) {
+      const Panel panel{first, lesser(height, end - first)};
+      if (chunk.panel) fill(chunk, panel, kCosts);
+      with_forward_cells(chunk, [&](auto kind) {
         sweep_panel<typename decltype(kind)::type, false>(chunk, panel);
       });
     }
@@ -209,7 +224,8 @@ class Runner {
 
   template <class Cells, bool Upwards>
   void sweep_panel(const PairChunk<S>& chunk, Panel panel) {
-    const Grid grid{chunk.slots() * panel.count, kWarp, sizeof(SweepShared<S, Cells, Upwards>)};
+    Grid grid{chunk.slots() * panel.count, kWarp, sizeof(SweepShared<S, Cells, Upwards>)};
+    if (!chunk.panel) grid.shared_bytes += sizeof(typename StripCosts<S>::Shared);
     launch(device_, sweep_strips<S, Cells, Upwards>, grid, chunk, panel, turns_);
     turns_.earlier_tasks += grid.blocks;
     if (chunk.has_tables) turns_.earlier_progress += Turns::kProgressOfSweep;

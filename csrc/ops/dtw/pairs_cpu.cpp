@@ -1,5 +1,5 @@
 // DTW pair by pair on the CPU. A thread owns a pair, with lanes along its anti-diagonals (see
-// pair.h). Bound by arithmetic.
+// pair.h), or threads share the strips of a few long pairs (see cpu_relay.h). Bound by arithmetic.
 #include <atomic>
 
 #include "ops/dtw/cpu_slope_sums.h"
@@ -9,19 +9,27 @@
 namespace hk::HK_TARGET {
 namespace {
 
+int strips_together(const Recurrence& rule) {
+  return kRegisters < 32 && rule.gamma ? 2 : kMostTogether;
+}
+
+// Strips [first, end). Whoever sweeps a pair's last strip also does what follows.
 template <class S>
-void sweep_pair(const Pair<S>& pair, Interrupt& interrupt) {
-  pair.faults() = 0;
-  with_forward_cells<S>(pair.args, [&](auto kind) {
+__attribute__((noinline)) void sweep_pair(const Pair<S>& pair, Relay& relay, int first, int end) {
+  if (first == 0 && !pair.chunk.pass.again) pair.faults() = 0;
+  S total;
+  with_forward_cells(pair.chunk, [&](auto kind) {
     using Cells = typename decltype(kind)::type;
     // In a narrow band, few strips have cells on one diagonal.
     const bool narrow = lesser(pair.band.high - pair.band.low, pair.columns) < 6 * kSide<S>;
-    pair.finish(narrow || (kRegisters < 32 && pair.args.gamma)
-                    ? sweep_down<Cells, 2>(pair, interrupt)
-                    : sweep_down<Cells, 4>(pair, interrupt));
+    total = narrow || strips_together(pair.args) == 2
+                ? sweep_down<Cells, 2>(pair, relay, first, end)
+                : sweep_down<Cells, kMostTogether>(pair, relay, first, end);
   });
-  if (!pair.chunk.has_tables || !pair.has_alignment() || interrupt.requested(0)) return;
-  if (pair.args.direction) sweep_down<ChangeCells<S>, 2>(pair, interrupt);
+  if (end < pair.strips() || relay.interrupt.requested(0)) return;
+  pair.finish(total);
+  if (!pair.chunk.has_tables || !pair.has_alignment()) return;
+  if (pair.args.direction) sweep_down<ChangeCells<S>, 2>(pair, relay, 0, end);
   with_flow_cells(pair.chunk, [&](auto kind) { sweep_up<typename decltype(kind)::type>(pair); });
 }
 
@@ -35,6 +43,8 @@ struct Runner {
     };
     chunk.x.pitch = pitch_for(chunk.args.x.time);
     chunk.y.pitch = pitch_for(chunk.args.y.time);
+    // Past this, sweeping twice takes no longer than filling fresh memory.
+    chunk.fit_record(int64_t{1024} * chunk.diagonals());
     chunk.lay_out(0);
   }
 
@@ -60,13 +70,28 @@ struct Runner {
   }
 
   bool sweep(const PairChunk<S>& shared) {
+    const Pass pass = shared.pass;
+    const int64_t slots = shared.slots();
+    const double work = 1.0 * slots * work_of_pair(shared, shared.args.channels + 8);
+    const int threads = clamp<double>(work / (1 << 15), 1, thread_count());
+    const bool relayed = slots < threads && shared.tiles >= 4 * Relay::kLeg;
+    for (int64_t slot = 0; relayed && slot < slots; ++slot)
+      std::fill_n(Pair<S>::in_slot(shared, slot).progress(pass.first), pass.count, 0);
+    const int height = relayed ? strips_together(shared.args) : pass.count;
+    const int64_t tasks = slots * ceil_div(pass.count, height);
+
     std::atomic<int64_t> next{0};
-    const double work = 1.0 * shared.slots() * work_of_pair(shared, shared.args.channels + 8);
-    parallel_for(clamp<double>(work / (1 << 15), 1, thread_count()), 1, [&](int64_t, int64_t) {
+    const auto any_left = [&] { return next < tasks && !interrupt.requested(0); };
+    parallel_for(threads, 1, [&](int64_t, int64_t) {
       const PairChunk<S> chunk = shared;
-      for (int64_t slot; (slot = next++) < chunk.slots();) {
-        const auto pair = Pair<S>::in_slot(chunk, slot);
-        if (!pair.skipped()) sweep_pair(pair, interrupt);
+      Relay relay(interrupt);
+      for (int64_t task; (task = next++) < tasks;) {
+        const int turn = quotient(task, slots), first = pass.first + turn * height;
+        const auto pair = Pair<S>::in_slot(chunk, task - turn * slots);
+        const int end = lesser(lesser(first + height, pass.first + pass.count), pair.strips());
+        if (first >= end || !pair.needs_sweep()) continue;
+        const auto sweep_some = [&] { sweep_pair(pair, relay, first, end); };
+        relayed ? relay.take_turn(sweep_some, any_left) : sweep_some();
       }
     });
     return !interrupt.requested(0);

@@ -2,6 +2,7 @@
 //   D[i][j] = min(D[i-1][j-1] + weight c, D[i-1][j] + c + penalty, D[i][j-1] + c + penalty)
 // with c the cell's cost, infinite outside the window. A path starts by a diagonal step into (0,
 // 0), or with an open beginning into any cell of row 0. With gamma > 0 the minimum is soft.
+// A monotonic path takes no step from D[i][j-1].
 #pragma once
 
 #include "core/simd/lanes.h"

@@ -21,7 +21,8 @@ class Strip {
 
   __device__ __forceinline__ Strip(const Pair<S>& pair, int strip, Shared& shared)
       : cells(pair, strip * kWarp + lane_index()),
-        seam_(pair.template seam<Handed>()),
+        seam_(pair.template seam_above<Handed>(Upwards ? 0 : strip)),
+        target_(Upwards ? seam_ : pair.template seam_above<Handed>(strip + 1)),
         written_(pair.seam_of(strip - kDirection)),
         outside_(Cells::outside(pair, strip)),
         shared_(shared) {}
@@ -61,7 +62,7 @@ class Strip {
 
   // Leaves a block's links for the next strip: zeros, if it was not swept.
   __device__ __forceinline__ void leave(int block, bool swept = true) const {
-    seam_[block * kWarp + lane_index()] = swept ? shared_.leaving[lane_index()] : Handed{};
+    target_[block * kWarp + lane_index()] = swept ? shared_.leaving[lane_index()] : Handed{};
     sync_warp();
   }
 
@@ -105,7 +106,7 @@ class Strip {
     }
   }
 
-  Handed* const seam_;
+  Handed *const seam_, *const target_;
   const Span written_;
   const Handed outside_;
   Shared& shared_;

@@ -11,6 +11,7 @@
 namespace hk::cuda {
 
 constexpr int kCostTiles = 4, kCostThreads = kCostTiles * kWarp;
+constexpr int kCostDepth = 16;  // channels in shared memory at once
 
 // Precondition: the address is aligned to 16 bytes.
 template <class S, int N>
@@ -26,7 +27,7 @@ __device__ __forceinline__ void load_run(const S* source, S (&values)[N]) {
 
 template <class S>
 class TileCosts {
-  static constexpr int kRows = 4, kDiagonals = 8, kDepth = 16;
+  static constexpr int kRows = 4, kDiagonals = 8, kDepth = kCostDepth;
   static constexpr int kColumns = (kCostTiles + 1) * kWarp;
 
  public:

@@ -1,6 +1,6 @@
 """What users hand to the DTW functions, checked and brought to one form: series and options."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict
 
@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     diagonal_weight: float
     open_begin: bool
     open_end: bool
+    monotonic: bool
     memory_limit: int
 
 
@@ -42,6 +43,7 @@ DEFAULTS: dict[str, Any] = {
     "diagonal_weight": 1.0,
     "open_begin": False,
     "open_end": False,
+    "monotonic": False,
     "memory_limit": 512 * 2**20,
 }
 _UNITS = {"radius": "frames", "memory_limit": "bytes"}
@@ -58,6 +60,11 @@ def checked_options(options: Any) -> dict[str, Any]:
                 f"{name}: not an option of DTW; expected one of {list(Options.__annotations__)}"
             )
     return checked
+
+
+def is_symmetric(options: Mapping[str, Any]) -> bool:
+    """Whether x against y costs what y against x does."""
+    return not any(options.get(name) for name in ("open_begin", "open_end", "monotonic"))
 
 
 def _typed(name: str, value: Any) -> Any:

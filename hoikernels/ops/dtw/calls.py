@@ -15,7 +15,7 @@ from hoikernels.ops.op import Op
 from hoikernels.ops.tensors import as_lengths, contiguous_like, number_tensor, widened_half
 from hoikernels.ops.transfer import beside
 from hoikernels.ops.transforms import Tensors, push_forward, tensors_in
-from hoikernels.reference.warping import alignment_of_costs
+from hoikernels.reference.warping import dtw_alignment_from_costs
 
 _NUMBERS = ("itakura", "gamma", "penalty", "diagonal_weight")
 _HOST = torch.device("cpu")
@@ -87,6 +87,7 @@ class DtwCall(Op):
     diagonal_weight: Tensor | None
     open_begin: bool
     open_end: bool
+    monotonic: bool
     memory_limit: int
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
@@ -182,13 +183,14 @@ class Alignment(DtwCall, name="dtw_alignment"):
             sides = (self.x, self.x_lengths), (self.y, self.y_lengths)
             own, rival = (usable_lengths(*side)[0] for side in sides)  # type: ignore[arg-type]
             options["slack"] = (own - rival).abs()[:, None]
-        return alignment_of_costs(
+        return dtw_alignment_from_costs(
             self.costs(),
             x_lengths=self.x_lengths,
             y_lengths=self.columns()[1],
             radius=self.radius,
             open_begin=self.open_begin,
             open_end=self.open_end,
+            monotonic=self.monotonic,
             **options,
         ).to(self.x.dtype)
 
@@ -198,7 +200,7 @@ def _spans(x: Tensor, *y_and_options: Any) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape[0]), x.new_empty((*x.shape[:2], 2), dtype=torch.int32)
 
 
-def spans(x: Tensor, y: Tensor, *options: Any) -> tuple[Tensor, Tensor, Tensor]:
+def spans(x: Tensor, y: Tensor | None, *options: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Each pair's total, and the first and last column [count, n] of its path in each row."""
-    found, ends = _spans(x.detach(), y.detach(), *options)
+    found, ends = _spans(x.detach(), None if y is None else y.detach(), *options)
     return found, *ends.long().unbind(-1)

@@ -70,19 +70,40 @@ def dtw_alignment(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
     return Alignment(*arguments("each", first, second, options)).run().to(first.values.dtype)
 
 
+def dtw_alignment_from_costs(costs: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Like `dtw_alignment`, from your costs [count, n, m], and with their shape and dtype.
+
+    Costs may be negative, and inf forbids a cell. A soft alignment is differentiable in them.
+    """
+    return Alignment(*cost_arguments(costs, options)).run().to(costs.dtype)
+
+
 class Paths(NamedTuple):
     costs: Tensor  # [count]
     cells: Tensor  # [count, n + m - 1, 2]: (frame of x, frame of y) from the start, then -1
     lengths: Tensor  # [count]: the cells on each path; 0 if its cost is not finite
 
 
-def dtw_path(x: Series, y: Series, **options: Unpack[Options]) -> Paths:
-    """The best path of each pair. Among equally good steps, the diagonal wins. No gradients."""
-    args = arguments("each", *_pairs(x, y, options), options)
-    costs, first, last = spans(*args)
+def _paths(costs: Tensor, first: Tensor, last: Tensor, columns: int) -> Paths:
+    """Writes out the cells between the first and the last column [count, n] of each row."""
     ends = (last - first + 1).cumsum(1)
     count, rows = ends.shape
-    step = torch.arange(rows + args[1].shape[1] - 1, device=ends.device).repeat(count, 1)
+    step = torch.arange(rows + columns - 1, device=ends.device).repeat(count, 1)
     row = torch.searchsorted(ends, step, right=True).clamp(max=rows - 1)
     cells = torch.stack([row, step + (last - ends + 1).gather(1, row)], -1)
     return Paths(costs, torch.where((step < ends[:, -1:])[..., None], cells, -1), ends[:, -1])
+
+
+def dtw_path(x: Series, y: Series, **options: Unpack[Options]) -> Paths:
+    """The best path of each pair: [count, n, D] and [count, m, D] give `Paths`. No gradients.
+
+    Among equally good steps the diagonal wins, and then the one that advances x. The path is exact
+    and the same at any `memory_limit`, and takes memory in proportion to the lengths.
+    """
+    first, second = _pairs(x, y, options)
+    return _paths(*spans(*arguments("each", first, second, options)), second.values.shape[1])
+
+
+def dtw_path_from_costs(costs: Tensor, **options: Unpack[Options]) -> Paths:
+    """Like `dtw_path`, from your costs [count, n, m]. They may be negative; inf forbids a cell."""
+    return _paths(*spans(*cost_arguments(costs, options)), costs.shape[2])

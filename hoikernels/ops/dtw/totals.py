@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from hoikernels._support.series import unpadded
+from hoikernels.ops.dtw.arguments import is_symmetric
 from hoikernels.ops.dtw.calls import Alignment, DtwCall, cut, fake_gradients, slices
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.transforms import Arguments, Tensors, pull_back
@@ -24,7 +25,7 @@ class Totals(DtwCall, name="dtw"):
         return self.x.new_empty([self.x.shape[0], *columns])
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        if self.pairing == "all" and self.y is None and not (self.open_begin or self.open_end):
+        if self.pairing == "all" and self.y is None and is_symmetric(self.arguments()):
             # Only one triangle was computed, and pairs with no gradient are skipped.
             grad = grad.triu() + grad.tril(-1).T
         shared = DtwCall.of(self.arguments()).values()

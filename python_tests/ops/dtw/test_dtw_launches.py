@@ -52,6 +52,18 @@ def test_cancelled_pairs_are_redone_in_one_launch(count, time, channels, gpu):
     assert len(named(launches, "align_by_differences")) == 1
 
 
+@pytest.mark.parametrize("time", [10_000, 100_000])
+def test_all_the_strips_of_one_long_pair_run_at_once(time, gpu):
+    (sweep,) = named(launches_of(gpu, hk.dtw, *[(1, time, 1)] * 2), "sweep_strips")
+    assert sweep.blocks >= time / 32
+
+
+def test_a_very_long_path_takes_few_launches(gpu):
+    launches = launches_of(gpu, hk.dtw_path, *[(1, 100_000, 1)] * 2)
+    assert named(launches, "sweep_strips")[0].blocks > 2900
+    assert len(launches) < 100
+
+
 @pytest.mark.parametrize("time", [1024, 5000, 10_000])
 def test_seams_of_long_series_stay_small(time, gpu):
     x = torch.empty(1024, time, 1)

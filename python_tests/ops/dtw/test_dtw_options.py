@@ -11,12 +11,14 @@ from test_dtw import padded_with_nan, series
 from torch.testing import assert_close
 
 import hoikernels as hk
-from hoikernels import reference
+from hoikernels import jobs, reference
 from hoikernels.nn import SoftDTWLoss
 
 WINDOWS = [
     *({}, {}, {"radius": 0}, {"radius": 3}, {"itakura": 1.0}, {"itakura": 2.0}),
     *({"open_begin": True}, {"open_end": True}, {"open_begin": True, "open_end": True}),
+    *({"open_begin": True, "radius": 1}, {"open_end": True, "radius": 0}),
+    {"open_begin": True, "open_end": True, "radius": 3},
 ]
 options = st.builds(
     lambda window, **rest: {**window, **rest},
@@ -25,6 +27,7 @@ options = st.builds(
     gamma=st.sampled_from([0.0, 0.0, 0.3, 5.0]),
     penalty=st.sampled_from([0.0, 0.0, 0.7]),
     diagonal_weight=st.sampled_from([1.0, 1.0, 2.0, 0.5]),
+    monotonic=st.sampled_from([False, False, False, True]),
 )
 times = st.tuples(st.integers(1, 40), st.integers(1, 40))
 
@@ -109,7 +112,9 @@ def test_options_across_strips_and_blocks(window, channels, device):
 
 
 @pytest.mark.parametrize("gamma", [0.0, 1.0])
-@pytest.mark.parametrize("given", [{}, {"open_end": True}, {"radius": 1}], ids=str)
+@pytest.mark.parametrize(
+    "given", [{}, {"open_end": True}, {"radius": 1}, {"monotonic": True}], ids=str
+)
 def test_gradients_of_a_matrix_in_many_chunks(given, gamma, device):
     (x, _), lengths = ragged_pair((7, 1), (12, 1), 3, device)
     given = {**given, "gamma": gamma, "x_lengths": lengths["x_lengths"]}
@@ -197,6 +202,49 @@ def test_given_costs_may_be_negative_forbidden_or_nan(gamma, device):
     assert hk.dtw_from_costs(costs, gamma=gamma)[2].isnan()
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"monotonic": True}, {"open_end": True, "radius": 2}], ids=str
+)
+def test_paths_and_alignments_from_costs(options, device):
+    costs = torch.randn(3, 37, 20, dtype=torch.float64, device=device)
+    given = {
+        **options,
+        "x_lengths": torch.tensor([37, 9, 5]),
+        "y_lengths": torch.tensor([20, 9, 7]),
+    }
+    paths, on_path = hk.dtw_path_from_costs(costs, **given), torch.zeros_like(costs)
+    for pair, (_, cells, length) in enumerate(zip(*paths, strict=True)):
+        on_path[pair][tuple(cells[:length].T)] = 1
+    assert_close(paths.costs, reference.dtw_from_costs(costs, **given))
+    assert_close(on_path, reference.dtw_alignment_from_costs(costs, **given))
+    assert_close(on_path, hk.dtw_alignment_from_costs(costs, **given))
+    soft = (
+        with_gradients(m.dtw_alignment_from_costs, costs, gamma=0.5, **given)
+        for m in (hk, reference)
+    )
+    assert_close(*soft)
+
+
+def test_a_monotonic_path_gives_each_frame_of_x_one_frame_of_y(device):
+    x, y = series([0, 0, 9, 5, 5, 5], device), series([0, 8, 9, 5], device)
+    path = hk.dtw_path(x, y, monotonic=True)
+    assert path.cells[0, : path.lengths[0]].T.tolist() == [[0, 1, 2, 3, 4, 5], [0, 0, 1, 2, 3, 3]]
+    assert (path.costs.item(), hk.dtw(x, y).item()) == (17, 1)
+    too_short = hk.dtw_path(y, x, monotonic=True)
+    assert (too_short.costs.item(), too_short.lengths.item()) == (math.inf, 0)
+    zeros = torch.zeros(1, 50, 20, device=device)
+    paths = -hk.dtw_from_costs(zeros, gamma=1.0, monotonic=True).item()
+    assert paths == pytest.approx(math.log(math.comb(49, 19)))
+
+
+def test_a_band_bounds_where_an_open_path_may_begin_and_end(device):
+    x, y = series([5, 6, 9, 9, 9, 9], device), series([0, 0, 0, 5, 6, 9], device)
+    found = [hk.dtw_path(x, y, open_begin=True, radius=r).cells[0, 0, 1].item() for r in (3, 2)]
+    assert found == [3, 2]
+    found = [hk.dtw(x.flip(1), y.flip(1), open_end=True, radius=r).item() for r in (3, 2)]
+    assert found == [0, 9 + 1 + 25]
+
+
 def test_cosine_of_zero_huge_and_opposite_frames(device):
     frames = torch.tensor([[0.0, 0], [1e30, 0], [-1e-30, 0], [0, 3]], device=device)[:, None]
     expected = [[0.0, 1, 1, 1], [1, 0, 2, 1], [1, 2, 0, 1], [1, 1, 1, 0]]
@@ -265,7 +313,8 @@ def test_lists_of_tensors_and_arrays():
         ({"cost": "cosine", "x": torch.ones(2, 5, 1).long()}, ValueError, "x: expected dtype"),
         ({"gamma": -1.0}, ValueError, "gamma: expected 0"),
         ({"itakura": 0.5}, ValueError, "itakura: expected None or a slope"),
-        ({"radius": 1, "open_end": True}, ValueError, "at most one of these"),
+        ({"itakura": 2, "open_end": True}, ValueError, "itakura: expected None beside"),
+        ({"itakura": 2, "radius": 1}, ValueError, "itakura: expected None beside"),
         ({"y": torch.zeros(3, 5, 1)}, ValueError, "y: expected 2 series like x, got 3"),
         ({"y": [torch.zeros(5, 1), torch.zeros(5, 2)]}, ValueError, "differ only in time"),
         ({"y": [torch.zeros(5), torch.zeros(0)]}, ValueError, "got 0 for series 1"),
@@ -303,7 +352,9 @@ def test_costs_of_long_pairs_in_little_memory(window, gamma, device):
 
 
 @pytest.mark.parametrize("time", [1, 15, 16, 17, 31, 32, 33, 64, 65, 129])
-@pytest.mark.parametrize("window", [{}, {"radius": 0}, {"open_end": True}], ids=str)
+@pytest.mark.parametrize(
+    "window", [{}, {"radius": 0}, {"open_end": True}, {"open_end": True, "radius": 1}], ids=str
+)
 def test_lengths_around_the_size_of_a_strip(window, time, device):
     x, y = torch.randn(2, 3, time + 1, 2, dtype=torch.float64, device=device)
     lengths = {"x_lengths": [time, time, time + 1], "y_lengths": [time, time + 1, 1]}
@@ -327,3 +378,21 @@ def test_a_cost_of_minus_infinity_is_the_total(gamma, device):
     costs = torch.rand(2, 40, 50, device=device)
     costs[1, 20, 7] = -torch.inf
     assert hk.dtw_from_costs(costs, gamma=gamma).isneginf().tolist() == [False, True]
+
+
+def test_a_monotonic_job_computes_both_triangles():
+    x = [torch.randn(frames, 2) for frames in (3, 5, 8, 4)]
+    expected = hk.dtw_matrix(x, x, monotonic=True)
+    assert_close(jobs.dtw_matrix(x, monotonic=True, block_size=2), expected)
+
+
+def test_options_that_are_not_set_leave_a_stored_job_as_it_was(tmp_path):
+    """The progress file is that of a job with no block done, in format version 1."""
+    job = "6e21121460decc9fadd876adc6107870769c3b8c470f18a1515bb784dbf7d8bf"
+    (tmp_path / "d.npy.progress").write_text(f'{{"version": 1, "job": "{job}"}}\n\0\0\0')
+    with (tmp_path / "d.npy.partial").open("wb") as partial:
+        np.save(partial, np.zeros((4, 4), np.float32))
+    x, given = torch.arange(24.0).view(4, 6, 1), {"out": tmp_path / "d.npy", "block_size": 2}
+    with pytest.raises(ValueError, match="other inputs or options"):
+        jobs.dtw_matrix(x, radius=1, monotonic=True, **given)
+    assert np.array_equal(jobs.dtw_matrix(x, radius=1, **given), hk.dtw_matrix(x, radius=1))

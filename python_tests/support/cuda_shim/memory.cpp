@@ -46,6 +46,21 @@ struct Knowledge {
   }
 };
 
+// What a published counter passes on: the publisher's own knowledge, and all that it had acquired.
+struct Release;
+using Acquired = std::map<const int*, std::shared_ptr<const Release>>;
+struct Release {
+  Knowledge own;
+  Acquired acquired;
+};
+
+bool covers(const Acquired& acquired, const Access& access) {
+  for (const auto& [counter, release] : acquired) {
+    if (release->own.covers(access) || covers(release->acquired, access)) return true;
+  }
+  return false;
+}
+
 struct Copy {
   void* target;
   const void* source;
@@ -54,7 +69,7 @@ struct Copy {
 };
 
 struct Thread {
-  std::map<const int*, Knowledge> acquired;
+  Acquired acquired;
   std::deque<Copy> copies;
   int committed;
 };
@@ -65,7 +80,7 @@ using Page = std::array<Word, kPageWords>;
 bool running;
 Time now = 1, grid_began, block_began, block_barrier, warp_barriers[kMaxThreads / kWarp];
 Thread threads[kMaxThreads];
-std::map<const int*, std::map<int, Knowledge>> published;
+std::map<const int*, std::map<int, std::shared_ptr<const Release>>> published;
 // Pages serve other addresses in later grids, where what they hold is too old to matter.
 std::vector<std::unique_ptr<Page>> pages;
 std::unordered_map<uintptr_t, Page*> pages_in_use;
@@ -100,10 +115,7 @@ std::string describe(const char* verb, const Access& access) {
 
 inline bool is_unordered(const Access& earlier, Time began) {
   if (earlier.time < began || own_knowledge().covers(earlier)) return false;
-  for (const auto& [counter, known] : threads[threadIdx.x].acquired) {
-    if (known.covers(earlier)) return false;
-  }
-  return true;
+  return !covers(threads[threadIdx.x].acquired, earlier);
 }
 
 inline int distance(const Access& a, const Access& b) {
@@ -186,7 +198,8 @@ void pass_warp_barrier() { warp_barriers[threadIdx.x / kWarp] = ++now; }
 
 void publish(int* progress, int value) {
   *progress = value;
-  published[progress][value] = own_knowledge();
+  published[progress][value] =
+      std::make_shared<Release>(Release{own_knowledge(), threads[threadIdx.x].acquired});
   ++now;
 }
 
