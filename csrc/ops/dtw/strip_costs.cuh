@@ -25,6 +25,7 @@ class StripCosts {
   __device__ __forceinline__ void write(int block, Shared& shared, S* tile) const {
     const DtwPairs& args = pair_.args;
     tile += lane_index();
+    S all = 0;  // NaN if any cost is
     for (int first = 0; first < args.channels; first += kCostDepth) {
       const int depth = lesser(kCostDepth, args.channels - first);
       stage(block, first, depth, shared);
@@ -34,12 +35,16 @@ class StripCosts {
         args.metric == Metric::manhattan ? add_channels<true>(shared, depth, n, sums)
                                          : add_channels<false>(shared, depth, n, sums);
         HK_UNROLL
-        for (int q = 0; q < kDiagonals; ++q)
+        for (int q = 0; q < kDiagonals; ++q) {
           tile[(n + q) * kWarp] = first ? tile[(n + q) * kWarp] + sums[q] : sums[q];
+          all += sums[q];
+        }
       }
       sync_warp();
     }
-    finish(block, tile);
+    const bool are_sums = args.metric == Metric::squared || args.metric == Metric::manhattan;
+    const bool inside = window_.has(block * kWarp) && window_.has(block * kWarp + kWarp - 1);
+    if (!are_sums || !inside || row_ >= pair_.rows || all != all) finish(block, tile);
   }
 
  private:
