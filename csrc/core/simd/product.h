@@ -3,6 +3,7 @@
 // ever broadcast, so it may have any strides.
 #pragma once
 
+#include "core/simd/outer_product.h"
 #include "core/simd/records.h"
 
 namespace hk::HK_TARGET {
@@ -102,13 +103,8 @@ class Panel {
     for (; rows >= Rows; rows -= Rows, left.data += Rows * left.row_stride) {
       V sums[Rows][Packs] = {};
       const S* column = left.data;
-      for (const V* right = begin; right < end; right += kPacks, column += left.column_stride) {
-        HK_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          HK_UNROLL
-          for (int p = 0; p < Packs; ++p) sums[r][p] += right[p] * column[r * left.row_stride];
-        }
-      }
+      for (const V* right = begin; right < end; right += kPacks, column += left.column_stride)
+        add_outer_product(sums, column, left.row_stride, right, 1);
       HK_UNROLL
       for (int r = 0; r < Rows; ++r, out += stride) {
         HK_UNROLL
