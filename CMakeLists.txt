@@ -73,6 +73,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # A second copy of each loop for strides of 1 would add size and no speed.
   set_source_files_properties(csrc/ops/aggregate/cpu.cpp csrc/ops/edge/cpu.cpp
                               PROPERTIES COMPILE_OPTIONS -fno-version-loops-for-strides)
+  # A loop of a few cycles is a tenth slower across two cache lines.
+  set_property(SOURCE csrc/ops/aggregate/cpu.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
 endif()
 # Long runs of arithmetic without loops, on which higher levels only spend time.
 set_source_files_properties(csrc/ops/lie/tangents_cpu.cpp PROPERTIES COMPILE_OPTIONS

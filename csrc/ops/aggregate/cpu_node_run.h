@@ -12,22 +12,23 @@ namespace hk::HK_TARGET {
 // How far ahead rows are prefetched.
 constexpr int kLinesAhead = 128, kMostEdgesAhead = 32;
 
+template <class X>
+HK_FN const X* moved(const X* data, int64_t bytes) {
+  return reinterpret_cast<const X*>(reinterpret_cast<const char*>(data) + bytes);
+}
+
 // Where the rows, or the weights, of one node's edges lie.
 template <class X>
 struct Gather {
   const X* data;
   const int32_t* indices;
-  int64_t stride;
+  int64_t bytes;      // from one index to the next
   int64_t node_step;  // moves `data` from one node to the next
 
-  HK_FN const X* operator[](int64_t k) const { return data + indices[k] * stride; }
-  // Precondition: the range is not empty. The answer is sure within one node, whose indices rise.
-  HK_FN bool is_evenly_spaced(int64_t begin, int64_t end) const {
-    return stride == 0 || indices[end - 1] - indices[begin] == end - 1 - begin;
-  }
+  HK_FN const X* from(const X* base, int64_t k) const { return moved(base, indices[k] * bytes); }
 };
 
-// Consecutive nodes. A node's edges are a range of places in the gathers' indices.
+// Consecutive nodes, none of them a hub. `offsets` cuts the gathers' indices into their edges.
 template <class T, class Formula, class Reduction, class Out>
 struct NodeRun {
   using S = Compute<T>;
@@ -35,16 +36,15 @@ struct NodeRun {
   static constexpr bool kTuned = std::is_same_v<Formula, Product<T>>;
   static constexpr int kMostPacks = kTuned ? kRegisters / 2 : kRegisters / 4;
 
-  int64_t first_node, nodes;
-  const int32_t* offsets;  // if null, every node's range is from 0 to `degree`
-  int64_t degree, hub_degree;
+  int64_t first_node;
+  const int32_t *offsets, *last_offset;
   int64_t following;  // how many indices there are past the last node's
   Gather<T> rows;
   Gather<S> weights;
   int heads;
-  int64_t width;  // of a head
+  int64_t width, row_width;  // of a head, and of all
   bool prefetches_rows;
-  bool seems_sorted;  // whether each node's weights are likely to be evenly spaced
+  bool weights_in_order;  // so that their indices need not be read
   Formula formula;
   Reduction reduction;
   Out* out;
@@ -81,18 +81,19 @@ struct NodeRun {
     for (; head < heads; ++head) reduce_block<1, Count, V>(head, first);
   }
 
-  // Among the gathers, a CPU's own prefetcher falls behind on the indices and on sorted weights.
-  HK_FN void prefetch_in_order(int64_t place) const {
-    for (int64_t ahead = 256; ahead < 288; ahead += 16) {
-      __builtin_prefetch(rows.indices + place + ahead, 0, 0);
-      __builtin_prefetch(weights.indices + place + ahead, 0, 0);
-      __builtin_prefetch(weights.data + (place + ahead) * weights.stride, 0, 0);
+  template <int Heads, int Count, class V>
+  HK_FN void reduce_block(int head, int64_t first) const {
+    if constexpr (kTuned && !kIsScalar<V>) {
+      if (weights_in_order) return pass<true, Heads, Count, V>(head, first);
     }
+    pass<false, Heads, Count, V>(head, first);
   }
 
   // Count vectors from channel `first` on, in each of Heads heads. The last ones may overlap.
-  template <int Heads, int Count, class V>
-  __attribute__((noinline)) void reduce_block(int head, int64_t first) const {
+  // The end of a node is mostly mispredicted, and each step after it then adds to the time. So what
+  // the next node needs must stay in registers, and there are none to spare.
+  template <bool InOrder, int Heads, int Count, class V>
+  __attribute__((noinline)) void pass(int head, int64_t first) const {
     constexpr int kVectors = Heads * Count;
     constexpr int kLineVectors = kLineBytes / (kLanes<V> * sizeof(T));
     constexpr int64_t kAhead = clamp(kLinesAhead * kLineVectors / kVectors, 4, kMostEdgesAhead);
@@ -107,61 +108,53 @@ struct NodeRun {
           (may_overlap ? lesser<int64_t>(v * kLanes<V>, width - kLanes<V> - first) : v * kLanes<V>);
     }
     first += head * width;
-    const Formula formula = this->formula;  // local copies cannot alias the stores
-    Gather<T> rows = this->rows;
-    Gather<S> weights = this->weights;
-    rows.data += first, weights.data += head;
-    const int64_t ahead = lesser(kAhead, following), row_width = heads * width;
-    const bool prefetches_rows = this->prefetches_rows;
+    const int64_t ahead = lesser(kAhead, following);
+    const int32_t* offset = offsets;
+    int64_t k = *offset;
+    const T* row_base = rows.data + first;
+    const S* weight_base =
+        (InOrder && k < *last_offset ? weights.from(weights.data, k) : weights.data) + head;
     Out* target = out + first;
-    for (int64_t node = 0; node < nodes; ++node, target += row_width) {
-      int64_t begin = 0, end = degree;
-      if (__builtin_expect(offsets != nullptr, true)) {
-        begin = offsets[node], end = offsets[node + 1];
-      } else if (node) {
-        rows.data += rows.node_step, weights.data += weights.node_step;
+    do {
+      const int64_t end = *++offset;
+      if (InOrder && prefetches_rows) {
+        // Among the gathers, a CPU's own prefetcher falls behind on these.
+        __builtin_prefetch(rows.indices + k + 256, 0, 0),
+            __builtin_prefetch(rows.indices + k + 272, 0, 0);
+        __builtin_prefetch(weight_base + 256, 0, 0), __builtin_prefetch(weight_base + 272, 0, 0);
       }
-      if (end - begin > hub_degree) continue;
-      if (prefetches_rows) prefetch_in_order(end);
-      const int64_t own = first_node + node;
       V totals[kVectors];
       HK_UNROLL
       for (V& total : totals) total = Reduction::template identity<V>();
-      const auto add = [&](int64_t k, const S* weight) __attribute__((always_inline)) {
+      HK_ROLLED
+      for (; k < end; ++k) {
         if (prefetches_rows) {
           HK_UNROLL
           for (int index = 0; index < kVectors; index += kLineVectors)
-            __builtin_prefetch(rows[k + ahead] + columns[index]);
+            __builtin_prefetch(rows.from(row_base, k + ahead) + columns[index]);
         }
-        const T* values = rows[k];
+        if constexpr (!InOrder) __builtin_prefetch(weights.from(weight_base, k + ahead));
+        const S* weight = InOrder ? weight_base : weights.from(weight_base, k);
+        const int64_t own = first_node + (offset - offsets - 1);
         HK_UNROLL
         for (int index = 0; index < kVectors; ++index) {
-          const auto row = formula(own, first, values, weight[index / Count]);
+          const auto row = formula(own, first, rows.from(row_base, k), weight[index / Count]);
           totals[index] = Reduction::combine(totals[index], value_of<V>(row, columns[index]));
         }
-      };
-      if (kTuned && seems_sorted && begin < end && weights.is_evenly_spaced(begin, end)) {
-        const S* weight = weights[begin];
-        HK_ROLLED
-        for (int64_t k = begin; k < end; ++k, weight += weights.stride) add(k, weight);
-      } else {
-        HK_ROLLED
-        for (int64_t k = begin; k < end; ++k) {
-          __builtin_prefetch(weights[k + ahead]);
-          add(k, weights[k]);
-        }
+        if constexpr (InOrder) weight_base = moved(weight_base, weights.bytes);
       }
-      if (partial) {
+      if (__builtin_expect(partial != nullptr, false)) {
         HK_UNROLL
         for (int index = 0; index < kVectors; ++index)
           store(partial + first + columns[index], totals[index]);
         return;
       }
       HK_UNROLL
-      for (V& total : totals) total = reduction.finish(total, end - begin);
+      for (V& total : totals) total = reduction.finish(total, offset[0] - offset[-1]);
       HK_UNROLL
       for (int index = 0; index < kVectors; ++index) store(target + columns[index], totals[index]);
-    }
+      target += row_width, row_base += rows.node_step, weight_base += weights.node_step;
+    } while (offset != last_offset);
   }
 };
 

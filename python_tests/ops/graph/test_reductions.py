@@ -78,6 +78,16 @@ def test_sparse_graphs_of_any_size(device, op, reduce, normalize, heads, head_wi
     assert_match(results(ours, inputs), expected, TOLERANCE[dtype])
 
 
+@pytest.mark.parametrize("swapped", [(), (0, 699), (300, 350), (698, 699)], ids=str)
+def test_edges_that_are_sorted_by_receiver_or_nearly(swapped, device):
+    receivers = torch.randint(300, (700,)).sort().values
+    receivers[list(swapped)] = receivers[list(swapped[::-1])]
+    index = torch.stack([torch.randint(300, (700,)), receivers]).to(device)
+    graph = hk.Graph.from_edge_index(index, 300)
+    inputs = torch.randn(700, 2, device=device), torch.randn(300, 40, device=device)
+    assert_close(hk.propagate(*inputs, graph), reference.propagate(*inputs, graph))
+
+
 @pytest.mark.parametrize("reduce", ["sum", "max"])
 def test_a_dense_graph_with_no_weights_is_square(reduce, device):
     nodes = torch.randn(2, 5, 3, device=device)
