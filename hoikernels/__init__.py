@@ -13,6 +13,7 @@ from hoikernels.ops.dtw.functions import (
     soft_dtw_divergence,
 )
 from hoikernels.ops.dtw.neighbours import dtw_knn
+from hoikernels.ops.dtw.search import dtw_search
 from hoikernels.ops.graph.aggregate import aggregate, propagate
 from hoikernels.ops.graph.attention import attend
 from hoikernels.ops.graph.boxes import box_pair_features
@@ -74,6 +75,7 @@ __all__ = [
     "dtw_matrix",
     "dtw_path",
     "dtw_path_from_costs",
+    "dtw_search",
     "edge_concat",
     "edge_dot",
     "edge_mlp",

@@ -3,6 +3,6 @@
 Once a process group is initialised, every process makes the same call with the same input.
 """
 
-from hoikernels.jobs.dtw import dtw_knn, dtw_matrix
+from hoikernels.jobs.dtw import dtw_knn, dtw_matrix, dtw_search
 
-__all__ = ["dtw_knn", "dtw_matrix"]
+__all__ = ["dtw_knn", "dtw_matrix", "dtw_search"]

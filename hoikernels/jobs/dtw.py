@@ -1,4 +1,4 @@
-"""The DTW matrix and the neighbour search as long jobs."""
+"""The DTW matrix and the two searches as long jobs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,11 +16,14 @@ from hoikernels._support.arguments import check_within
 from hoikernels._support.hashing import digest_of
 from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.jobs.matrix_file import MatrixFile
-from hoikernels.ops.dtw.arguments import Batch, Options, Series, is_symmetric
+from hoikernels.ops.dtw.arguments import DEFAULTS, Batch, Options, Series, is_symmetric
 from hoikernels.ops.dtw.neighbours import Comparison, Neighbours, Search
+from hoikernels.ops.dtw.search import Matches, Samples, StreamSearch
 from hoikernels.ops.library import kernel
+from hoikernels.ops.tensors import widened_half
 
 _BLOCK_WORK = {"cpu": 2e11, "cuda": 2e14}  # multiply-adds that take some seconds
+_PIECE_WINDOWS = 2**22
 
 
 class _Block(NamedTuple):
@@ -141,8 +144,42 @@ def dtw_knn(
     identity = digest_of(_contents(search, search.k, exclude_self, search.rows))
     processes.check_same(identity, "series and options")
     blocks, lengths = list(search.blocks()), usable_lengths(*search.x)[0]
-    costs = search.candidates.values.new_zeros(len(lengths), search.k)
+    costs = widened_half(search.y.values[:0]).new_zeros(len(lengths), search.k)
     indices = torch.zeros_like(costs, dtype=torch.long)
     for task in _my_tasks([float(lengths[rows].sum()) for rows in blocks], progress):
         costs[blocks[task]], indices[blocks[task]] = search.of_block(blocks[task])
     return Neighbours(processes.summed(costs), processes.summed(indices))
+
+
+@torch.no_grad()
+def dtw_search(
+    query: Samples,
+    stream: Samples,
+    k: int = 1,
+    *,
+    radius: int | None = None,
+    normalize: bool = True,
+    memory_limit: int = DEFAULTS["memory_limit"],
+    progress: bool = True,
+) -> Matches:
+    """`hk.dtw_search` with the stream shared out. Every process gets the whole result.
+
+    Each reads only its own pieces, so streams are compared by their shape and a sample of frames.
+    """
+    search = StreamSearch(query, stream, k, radius, normalize, memory_limit)
+    timely = min(_PIECE_WINDOWS, -(-search.windows // processes.count()))
+    search.piece_windows = min(search.piece_windows, timely)
+    sample = [search.frames(at, 16) for at in range(0, search.windows, search.windows // 64 + 1)]
+    settings = search.windows, search.piece_windows, search.k, search.normalize
+    identity = digest_of(
+        [*settings, search.options["radius"], search.queries, *sample], shapes=True
+    )
+    processes.check_same(identity, "query, stream and options")
+    pieces, shortlist = search.pieces(), search.shortlist
+    for task in _my_tasks([1.0] * len(pieces), progress):
+        search.scan(pieces[task])
+    lists = processes.gathered((shortlist.costs.cpu(), shortlist.indices.cpu()))
+    del lists[processes.rank()]
+    for costs, indices in lists:
+        shortlist.merge(costs.to(search.queries.device), indices.to(search.queries.device))
+    return search.matches()

@@ -24,6 +24,7 @@ from hoikernels.reference.lie import so3_roll as so3_roll
 from hoikernels.reference.lie import so3_unroll as so3_unroll
 from hoikernels.reference.lie_sets import bone_pairs as bone_pairs
 from hoikernels.reference.roi import union_roi_align as union_roi_align
+from hoikernels.reference.search import dtw_search as dtw_search
 from hoikernels.reference.warping import dtw as dtw
 from hoikernels.reference.warping import dtw_alignment as dtw_alignment
 from hoikernels.reference.warping import dtw_alignment_from_costs as dtw_alignment_from_costs

@@ -8,6 +8,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from hoikernels.ops.dtw.arguments import (
+    DEFAULTS,
     Batch,
     Options,
     Series,
@@ -16,10 +17,15 @@ from hoikernels.ops.dtw.arguments import (
     whole_number,
 )
 from hoikernels.ops.dtw.functions import dtw, dtw_matrix
+from hoikernels.ops.dtw.shortlist import LONGEST_IN_FLOAT32, Shortlist
+from hoikernels.ops.tensors import widened_half
 from hoikernels.ops.transfer import beside
 from hoikernels.ops.transforms import transforming
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
+# Pruning pays while few candidates are neighbours, and until matrix products give the costs.
+_LEAST_CANDIDATES, _CANDIDATES_PER_NEIGHBOUR, _MOST_CHANNELS, _LEAST_FRAMES = 128, 32, 15, 16
+_LEAST_GPU_WORK = 2e10  # cells times channels: less is done before the host could wait for bounds
 
 
 class Neighbours(NamedTuple):
@@ -36,8 +42,23 @@ class Comparison:
         self.options = checked_options(options)
         self.memory_limit: int = self.options["memory_limit"]
         # With no pairs, only the checks run.
-        self.run(dtw_matrix, self.x, self.y.part(slice(0)))
-        self.run(dtw_matrix, self.x.part(slice(0)), self.y)
+        for _, x_part in self.parts(self.x if self.x.lengths is not None else _first(self.x)):
+            self.run(dtw_matrix, x_part, self.y.part(slice(0)))
+        for _, y_part in self.parts(self.y if self.y.lengths is not None else _first(self.y)):
+            self.run(dtw_matrix, self.x.part(slice(0)), y_part)
+
+    def parts(self, side: Batch) -> list[tuple[int, Batch]]:
+        """A batch with the index of its first series: whole, or a strided view in parts to copy."""
+        values, lengths = side
+        malformed = values.dim() != 3 or (lengths is not None and lengths.shape != values.shape[:1])
+        if malformed or values.is_contiguous():
+            return [(0, side)]
+        step = self.series_within_limit(values)
+        return [(row, side.part(slice(row, row + step))) for row in range(0, len(values), step)]
+
+    def series_within_limit(self, values: Tensor) -> int:
+        """How many may be copied at once."""
+        return max(1, self.memory_limit // 4 // (8 * values.shape[1] * values.shape[2]))
 
     def run(self, function: Any, x: Batch, y: Batch | None, **changes: Any) -> Any:
         values, lengths = y or (None, None)
@@ -47,8 +68,9 @@ class Comparison:
     def refuse_nan(self) -> None:
         """A search or an average would pass over such a series, and nobody would see it."""
         sides = {"x": self.x} if self.y is self.x else {"x": self.x, "y": self.y}
-        for name, (values, lengths) in sides.items():
-            if not values.numel() or not _can_look_at(values):
+        parts = [(name, *part) for name, side in sides.items() for part in self.parts(side)]
+        for name, first, (values, lengths) in parts:
+            if not values.numel() or not _can_look_at(values) or not values.detach().sum().isnan():
                 continue
             spoilt = values.detach().amax(-1).isnan()
             if lengths is not None:
@@ -57,9 +79,14 @@ class Comparison:
             if spoilt.any():
                 series, frame = spoilt.nonzero()[0].tolist()
                 raise ValueError(
-                    f"{name}: expected no NaN, got one in frame {frame} of series {series}. Only "
-                    f"at the end of a NumPy series is NaN padding; else give {name}_lengths."
+                    f"{name}: expected no NaN, got one in frame {frame} of series "
+                    f"{first + series}. Only at the end of a NumPy series is NaN padding; else "
+                    f"give {name}_lengths."
                 )
+
+
+def _first(side: Batch) -> Batch:
+    return side.part(slice(1)) if side.values.dim() == 3 else side
 
 
 def _can_look_at(values: Tensor) -> bool:
@@ -104,7 +131,24 @@ class Search(Comparison):
             raise ValueError(f"k: expected 1 to {count - exclude_self}, got {k}")
         self.rows = max(1, self.memory_limit // 2 // (_BYTES_PER_CANDIDATE * count))
         self.rows -= self.rows % 16 if self.rows > 16 else 0  # whole packs and tiles
-        self.candidates = self.y.widened()  # once, and not for each block
+        if not self.x.values.is_contiguous():
+            self.rows = min(self.rows, self.series_within_limit(self.x.values))
+        # Once, and not for each block.
+        self.candidates = self.y.widened() if self.y.values.is_contiguous() else self.y
+
+    def prunes(self) -> bool:
+        """Whether lower bounds hold for these series and options, and are likely to pay."""
+        count, time, channels = self.y.values.shape
+        others = (name for name in DEFAULTS if name not in ("radius", "memory_limit"))
+        return (
+            _can_look_at(self.x.values)
+            and all(self.options[name] == DEFAULTS[name] for name in others)
+            and _LEAST_FRAMES <= time == self.x.values.shape[1] <= LONGEST_IN_FLOAT32
+            and channels <= _MOST_CHANNELS
+            and (self.x.values.is_cpu or self.x.values.numel() * count * time >= _LEAST_GPU_WORK)
+            and count >= max(_LEAST_CANDIDATES, _CANDIDATES_PER_NEIGHBOUR * self.k)
+            and all(s.lengths is None or bool((s.lengths == time).all()) for s in (self.x, self.y))
+        )
 
     def blocks(self) -> Iterator[slice]:
         count = len(self.x.values)
@@ -114,10 +158,24 @@ class Search(Comparison):
 
     @torch.no_grad()
     def of_block(self, rows: slice) -> Neighbours:
-        x, y = self.x.part(rows).widened(), self.candidates
-        costs = self.run(dtw_matrix, x, y, memory_limit=max(self.memory_limit // 2, 2**16))
-        own = torch.arange(rows.start, rows.stop, device=costs.device)[:, None]
-        indices = _smallest(costs, self.k, own if self.exclude_self else None)
+        x, share = self.x.part(rows).widened(), max(self.memory_limit // 2, 2**16)
+        own = (
+            torch.arange(rows.start, rows.stop, device=x.values.device)
+            if self.exclude_self
+            else None
+        )
+        parts = self.parts(self.candidates)
+        if self.prunes():
+            shortlist = Shortlist(x.values, self.k, self.options["radius"], share, excluded=own)
+            if all(
+                shortlist.add(widened_half(part.values), first, first == 0) for first, part in parts
+            ):
+                found = Neighbours(*shortlist.best())
+                if found.costs.isfinite().all():  # else infinite costs have to be ranked too
+                    return found
+        matrices = [self.run(dtw_matrix, x, part, memory_limit=share) for _, part in parts]
+        costs = torch.cat(matrices, 1) if len(parts) > 1 else matrices[0]
+        indices = _smallest(costs, self.k, None if own is None else own[:, None])
         return Neighbours(costs.gather(1, indices), indices)
 
 
@@ -127,7 +185,8 @@ def dtw_knn(
     """The k series of y nearest to each of x, exactly, without ever holding the whole matrix.
 
     `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index.
-    A series with a NaN is refused. The costs have gradients.
+    A series with a NaN is refused. The costs have gradients. Series of one length with the default
+    cost and steps are pruned by lower bounds, which changes no result; see docs/dtw-search.md.
     """
     search = Search(x, y, k, exclude_self, options)
     costs, indices = map(torch.cat, zip(*map(search.of_block, search.blocks()), strict=True))

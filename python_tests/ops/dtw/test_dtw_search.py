@@ -116,7 +116,8 @@ from hoikernels import jobs
 dist.init_process_group("gloo")
 x = torch.arange(8000.0).sin().view(50, 8, 20)
 jobs.dtw_matrix(x, out="d.npy")
-torch.save([jobs.dtw_matrix(x), *jobs.dtw_knn(x, None, 3)], f"{dist.get_rank()}.pt")
+matches = jobs.dtw_search(x[:2, 0], x.flatten(), 5, radius=2)
+torch.save([jobs.dtw_matrix(x), *jobs.dtw_knn(x, None, 3), *matches], f"{dist.get_rank()}.pt")
 try:
     jobs.dtw_matrix(x + dist.get_rank())
 except ValueError as error:
@@ -145,7 +146,8 @@ def test_two_processes_give_what_one_does(tmp_path, monkeypatch):
     )
     assert done.stdout.count("in every process") == 2, done.stderr
     x = torch.arange(8000.0).sin().view(50, 8, 20)
-    expected = [jobs.dtw_matrix(x), *jobs.dtw_knn(x, None, 3)]
+    matches = hk.dtw_search(x[:2, 0], x.flatten(), 5, radius=2)
+    expected = [jobs.dtw_matrix(x), *jobs.dtw_knn(x, None, 3), *matches]
     for rank in (0, 1):
         assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, rtol=0, atol=0)
     assert np.array_equal(np.load(tmp_path / "d.npy"), expected[0])
