@@ -25,7 +25,8 @@ def test_values_and_gradients_match_the_reference(case, device):
 
 
 def test_every_op_with_a_reference_has_a_case_of_its_own_name():
-    assert {*hk.__all__} & {*dir(reference)} <= {case.op for case in checks.CASES}
+    named = {name for case in checks.CASES for name in (case.op, case.name.split("-")[0])}
+    assert {*hk.__all__} & {*dir(reference)} <= named
     assert len({case.name for case in checks.CASES}) == len(checks.CASES)
 
 

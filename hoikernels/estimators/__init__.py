@@ -1,0 +1,7 @@
+"""scikit-learn estimators under DTW. They need the `estimators` extra; see docs/estimators.md."""
+
+from hoikernels.estimators.kmeans import DTWKMeans
+from hoikernels.estimators.kmedoids import DTWKMedoids
+from hoikernels.estimators.neighbours import DTWNeighborsClassifier, DTWNeighborsRegressor
+
+__all__ = ["DTWKMeans", "DTWKMedoids", "DTWNeighborsClassifier", "DTWNeighborsRegressor"]
