@@ -380,6 +380,18 @@ def test_a_cost_of_minus_infinity_is_the_total(gamma, device):
     assert hk.dtw_from_costs(costs, gamma=gamma).isneginf().tolist() == [False, True]
 
 
+@pytest.mark.parametrize(
+    "given", [{"monotonic": True}, {"open_begin": True}, {"open_end": True}], ids=str
+)
+def test_neighbours_are_not_pruned_by_bounds_that_these_options_break(given):
+    """With a radius alone, `dtw_knn` prunes at this size."""
+    y = torch.randn(300, 19, 1).cumsum(1) + 3 * torch.randn(300, 1, 1)
+    x = y[:5].roll(3, 1)
+    costs, indices = hk.dtw_matrix(x, y, radius=3, **given).sort(stable=True)
+    assert_close(hk.dtw_knn(x, y, 4, radius=3, **given), (costs[:, :4], indices[:, :4]))
+    assert not torch.equal(hk.dtw_knn(x, y, 4, radius=3).indices, indices[:, :4])
+
+
 def test_a_monotonic_job_computes_both_triangles():
     x = [torch.randn(frames, 2) for frames in (3, 5, 8, 4)]
     expected = hk.dtw_matrix(x, x, monotonic=True)
