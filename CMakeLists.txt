@@ -9,19 +9,20 @@ set(OP_SOURCES
     csrc/core/graph/shapes.cpp csrc/core/graph/sort_op.cpp
     csrc/ops/aggregate/ops.cpp csrc/ops/dtw/ops.cpp csrc/ops/edge/box_ops.cpp csrc/ops/edge/ops.cpp csrc/core/broadcast/call.cpp
     csrc/ops/attention/ops.cpp csrc/ops/attention/weight_ops.cpp csrc/ops/product/ops.cpp
-    csrc/ops/dtw_search/ops.cpp
+    csrc/ops/dtw_average/ops.cpp csrc/ops/dtw_search/ops.cpp
     csrc/ops/lie/curve_ops.cpp csrc/ops/lie/layout.cpp csrc/ops/lie/mean_ops.cpp csrc/ops/lie/ops.cpp
     csrc/ops/gpnn/ops.cpp csrc/ops/lstm/ops.cpp csrc/ops/mlp/ops.cpp csrc/ops/roi/ops.cpp)
 set(CPU_KERNELS
     csrc/ops/aggregate/cpu.cpp csrc/ops/dtw/cpu.cpp csrc/ops/dtw/pairs_cpu.cpp csrc/ops/edge/cpu.cpp
-    csrc/ops/dtw_search/cpu.cpp csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp
+    csrc/ops/dtw_average/cpu.cpp csrc/ops/dtw_search/cpu.cpp
+    csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp
     csrc/ops/lie/tangents_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
     csrc/ops/attention/cpu.cpp csrc/ops/product/cpu.cpp csrc/ops/gpnn/cpu.cpp csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
     csrc/core/common/upload.cu csrc/core/graph/sort.cu
     csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu
     csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
-    csrc/ops/dtw_search/cuda.cu
+    csrc/ops/dtw_average/cuda.cu csrc/ops/dtw_search/cuda.cu
     csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu csrc/ops/lie/tangents.cu
     csrc/ops/attention/cuda.cu csrc/ops/gpnn/cuda.cu csrc/ops/lstm/cuda.cu
     csrc/ops/mlp/cuda.cu csrc/ops/roi/cuda.cu)

@@ -1,14 +1,20 @@
-// Operations across the lanes of CPU packs.
+// Operations across lanes. A CUDA thread has one lane, and needs only the first of them.
 #pragma once
 
+#include "core/simd/lanes.h"
+
+#ifdef HK_PACK_BYTES
 #include "core/simd/pack.h"
+#endif
 
 namespace hk::HK_TARGET {
 
 // A bit for each lane in which a <= b.
 template <class V>
 HK_FN unsigned lanes_at_most(V a, V b) {
-#if defined(__AVX512F__)
+#if !defined(HK_PACK_BYTES)
+  return a <= b;
+#elif defined(__AVX512F__)
   if constexpr (kIsFloat<V>) return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
   if constexpr (!kIsFloat<V>) return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
 #elif defined(__AVX2__)
@@ -21,6 +27,7 @@ HK_FN unsigned lanes_at_most(V a, V b) {
 #endif
 }
 
+#ifdef HK_PACK_BYTES
 // a[First], b[First], a[First + 1], b[First + 1], ...
 template <int First, class V, size_t... Lane>
 HK_FN V zipped(V a, V b, std::index_sequence<Lane...>) {
@@ -58,5 +65,6 @@ void interleave(const Scalar<V>* const* rows, int64_t count, V* packs) {
     for (int i = 0; i < kCount; ++i) packs[first + i] = square[i];
   }
 }
+#endif
 
 }  // namespace hk::HK_TARGET

@@ -2,11 +2,8 @@
 // recurrence over only those cells from which a path may still end within a limit.
 #pragma once
 
-#include "ops/dtw_search/bounds.h"
-
-#ifdef HK_PACK_BYTES
 #include "core/simd/across.h"
-#endif
+#include "ops/dtw_search/bounds.h"
 
 namespace hk::HK_TARGET {
 
@@ -108,11 +105,7 @@ class Cascade {
   HK_FN int64_t at(int frame, int channel) const { return int64_t{frame} * channels() + channel; }
 
   HK_FN bool is_alive(V cell, int column, V room) const {
-    if constexpr (kIsScalar<V>) {
-      return cell + from_column_[column + 1] <= room;
-    } else {
-      return lanes_at_most(cell + from_column_[column + 1], room);
-    }
+    return lanes_at_most(cell + from_column_[column + 1], room);
   }
 
   template <bool Banded>

@@ -11,12 +11,25 @@ from typing_extensions import Unpack
 from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.ops.dtw.arguments import Batch, Options, Series, as_tensor, whole_number
 from hoikernels.ops.dtw.calls import arguments, spans
-from hoikernels.ops.dtw.neighbours import Comparison
+from hoikernels.ops.dtw.neighbours import Comparison, can_look_at
 from hoikernels.ops.graph.aggregate import aggregate
 from hoikernels.ops.graph.structure import Graph
+from hoikernels.ops.library import fake_of
 from hoikernels.ops.tensors import widened_half
 
 _TAKEN = {"x_lengths", "radius", "itakura", "penalty", "memory_limit"}
+
+
+@fake_of("dtw_path_sums")
+def path_sums(x: Tensor, *y_and_options: object) -> Tensor:
+    return x.new_empty((*x.shape[:2], x.shape[2] + 1), dtype=torch.float64)
+
+
+def _suits_lanes(centres: Tensor, series: Tensor) -> bool:
+    """Whether a pair to a lane beats sharing out each pair's cells: for many small pairs."""
+    (count, time, channels), frames = series.shape, centres.shape[1]
+    least_count, longest = (12, 512) if series.is_cpu else (4096, 64)
+    return count >= least_count and max(time, frames) <= longest and channels <= 16
 
 
 @torch.no_grad()
@@ -59,28 +72,39 @@ def dtw_barycenter(
         raise ValueError(f"initial: expected shape {list(shape)}, got {list(initial.shape)}")
     step = max(1, given.memory_limit // (32 * (time + frames) * (channels + 1)))
 
-    def frames_met(centres: Tensor | None, part: slice) -> Sequence[Tensor]:
+    def frames_met(centres: Tensor | None, part: slice) -> Tensor:
+        own = Batch(series[part], lengths[part])
         if centres is None:
             times = torch.linspace(0, 1, frames, device=series.device)
-            return [(times * (lengths[part, None] - 1)).round().long()] * 2
-        pairs = Batch(centres[members[part]], None), Batch(series[part], lengths[part])
-        return spans(*arguments("each", *pairs, options))[1:]
+            nearest = (times * (lengths[part, None] - 1)).round().long()
+            return _span_sums(unpadded(*own), nearest, nearest)
+        if _suits_lanes(centres, own.values):
+            steps = (float(given.options[name] or 0) for name in ("itakura", "penalty"))
+            radius = given.options["radius"]
+            return path_sums(centres[members[part]], *own, radius, *steps, given.memory_limit)
+        pairs = Batch(centres[members[part]], None), own
+        return _span_sums(unpadded(*own), *spans(*arguments("each", *pairs, options))[1:])
+
+    parts = [slice(first, first + step) for first in range(0, count, step)]
+    to_groups = [
+        Graph.from_edge_index(torch.stack([torch.zeros_like(group), group]), size)
+        for group in members.split(step)
+    ]
 
     def averaged(centres: Tensor | None) -> Tensor:
         sums = series.new_zeros(size, frames * (channels + 1), dtype=torch.float64)
-        for first in range(0, count, step):
-            part = slice(first, first + step)
-            met = _span_sums(unpadded(series[part], lengths[part]), *frames_met(centres, part))
-            edges = torch.stack([torch.zeros_like(members[part]), members[part]])
-            sums += aggregate(
-                met.new_ones(len(met)), met.flatten(1), Graph.from_edge_index(edges, size)
-            )
+        for part, graph in zip(parts, to_groups, strict=True):
+            met = frames_met(centres, part)
+            sums += aggregate(met.new_ones(len(met)), met.flatten(1), graph)
         totals, counts = sums.view(size, frames, -1).split([channels, 1], -1)
         return (totals / counts).to(series.dtype)
 
     centres = averaged(None) if initial is None else initial.to(series).reshape(size, frames, -1)
     for _ in range(whole_number("iterations", iterations, "rounds")):
-        centres = averaged(centres)
+        before, centres = centres, averaged(centres)
+        # No later round would change them. A GPU is not made to wait for that.
+        if centres.is_cpu and can_look_at(centres) and torch.equal(centres, before):
+            break
     return centres.reshape(shape).to(given.x.values.dtype)
 
 

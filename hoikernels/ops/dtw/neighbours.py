@@ -70,7 +70,7 @@ class Comparison:
         sides = {"x": self.x} if self.y is self.x else {"x": self.x, "y": self.y}
         parts = [(name, *part) for name, side in sides.items() for part in self.parts(side)]
         for name, first, (values, lengths) in parts:
-            if not values.numel() or not _can_look_at(values) or not values.detach().sum().isnan():
+            if not values.numel() or not can_look_at(values) or not values.detach().sum().isnan():
                 continue
             spoilt = values.detach().amax(-1).isnan()
             if lengths is not None:
@@ -89,7 +89,7 @@ def _first(side: Batch) -> Batch:
     return side.part(slice(1)) if side.values.dim() == 3 else side
 
 
-def _can_look_at(values: Tensor) -> bool:
+def can_look_at(values: Tensor) -> bool:
     capturing = values.is_cuda and torch.cuda.is_current_stream_capturing()
     return not (capturing or torch.compiler.is_compiling() or transforming())
 
@@ -141,7 +141,7 @@ class Search(Comparison):
         count, time, channels = self.y.values.shape
         others = (name for name in DEFAULTS if name not in ("radius", "memory_limit"))
         return (
-            _can_look_at(self.x.values)
+            can_look_at(self.x.values)
             and all(self.options[name] == DEFAULTS[name] for name in others)
             and _LEAST_FRAMES <= time == self.x.values.shape[1] <= LONGEST_IN_FLOAT32
             and channels <= _MOST_CHANNELS

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 import hoikernels as hk
 from hoikernels import jobs
 from hoikernels._support.processes import shares
+from hoikernels.ops.dtw import barycenter
 
 
 @pytest.mark.parametrize("exclude_self", [False, True])
@@ -58,6 +59,26 @@ def test_barycentres_lower_their_cost_and_groups_do_not_mix(torch_device):
     assert_close(alone, rounds[-1][1])
     with pytest.raises(ValueError, match="groups: expected numbers from 0 with none missing"):
         hk.dtw_barycenter(x, 2 * groups, x_lengths=lengths)
+
+
+@pytest.mark.parametrize("options", [{}, {"radius": 1}, {"itakura": 1.5, "penalty": 1.0}], ids=str)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_barycentre_is_the_same_in_lanes_even_where_paths_tie(
+    channels, options, device, monkeypatch
+):
+    x, lengths = padded_with_nan(37, 21, channels, device)
+    x[-1, 0] = torch.inf
+    groups, start = (
+        (torch.arange(37) // 12).to(device),
+        torch.randint(-1, 2, (4, 17, channels)).to(x),
+    )
+    found = []
+    for suits in (False, True):
+        monkeypatch.setattr(barycenter, "_suits_lanes", lambda *_, suits=suits: suits)
+        given = {"x_lengths": lengths, "initial": start, "iterations": 1, **options}
+        found.append(hk.dtw_barycenter(x.round(), groups, **given))
+    assert_close(*found, equal_nan=True)
+    assert found[1].isnan().flatten(1).any(1).tolist() == [False, False, False, True]
 
 
 def test_the_triangle_is_shared_out_evenly():
