@@ -115,6 +115,26 @@ def test_search(benchmark, workload, contender):
     measure(benchmark, workload, contender)
 
 
+@pytest.fixture(scope="module")
+def long_stream(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stream") / "walk.npy"
+    stream, level = np.lib.format.open_memmap(path, "w+", np.float32, (100 * SAMPLES,)), 0
+    for piece in np.split(stream, 100):
+        piece[:] = level + walk(SAMPLES).numpy()
+        level = float(piece[-1])
+    yield np.load(path, mmap_mode="r")
+    path.unlink()
+
+
+@pytest.mark.parametrize("samples", [10**7, 10**8])
+def test_memory_mapped(benchmark, samples, long_stream):
+    def prepare(query):
+        return lambda: hk.dtw_search(query, long_stream[:samples], radius=12)[:1]
+
+    name, ours = f"dtw_search, 128 in {samples:,} memory-mapped samples", Contender(OURS, prepare)
+    measure(benchmark, Workload(name, "cpu", lambda: [walk(128)], [ours]), ours)
+
+
 def queries_and_rest(series, queries):
     return series[-queries:].contiguous(), series[:-queries].contiguous()
 

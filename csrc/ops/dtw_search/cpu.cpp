@@ -79,6 +79,8 @@ class Worker {
   using V = Pack<S>;
   static constexpr int kCount = kLanes<V>;
 
+  enum Stage { kSketch, kColumns, kRows };  // the bounds, in order
+
   // Candidates, each with the lower bound that it has passed.
   struct Queue {
     int size = 0;
@@ -131,8 +133,7 @@ class Worker {
       }
     }
     for (int slot = 0; slot < queries; ++slot) {
-      advance(slot, sketched_[slot], false);
-      while (bounded_[slot].size) advance(slot, bounded_[slot], true);
+      for (const Stage stage : {kSketch, kColumns, kRows}) advance(slot, stage);
     }
   }
 
@@ -174,7 +175,7 @@ class Worker {
       if (own >= 0 && own < count) roots[own] = INFINITY;
     }
     if (limit(slot) == kLargest<S>) seed(slot, first, count, roots);
-    Queue& queue = sketched_[slot];
+    Queue& queue = queues_[slot][kSketch];
     for (int64_t t = 0; t < count; t += kCount) {
       const V bounds = channel_cost<false>(load<V>(roots + t));
       unsigned lanes = lanes_at_most(bounds, splat<V>(limit(slot)));
@@ -182,7 +183,7 @@ class Worker {
         queue.push(first + t + __builtin_ctz(lanes), bounds[__builtin_ctz(lanes)]);
       }
       if (queue.size < kCount) continue;
-      advance(slot, queue, false);
+      advance(slot, kSketch);
       if (interrupt_.requested(args_.size() * (args_.radius + 8))) return false;
     }
     return !interrupt_.requested(count * args_.channels);
@@ -196,17 +197,18 @@ class Worker {
       places = root < best ? splat<V>(t / kCount) : places;
       best = lesser(root, best);
     }
-    Queue seeds;
+
     for (int lane = 0; lane < kCount; ++lane) {
       const int64_t t = int64_t(places[lane]) * kCount + lane;
-      if (best[lane] < S(INFINITY)) seeds.push(first + t, 0), roots[t] = INFINITY;
+      if (best[lane] < S(INFINITY)) queues_[slot][kRows].push(first + t, 0), roots[t] = INFINITY;
     }
-    advance(slot, seeds, true);
+    while (queues_[slot][kRows].size) advance(slot, kRows);
   }
 
-  // Takes up to a pack of candidates off the queue and through the bounds. Those that pass are
-  // aligned now if they are many or if `finish` says so, and else wait for others.
-  __attribute__((noinline)) void advance(int slot, Queue& queue, bool finish) {
+  // Takes up to a pack of the candidates that have passed a stage through the rest. Where a later
+  // stage leaves few, they wait for others, though the stages so far must then be done again.
+  __attribute__((noinline)) void advance(int slot, Stage passed) {
+    Queue& queue = queues_[slot][passed];
     const int count = lesser(queue.size, kCount);
     if (count == 0) return;
     const int64_t* const candidates = queue.candidates + (queue.size -= count);
@@ -214,23 +216,26 @@ class Worker {
     cells_ += kBoundCells * args_.time;
     Cascade<V, 1, Single> cascade(args_, query(slot), scratch_ + layout_.band_table, frames_);
     if (args_.normalize) cascade.standardize();
-    const V limits = splat<V>(limit(slot));
-    V bounds = cascade.bound_by_columns();
-    if (!lanes_at_most(bounds, limits)) return;
-    bounds += cascade.bound_by_rows();
-    unsigned lanes = lanes_at_most(bounds, limits) & ((1u << count) - 1);
 
-    if (lanes && (finish || __builtin_popcount(lanes) * 4 >= kCount * 3)) {
-      const V costs = cascade.cost(bounds <= limits ? limits : splat<V>(-1));
-      cells_ += cascade.cells_computed();
-      lanes &= lanes_at_most(costs, limits);
-      if (lanes) matches_.add(first_query_ + slot, costs, candidates, lanes);
-      return bounded_[slot].drop_above(limit(slot));
+    const V limits = splat<V>(limit(slot));
+    V bounds{};
+    unsigned lanes = (1u << count) - 1;
+    for (const Stage stage : {kColumns, kRows}) {
+      bounds += stage == kColumns ? cascade.bound_by_columns() : cascade.bound_by_rows();
+      if (!(lanes &= lanes_at_most(bounds, limits))) return;
+      if (stage <= passed || __builtin_popcount(lanes) * 8 > kCount * (stage == kColumns ? 3 : 5))
+        continue;
+      Queue& waiting = queues_[slot][stage];
+      for (; lanes; lanes &= lanes - 1)
+        waiting.push(candidates[__builtin_ctz(lanes)], bounds[__builtin_ctz(lanes)]);
+      if (waiting.size >= kCount) advance(slot, stage);
+      return;
     }
-    for (; lanes; lanes &= lanes - 1) {
-      bounded_[slot].push(candidates[__builtin_ctz(lanes)], bounds[__builtin_ctz(lanes)]);
-    }
-    if (bounded_[slot].size >= kCount) advance(slot, bounded_[slot], true);
+    const V costs = cascade.cost(bounds <= limits ? limits : splat<V>(-1));
+    cells_ += cascade.cells_computed();
+    if (!(lanes &= lanes_at_most(costs, limits))) return;
+    matches_.add(first_query_ + slot, costs, candidates, lanes);
+    for (Queue& waiting : queues_[slot]) waiting.drop_above(limit(slot));
   }
 
   const DtwSearch& args_;
@@ -241,8 +246,8 @@ class Worker {
   V* const frames_;
   Sketch<S> sketch_;
   int64_t first_query_ = 0;
-  int64_t cells_ = 0;                                       // the work so far, in packs of cells
-  Queue sketched_[kLargestGroup], bounded_[kLargestGroup];  // by the last stage that they passed
+  int64_t cells_ = 0;               // the work so far, in packs of cells
+  Queue queues_[kLargestGroup][3];  // by the last stage that they passed
 };
 
 template <class S, bool Single>

@@ -103,7 +103,10 @@ class Sketch {
     S *const values = spare_, *const means = row(channel, 1), *const squares = row(channel, 2);
     const int64_t frames = count + args_.time - 1, channels = args_.channels;
     const S origin = args_.normalize && std::isfinite(*stream) ? *stream : 0;
-    for (int64_t t = 0; t < frames; ++t) values[t] = stream[t * channels] - origin;
+    int64_t frame = 0;
+    for (; channels == 1 && frame + kLanes<V> <= frames; frame += kLanes<V>)
+      store(values + frame, load<V>(stream + frame) - origin);
+    for (; frame < frames; ++frame) values[frame] = stream[frame * channels] - origin;
     const S *old_means = values, *old_squares = nullptr;
     for (int bit = 30 - __builtin_clz(args_.time), length = 1;; --bit) {
       if (length == shape_.width) memcpy(row(channel, 0), old_means, frames * sizeof(S));

@@ -78,11 +78,12 @@ def dtw_barycenter(
             times = torch.linspace(0, 1, frames, device=series.device)
             nearest = (times * (lengths[part, None] - 1)).round().long()
             return _span_sums(unpadded(*own), nearest, nearest)
+        targets = centres.index_select(0, members[part])
         if _suits_lanes(centres, own.values):
             steps = (float(given.options[name] or 0) for name in ("itakura", "penalty"))
             radius = given.options["radius"]
-            return path_sums(centres[members[part]], *own, radius, *steps, given.memory_limit)
-        pairs = Batch(centres[members[part]], None), own
+            return path_sums(targets, *own, radius, *steps, given.memory_limit)
+        pairs = Batch(targets, None), own
         return _span_sums(unpadded(*own), *spans(*arguments("each", *pairs, options))[1:])
 
     parts = [slice(first, first + step) for first in range(0, count, step)]
@@ -100,11 +101,22 @@ def dtw_barycenter(
         return (totals / counts).to(series.dtype)
 
     centres = averaged(None) if initial is None else initial.to(series).reshape(size, frames, -1)
-    for _ in range(whole_number("iterations", iterations, "rounds")):
+    for left in reversed(range(whole_number("iterations", iterations, "rounds"))):
         before, centres = centres, averaged(centres)
-        # No later round would change them. A GPU is not made to wait for that.
-        if centres.is_cpu and can_look_at(centres) and torch.equal(centres, before):
-            break
+        if not (left and centres.is_cpu and can_look_at(centres)):  # a GPU is not made to wait
+            continue
+        # An average that one round leaves as it is stays so. The others go on without it.
+        moving = (centres != before).flatten(1).any(1)
+        rest = moving[members]
+        if 4 * int(rest.sum()) > 3 * count:
+            continue
+        if moving.any():
+            numbers = (moving.cumsum(0) - 1)[members[rest]]
+            options["x_lengths"] = lengths[rest]
+            centres[moving] = dtw_barycenter(
+                series[rest], numbers, initial=centres[moving], iterations=left, **options
+            )
+        break
     return centres.reshape(shape).to(given.x.values.dtype)
 
 

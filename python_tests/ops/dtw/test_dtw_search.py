@@ -81,6 +81,14 @@ def test_a_barycentre_is_the_same_in_lanes_even_where_paths_tie(
     assert found[1].isnan().flatten(1).any(1).tolist() == [False, False, False, True]
 
 
+def test_groups_that_settle_early_get_what_every_round_would_give():
+    x, lengths = padded_with_nan(40, 12, 1, "cpu")
+    groups, centres = torch.arange(40) % 5, None
+    for _ in range(12):
+        centres = hk.dtw_barycenter(x, groups, x_lengths=lengths, initial=centres, iterations=1)
+    assert_close(hk.dtw_barycenter(x, groups, x_lengths=lengths, iterations=12), centres)
+
+
 def test_the_triangle_is_shared_out_evenly():
     work = [0.5 if row == column else 1 for row in range(8) for column in range(row, 8)]
     loads = [sum(work[task] for task in tasks) for tasks in shares(work, 3)]
