@@ -78,7 +78,7 @@ __global__ void list_kernel(Job<S> job, int64_t slice, int64_t slices) {
 }
 
 template <class S, bool Single>
-__global__ void __launch_bounds__(kAlignThreads) align_kernel(Job<S> job, S* scratch) {
+__global__ void __launch_bounds__(kAlignThreads, 8) align_kernel(Job<S> job, S* scratch) {
   using Lanes = Cascade<S, kWarp, Single>;
   S* const own =
       scratch + (global_thread() - lane_index()) * Lanes::scratch_size(job) + lane_index();
