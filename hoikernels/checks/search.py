@@ -12,7 +12,6 @@ from hoikernels import reference
 from hoikernels.checks.case import Arguments, Case, randn
 from hoikernels.ops.dtw.barycenter import path_sums
 
-
 _DTYPES = torch.float32, torch.float64
 
 

@@ -53,6 +53,7 @@ struct PathLanes {
       V left = top[(cover.first - 1) * int64_t{Step}] = infinity<V>();
       for (int64_t j = cover.first; j <= cover.last; ++j, column += 1) {
         V cost = channel_cost<false>(x[0] - y[j * channels * Step]);
+        HK_ROLLED
         for (int64_t d = 1; d < channels; ++d) {
           cost += channel_cost<false>(x[d * Step] - y[(j * channels + d) * Step]);
         }
@@ -78,6 +79,7 @@ struct PathLanes {
     for (int64_t i = 0; i < size; ++i) sums[i] = has_path ? 0 : NAN;
     while (has_path && (row | column) >= 0) {
       double* const own = sums + row * (channels + 1);
+      HK_ROLLED
       for (int64_t d = 0; d < channels; ++d) own[d] += y[column * channels + d];
       own[channels] += 1;
       const Turns turn = turns[(row * columns + column) * Step];

@@ -40,12 +40,14 @@ HK_FN void for_envelope(int time, int radius, const At& at, Array lows, Array hi
       const auto value = at(frame);
       low = lesser(low, value), high = greater(high, value);
     };
+    HK_ROLLED
     for (int i = middle + radius; i >= begin; --i) {
       take(greater(i - radius, 0));
       if (i < time) lows[i] = low, highs[i] = high;
     }
     low = high = at(middle);
-    for (int i = begin; i < lesser(begin + 2 * radius + 1, time); ++i) {
+    HK_ROLLED
+    for (int i = begin, end = lesser(begin + 2 * radius + 1, time); i < end; ++i) {
       take(lesser(i + radius, time - 1));
       put(i, lesser(low, lows[i]), greater(high, highs[i]));
     }
@@ -98,10 +100,12 @@ template <class Term>
 HK_FN auto sum_of(int count, const Term& term) {
   decltype(term(0)) sums[4] = {};
   int i = 0;
+  HK_ROLLED
   for (; i + 4 <= count; i += 4) {
     HK_UNROLL
     for (int k = 0; k < 4; ++k) sums[k] += term(i + k);
   }
+  HK_ROLLED
   for (; i < count; ++i) sums[0] += term(i);
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }

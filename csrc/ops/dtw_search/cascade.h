@@ -61,7 +61,8 @@ class Cascade {
     V sum = from_column_[time_] = V{};
     const auto add = [&](int j, bool corner) {
       V cost = query_.column_cost(frames_[at(j, 0)], at(j, 0), corner);
-      for (int d = 1; d < channels(); ++d)
+      HK_ROLLED
+      for (int d = 1, count = channels(); d < count; ++d)
         cost += query_.column_cost(frames_[at(j, d)], at(j, d), corner);
       from_column_[j] = sum +=
           in_register(cost);  // an addition has half the latency of a fused one
@@ -149,12 +150,14 @@ class Cascade {
 
     int64_t j = begin;
     for (int end = above.last + Rows + 5;; end += 8) {
+      HK_ROLLED
       for (end = lesser(end, band_end); j < end; ++j) {
         V costs[Rows];
         HK_UNROLL
         for (int r = 0; r < Rows; ++r)
           costs[r] = channel_cost<false>(frames[j * channels()] - first_channel[r]);
-        for (int d = 1; d < channels(); ++d) {
+        HK_ROLLED
+        for (int d = 1, count = channels(); d < count; ++d) {
           HK_UNROLL
           for (int r = 0; r < Rows; ++r)
             costs[r] += channel_cost<false>(frames[j * channels() + d] - x[at(r, d)]);

@@ -74,7 +74,7 @@ struct Layout {
   }
 };
 
-template <class S, bool Single>
+template <class S>
 class Worker {
   using V = Pack<S>;
   static constexpr int kCount = kLanes<V>;
@@ -205,9 +205,14 @@ class Worker {
     while (queues_[slot][kRows].size) advance(slot, kRows);
   }
 
+  void advance(int slot, Stage passed) {
+    args_.channels == 1 ? advance_pack<true>(slot, passed) : advance_pack<false>(slot, passed);
+  }
+
   // Takes up to a pack of the candidates that have passed a stage through the rest. Where a later
   // stage leaves few, they wait for others, though the stages so far must then be done again.
-  __attribute__((noinline)) void advance(int slot, Stage passed) {
+  template <bool Single>
+  __attribute__((noinline)) void advance_pack(int slot, Stage passed) {
     Queue& queue = queues_[slot][passed];
     const int count = lesser(queue.size, kCount);
     if (count == 0) return;
@@ -250,7 +255,7 @@ class Worker {
   Queue queues_[kLargestGroup][3];  // by the last stage that they passed
 };
 
-template <class S, bool Single>
+template <class S>
 void run_tasks(const Device& device, const DtwSearch& args) {
   const double work = 1.0 * args.query_count * args.count * args.size();
   const int threads = clamp<double>(work / kWorkPerThread, 1, thread_count());
@@ -270,8 +275,7 @@ void run_tasks(const Device& device, const DtwSearch& args) {
   Interrupt interrupt;
   std::atomic<int64_t> next{0};
   parallel_for(threads, 1, [&](int64_t thread, int64_t) {
-    Worker<S, Single> worker(args, layout, matches, interrupt,
-                             scratch.as<S>() + thread * layout.size);
+    Worker<S> worker(args, layout, matches, interrupt, scratch.as<S>() + thread * layout.size);
     for (int64_t task; (task = next++) < tasks && !matches.given_up && !interrupt.requested(0);) {
       const int64_t begin = task / groups * run;
       worker.run(task % groups * layout.group, begin, lesser(begin + run, args.count),
@@ -284,10 +288,7 @@ void run_tasks(const Device& device, const DtwSearch& args) {
 }  // namespace
 
 void run(const Device& device, const DtwSearch& args) {
-  with_compute_type(args.dtype, [&](auto scalar) {
-    using S = decltype(scalar);
-    args.channels == 1 ? run_tasks<S, true>(device, args) : run_tasks<S, false>(device, args);
-  });
+  with_compute_type(args.dtype, [&](auto scalar) { run_tasks<decltype(scalar)>(device, args); });
 }
 
 }  // namespace hk::HK_TARGET

@@ -23,6 +23,7 @@ class Witnesses {
   HK_FN void offer(S cost, int64_t index) {
     if (!(cost < bound())) return;
     int64_t place = 0, near = 0;
+    HK_ROLLED
     for (int64_t i = 0; i < k_; ++i) {
       const int64_t gap = indices_[i] - index;
       if (costs_[i] < S(INFINITY) && gap < spacing_ && -gap < spacing_) place = i, ++near;
