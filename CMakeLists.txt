@@ -60,7 +60,8 @@ if(HOIKERNELS_CUDA_SHIM)
 endif()
 
 target_sources(hoikernels_ops PRIVATE csrc/core/common/interrupt.cpp csrc/core/simd/isa.cpp)
-target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL
+                                            $<$<CONFIG:Release>:-s>)
 
 # The baseline is linked first, so its copy of any inline function that targets share is kept.
 function(add_cpu_target name pack_bytes)
@@ -98,14 +99,15 @@ if(NVCC)
   set(CMAKE_CUDA_COMPILER "${NVCC}" CACHE FILEPATH "")
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
-  choose_cuda_architectures(ARCHITECTURES "7.5;8.0;9.0+PTX")
+  choose_cuda_architectures(ARCHITECTURE_FLAGS ARCHITECTURE_NAMES "7.5;8.0;9.0+PTX")
   add_library(cuda OBJECT ${CUDA_KERNELS})
-  set_target_properties(cuda PROPERTIES CUDA_ARCHITECTURES "${ARCHITECTURES}")
+  set_target_properties(cuda PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_definitions(cuda PRIVATE HK_TARGET=cuda)
-  target_compile_options(cuda PRIVATE --expt-relaxed-constexpr -Xfatbin=-compress-all)
+  target_compile_options(cuda PRIVATE ${ARCHITECTURE_FLAGS} --expt-relaxed-constexpr -Xfatbin=-compress-all)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
     # CUDA 12.8 has this denser format too, but drivers before 12.4 cannot read it.
     target_compile_options(cuda PRIVATE --compress-mode=size)
+    set_source_files_properties(csrc/ops/lie/tangents.cu PROPERTIES COMPILE_OPTIONS -Ofc=min)
   endif()
   target_sources(hoikernels_ops PRIVATE ${CUDA_SUPPORT} csrc/core/common/cuda_status.cpp)
   target_link_libraries(hoikernels_ops PRIVATE cuda CUDA::cudart_static)
@@ -120,9 +122,6 @@ pybind11_add_module(_native NO_EXTRAS
   csrc/parsers/module.cpp csrc/parsers/amc.cpp csrc/parsers/ntu.cpp csrc/parsers/number_table.cpp)
 # Without torch's headers: the copy of pybind11 among those of torch 2.11 refuses the stable ABI.
 set_target_properties(_native PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/csrc")
-string(REGEX REPLACE "([0-9]+[a-z]?)-real" "sm_\\1" ARCHITECTURE_NAMES "${ARCHITECTURES}")
-string(REGEX REPLACE "([0-9]+[a-z]?)-virtual" "compute_\\1" ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
-string(REPLACE ";" " " ARCHITECTURE_NAMES "${ARCHITECTURE_NAMES}")
 target_compile_definitions(_native PRIVATE
   HK_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   HK_CUDA_VERSION="${CUDAToolkit_VERSION}"

@@ -1,6 +1,8 @@
-# Sets `result` to CMake's spelling of the architectures to build: those in TORCH_CUDA_ARCH_LIST,
-# else those of the local GPUs, else `fallback`. The newest always comes as PTX too.
-function(choose_cuda_architectures result fallback)
+# Sets `flags` to nvcc's options for the architectures to build, and `names` to their names: those in
+# TORCH_CUDA_ARCH_LIST, else those of the local GPUs, else `fallback`. The newest comes as PTX too.
+# The kernels use nothing newer than 8.0, so from there on all share the PTX of the oldest, which is
+# most of the work of compiling.
+function(choose_cuda_architectures flags names fallback)
   set(wanted "$ENV{TORCH_CUDA_ARCH_LIST}")
   if(NOT wanted)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -17,11 +19,26 @@ function(choose_cuda_architectures result fallback)
     if(NOT entry MATCHES "^([0-9]+)\\.([0-9][a-z]?)(\\+PTX)?$")
       message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST: expected entries like 8.0 or 9.0+PTX, got ${entry}")
     endif()
-    list(APPEND architectures "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real")
-    if(CMAKE_MATCH_3 OR entry STREQUAL newest)
-      list(APPEND architectures "${CMAKE_MATCH_1}${CMAKE_MATCH_2}-virtual")
+    set(real "${CMAKE_MATCH_1}${CMAKE_MATCH_2}")
+    set(with_ptx "${CMAKE_MATCH_3}")
+    if(NOT virtual GREATER_EQUAL 80 OR "${virtual}${real}" MATCHES "[a-z]")
+      set(virtual ${real})
+      list(APPEND virtuals ${virtual})
+    endif()
+    list(APPEND code_${virtual} sm_${real})
+    if(with_ptx OR entry STREQUAL newest)
+      list(APPEND code_${virtual} compute_${virtual})
     endif()
   endforeach()
-  list(REMOVE_DUPLICATES architectures)
-  set(${result} "${architectures}" PARENT_SCOPE)
+
+  list(REMOVE_DUPLICATES virtuals)
+  foreach(virtual IN LISTS virtuals)
+    list(REMOVE_DUPLICATES code_${virtual})
+    list(JOIN code_${virtual} "," code)
+    list(APPEND options "--generate-code=arch=compute_${virtual},code=[${code}]")
+    list(APPEND built ${code_${virtual}})
+  endforeach()
+  list(JOIN built " " built)
+  set(${flags} "${options}" PARENT_SCOPE)
+  set(${names} "${built}" PARENT_SCOPE)
 endfunction()

@@ -7,13 +7,14 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from hoikernels._support.modules import is_plain
 from hoikernels.ops.graph.aggregate import aggregate
 from hoikernels.ops.graph.edge import edge_sum
 from hoikernels.ops.graph.structure import Graph
 from hoikernels.ops.product import linear
 from hoikernels.pyg.fusing import Fused, Nodes, node_counts, sides
 from hoikernels.pyg.graphs import graph_of
-from hoikernels.pyg.networks import is_linear, is_plain, run, steps_of
+from hoikernels.pyg.networks import is_linear, run, steps_of
 
 
 class EdgeConv(Fused, pyg.EdgeConv):

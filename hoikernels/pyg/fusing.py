@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, aggr
 
-from hoikernels.pyg.networks import is_plain
+from hoikernels._support.modules import is_plain
 
 Nodes = Tensor | tuple[Tensor, Tensor | None]  # of all nodes, or of the senders and the receivers
 Size = tuple[int, int] | None

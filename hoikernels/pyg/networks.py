@@ -8,17 +8,10 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoikernels._support.modules import is_plain
 from hoikernels.ops.product import linear
 
 Step = Callable[[Tensor], Tensor]
-
-
-def is_plain(module: Any, *kinds: type) -> bool:
-    """Whether it is of one of these classes, and a call does just what that class does."""
-    if type(module) not in kinds or "forward" in module.__dict__:
-        return False
-    hooks = module._forward_pre_hooks or module._forward_hooks
-    return not (hooks or module._backward_pre_hooks or module._backward_hooks)
 
 
 def is_linear(module: Any) -> bool:

@@ -9,9 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels._support.modules import is_plain
 from hoikernels.models import GPNN
 from hoikernels.nn import Message, adjacency_loss, multilabel_loss
-from hoikernels.nn.gpnn.fusing import is_plain
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -116,6 +116,18 @@ HK_FN V exponential(V value) {
   return LaneOps<V>::exponential(value);
 }
 
+// Within an ulp. Precondition: the value is from 1 to 2^100.
+template <class V>
+HK_FN V quick_reciprocal(V value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kIsFloat<V>) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+  }
+#endif
+  return 1 / value;
+}
+
 // Keeps GCC from loading a value again for each use.
 template <class V>
 HK_FN V in_register(V value) {

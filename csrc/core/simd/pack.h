@@ -87,9 +87,17 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
     if constexpr (sizeof(V) == 32) return _mm256_cvtph_ps(load_bytes<__m128i>(data));
     if constexpr (sizeof(V) == 16) return _mm_cvtph_ps(_mm_loadu_si64(data));
 #endif
+    return load_singly(data);
+  }
+
+  // Without an instruction for it, a conversion is long, and copies of it would fill the library.
+  __attribute__((noinline)) static V load_singly(const Half* data) {
     V value{};
     for (int lane = 0; lane < kLanes<V>; ++lane) value[lane] = data[lane];
     return value;
+  }
+  __attribute__((noinline)) static void store_singly(Half* data, V value) {
+    for (int lane = 0; lane < kLanes<V>; ++lane) data[lane] = value[lane];
   }
 
   static HK_FN void store(Half* data, V value) {
@@ -105,7 +113,7 @@ struct LaneOps<V, std::enable_if_t<!kIsScalar<V>>> {
     }
     if constexpr (sizeof(V) == 16) return _mm_storeu_si64(data, _mm_cvtps_ph(value, 0));
 #endif
-    for (int lane = 0; lane < kLanes<V>; ++lane) data[lane] = value[lane];
+    store_singly(data, value);
   }
 
   static HK_FN S sum(V value) {

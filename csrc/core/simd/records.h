@@ -8,7 +8,7 @@
 namespace hk::HK_TARGET {
 
 template <class V>
-constexpr int kPartLanes = 16 / sizeof(Scalar<V>);
+constexpr int kPartLanes = kLanes<Part<Scalar<V>>>;
 
 // In each 16-byte part, alternates the lanes of the low (or high) halves of a and b.
 template <bool High, class V, size_t... Lane>

@@ -33,18 +33,6 @@ HK_FN V larger(V a, V b) {
   return extreme_of<true>(a, b);
 }
 
-// Within an ulp. Precondition: the value is from 1 to 2^100.
-template <class V>
-HK_FN V quick_reciprocal(V value) {
-#ifdef __CUDA_ARCH__
-  if constexpr (kIsFloat<V>) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-  }
-#endif
-  return 1 / value;
-}
-
 // 2^power, for a power of at most 0, and 0 for NaN. A CPU gives 0 well before its products could be
 // subnormal.
 template <class V>

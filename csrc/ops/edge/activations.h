@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/graph/reductions.h"
-#include "ops/dtw/soft_minimum.h"
 
 namespace hk::HK_TARGET {
 

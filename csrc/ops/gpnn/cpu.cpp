@@ -1,5 +1,5 @@
 #include "core/common/interrupt.h"
-#include "ops/gpnn/cpu_product.h"
+#include "core/simd/block_product.h"
 #include "ops/gpnn/cpu_rows.h"
 
 // Written in terms of the headers above.

@@ -3,11 +3,11 @@
 // device memory; the others are bound by their launch. The products are cuBLAS's.
 #pragma once
 
+#include "core/common/block.h"
 #include "core/common/cublas.h"
 #include "core/common/launch.cuh"
 #include "core/common/vec.cuh"
 #include "core/common/warp.cuh"
-#include "ops/gpnn/block.h"
 
 namespace hk::cuda {
 

@@ -4,9 +4,9 @@
 // Steps that read edges have an alignment(), as in core/graph/terms.h.
 #pragma once
 
+#include "core/common/block.h"
 #include "core/graph/edges.h"
 #include "core/simd/sigmoid.h"
-#include "ops/gpnn/block.h"
 
 namespace hk::HK_TARGET {
 

@@ -1,6 +1,6 @@
 // The products of a linear layer on many rows. Threads take bands of the result's rows, or, for the
 // weights' gradient, slices of the long depth. Bound by multiply-adds.
-#include "ops/gpnn/cpu_product.h"
+#include "core/simd/block_product.h"
 #include "ops/product/args.h"
 
 namespace hk::HK_TARGET {

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 import hoikernels as hk
-from hoikernels.nn.gpnn.fusing import is_plain, is_plain_linear
+from hoikernels._support.modules import is_plain, is_plain_linear
 from hoikernels.nn.gpnn.messages import Message
 from hoikernels.ops.graph.mlp import Terms
 

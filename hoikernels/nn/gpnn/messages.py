@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 import hoikernels as hk
-from hoikernels.nn.gpnn.fusing import is_plain_linear
+from hoikernels._support.modules import is_plain_linear
 from hoikernels.ops.graph.gpnn import summed_messages
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
-from hoikernels.nn.gpnn.fusing import is_plain, is_plain_linear
+from hoikernels._support.modules import is_plain, is_plain_linear
 from hoikernels.nn.gpnn.link import Link
 from hoikernels.nn.gpnn.messages import Message, Messages
 from hoikernels.ops.graph.gpnn import gpnn_rounds, gpnn_update

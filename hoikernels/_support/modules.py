@@ -8,13 +8,13 @@ from torch.nn.modules import module as every_module
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-def is_plain(layer: Any, kind: type[nn.Module]) -> bool:
-    """Whether calling the layer does just what `kind` does.
+def is_plain(layer: Any, *kinds: type) -> bool:
+    """Whether calling the layer does just what one of these classes does.
 
     A subclass, a parametrisation or a hook may do anything; `spectral_norm` and pruning are hooks.
     torch has no public way to ask about hooks, so a test holds this to each way of adding one.
     """
-    if type(layer) is not kind or "forward" in layer.__dict__:
+    if type(layer) not in kinds or "forward" in layer.__dict__:
         return False
     return not any(
         getattr(layer, name) or getattr(every_module, f"_global{name}") for name in _HOOKS

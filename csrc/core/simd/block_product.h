@@ -2,9 +2,9 @@
 // bound by its multiply-adds.
 #pragma once
 
+#include "core/common/block.h"
 #include "core/simd/channels.h"
 #include "core/simd/product.h"
-#include "ops/gpnn/block.h"
 
 namespace hk::HK_TARGET {
 

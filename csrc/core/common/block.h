@@ -1,3 +1,4 @@
+// Matrices in memory, and their products, for kernels that are made of several steps.
 #pragma once
 
 #include <list>
