@@ -18,10 +18,7 @@ struct Records {
 
 template <class S>
 constexpr int kStepRecords = 2 * kLanes<Pack<S>>;
-template <int K>
-constexpr int kWidest = K == 12 ? 16 : K;
-template <int K>
-constexpr int kBufferValues = kTileRecords * kWidest<K> + 16;
+constexpr int buffer_values(int size) { return kTileRecords * (size == 12 ? 16 : size) + 16; }
 
 template <class To, class From>
 __attribute__((noinline)) void convert_tile(const From* from, To* to, int64_t count) {
@@ -118,13 +115,13 @@ __attribute__((noinline)) Records<const S> read_tile(const RecordMap& map, const
 }
 
 // A short record overruns into the next tile, which must be this thread's and not yet written.
-template <int K, class S>
-HK_FN Records<S> start_writing(const RecordMap& map, const MapOutput& output, const Tile& tile,
-                               int64_t records_owned, S* buffer) {
+template <class S>
+HK_FN Records<S> start_writing(const RecordMap& map, const MapOutput& output, int size,
+                               const Tile& tile, int64_t records_owned, S* buffer) {
   if (!output.data) return {nullptr, 0};
   const bool in_place =
       output.dtype == map.dtype && !output.summed &&
-      round_up(tile.count, kStepRecords<S>) + (K * sizeof(S) < 16) <= records_owned;
+      round_up(tile.count, kStepRecords<S>) + (size * sizeof(S) < 16) <= records_owned;
   return {in_place ? static_cast<S*>(output.data) + tile.first * output.pitch : buffer,
           output.pitch};
 }
@@ -213,47 +210,65 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
   }
 }
 
-// Shared by all formulas with these sizes, which keeps the library small.
-template <class In, class Out, class S>
-void map_tiles(const RecordMap& map,
-               void (*formula)(const Records<const S>*, const Records<S>*, int, MapOptions)) {
+// A formula, and how to move its records. One loop over tiles serves them all, which keeps the
+// library small.
+template <class S>
+struct TileSteps {
+  static constexpr int kMostInputs = std::extent_v<decltype(RecordMap::inputs)>,
+                       kMostOutputs = std::extent_v<decltype(RecordMap::outputs)>;
+  static constexpr int kMostValues = 128 * kTileRecords;  // in all buffers
+
+  decltype(&read_tile<1, S>) read[kMostInputs];
+  void (*formula)(const Records<const S>*, const Records<S>*, int, MapOptions);
+  decltype(&finish_writing<1, S>) finish[kMostOutputs];
+  int inputs, outputs, input_sizes[kMostInputs], output_sizes[kMostOutputs];
+};
+
+template <class S>
+__attribute__((noinline)) void map_tiles(const RecordMap& map, const TileSteps<S>& steps) {
   constexpr int64_t kTilesPerThread = 16;
   parallel_for(map.tiles(), kTilesPerThread, [&](int64_t begin, int64_t end) {
-    alignas(64)
-        S buffers[(In::kTotal + Out::kTotal + 4 * (In::kCount + Out::kCount)) * (kTileRecords + 4)];
+    alignas(64) S buffers[TileSteps<S>::kMostValues];
     const int64_t last_owned = map.tile(end - 1).first + map.tile(end - 1).count;
     for (int64_t index = begin; index < end; ++index) {
       const Tile tile = map.tile(index);
-      Records<const S> inputs[In::kCount];
-      Records<S> outputs[Out::kCount];
-      bool buffered[Out::kCount];
+      Records<const S> inputs[TileSteps<S>::kMostInputs];
+      Records<S> outputs[TileSteps<S>::kMostOutputs];
+      bool buffered[TileSteps<S>::kMostOutputs];
       S* buffer = buffers;
-      In::each([&](int k, auto size, auto) {
-        inputs[k] = read_tile<size>(map, map.inputs[k], tile, buffer);
-        buffer += kBufferValues<size>;
-      });
-      Out::each([&](int k, auto size, auto) {
-        outputs[k] =
-            start_writing<size>(map, map.outputs[k], tile, last_owned - tile.first, buffer);
+      for (int k = 0; k < steps.inputs; buffer += buffer_values(steps.input_sizes[k++]))
+        inputs[k] = steps.read[k](map, map.inputs[k], tile, buffer);
+      for (int k = 0; k < steps.outputs; buffer += buffer_values(steps.output_sizes[k++])) {
+        outputs[k] = start_writing(map, map.outputs[k], steps.output_sizes[k], tile,
+                                   last_owned - tile.first, buffer);
         buffered[k] = outputs[k].data == buffer;
-        buffer += kBufferValues<size>;
-      });
-      formula(inputs, outputs, tile.count, map.options);
-      Out::each([&](int k, auto size, auto) {
-        if (outputs[k].data)
-          finish_writing<size>(map.outputs[k], tile, outputs[k].data, buffered[k]);
-      });
+      }
+      steps.formula(inputs, outputs, tile.count, map.options);
+      for (int k = 0; k < steps.outputs; ++k)
+        if (outputs[k].data) steps.finish[k](map.outputs[k], tile, outputs[k].data, buffered[k]);
     }
   });
 }
 
+template <class Formula, class S, int... In, int... Out>
+constexpr TileSteps<S> steps_of(Sizes<In...>, Sizes<Out...>) {
+  static_assert((buffer_values(In) + ...) + (buffer_values(Out) + ...) <=
+                TileSteps<S>::kMostValues);
+  return {{read_tile<In, S>...},
+          map_tile<Formula, S>,
+          {finish_writing<Out, S>...},
+          sizeof...(In),
+          sizeof...(Out),
+          {In...},
+          {Out...}};
+}
+
 template <class Formula>
 void run_map(const Device&, const RecordMap& map) {
-  using In = typename Formula::In;
-  using Out = typename Formula::Out;
-  if (map.dtype == DType::float64)
-    return map_tiles<In, Out, double>(map, map_tile<Formula, double>);
-  map_tiles<In, Out, float>(map, map_tile<Formula, float>);
+  const typename Formula::In in;
+  const typename Formula::Out out;
+  if (map.dtype == DType::float64) return map_tiles(map, steps_of<Formula, double>(in, out));
+  map_tiles(map, steps_of<Formula, float>(in, out));
 }
 
 }  // namespace hk::HK_TARGET
