@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from published import NEAREST_NEIGHBOUR_ERRORS
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -168,18 +169,7 @@ def test_no_swap_improves_the_medoids():
         assert distances[medoids].amin(0).sum() >= model.inertia_ - 1e-9
 
 
-@pytest.mark.parametrize(
-    ("name", "radius", "errors"),
-    [
-        ("GunPoint", None, 14),
-        ("GunPoint", 0, 13),
-        ("ItalyPowerDemand", None, 51),
-        ("ItalyPowerDemand", 0, 46),
-        ("ArrowHead", None, 52),
-        ("ArrowHead", 0, 35),
-        ("JapaneseVowels", None, 19),
-    ],
-)
+@pytest.mark.parametrize(("name", "radius", "errors"), NEAREST_NEIGHBOUR_ERRORS)
 def test_the_published_errors_of_one_nearest_neighbour(
     name, radius, errors, real_data, torch_device
 ):

@@ -107,3 +107,17 @@ def test_a_third_derivative(case, torch_device):
         return slope(slope(slope(lambda at: function(at)[1])))
 
     Probe(case, torch_device).compare(third)
+
+
+# What docs/transforms.md lists as having no kernel, up to the second order.
+IN_THE_REFERENCE = {"bone_pairs", "dtw_alignment", "dtw_alignment_from_costs", "lstm_scan"}
+
+
+def test_two_orders_of_derivatives_never_run_the_reference(case, torch_device, monkeypatch):
+    if case.name.partition("-")[0] in IN_THE_REFERENCE:
+        pytest.skip("in part it does")
+    probe = Probe(case, torch_device)
+    monkeypatch.setattr("hoikernels.reference.common.WORKING_DTYPE", "the reference ran")
+    orders = [(jacfwd, jacrev), (jacrev, jacfwd), (jacfwd, jacfwd)]
+    for outer, inner in orders[: 2 if case.op == "box_pair_features" else 3]:
+        assert outer(inner(probe.along(probe.op)))(probe.origin).isfinite().all()

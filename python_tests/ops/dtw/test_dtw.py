@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from published import NEAREST_NEIGHBOUR_ERRORS
 from torch.testing import assert_close
 
 import hoikernels as hk
@@ -209,18 +210,7 @@ def test_a_signal_whose_handler_returns_leaves_the_result_whole():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "radius", "errors"),
-    [
-        ("GunPoint", None, 14),
-        ("GunPoint", 0, 13),
-        ("ItalyPowerDemand", None, 51),
-        ("ItalyPowerDemand", 0, 46),
-        ("ArrowHead", None, 52),
-        ("ArrowHead", 0, 35),
-        ("JapaneseVowels", None, 19),
-    ],
-)
+@pytest.mark.parametrize(("name", "radius", "errors"), NEAREST_NEIGHBOUR_ERRORS)
 def test_published_nearest_neighbour_errors(name, radius, errors, device, real_data):
     data = np.load(real_data / "series" / f"{name}.npz")
     x, y = (torch.from_numpy(data[part]).to(device) for part in ("test", "train"))
