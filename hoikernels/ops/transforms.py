@@ -206,7 +206,10 @@ def register(op: str, names: Sequence[str], rule: Rule) -> None:
     So compiled and exported programs follow it too. `torch.library.register_autograd` would serve
     `backward` alone: it fails under `torch.func.grad`, and silently drops tangents.
     """
-    below_autograd = torch.library.get_kernel(f"hoikernels::{op}", "AutogradCPU").call_boxed
+    redispatch = getattr(torch.ops.hoikernels, op).default.redispatch
+
+    def below_autograd(keyset: Any, *values: Any) -> Any:
+        return redispatch(keyset.remove(keyset.highestPriorityTypeId()), *values)
 
     def forward(ctx: Any, keyset: Any, _: None, *values: Any) -> tuple[Tensor, ...]:
         outputs = below_autograd(keyset, *values)
