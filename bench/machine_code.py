@@ -158,7 +158,8 @@ def _run(*command: str | Path, given: str | None = None) -> str:
 def kernels(architecture: str = "sm_90", file: Path = LIBRARY) -> dict[str, Kernel]:
     """The kernels in a library, object file or cubin, by their names as c++filt gives them."""
     listing = _run("cuobjdump", "-arch", architecture, "-res-usage", "-elf", file)
-    usage = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+)", listing)
+    # Unlike a function that kernels call, a kernel has its parameters in constant bank 0.
+    usage = re.findall(r"Function (\S+):\s+REG:(\d+) STACK:(\d+).*CONSTANT\[0\]", listing)
     if not usage:
         raise ValueError(f"{file} has no machine code for {architecture}")
     bounds = {}

@@ -20,6 +20,9 @@ if torch.cuda.is_available():
 # torch keys this cache on the forward graph, and would reuse the backward pass of another build.
 torch._functorch.config.enable_autograd_cache = False
 
+# Compiling the peers would take far longer than running them. numba reads this once, on import.
+os.environ["NUMBA_DISABLE_JIT"] = "1"
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

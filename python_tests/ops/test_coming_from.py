@@ -56,10 +56,7 @@ def test_lie_groups(library, theirs, ours):
 
 
 @pytest.mark.parametrize(("library", "theirs", "ours"), rows("dtw.md"))
-def test_dtw(library, theirs, ours, monkeypatch):
-    monkeypatch.setenv(
-        "NUMBA_DISABLE_JIT", "1"
-    )  # compiling would take far longer than these inputs
+def test_dtw(library, theirs, ours):
     if library == "librosa":  # compiles ufuncs on import all the same, of which DTW uses none
         for name in ("vectorize", "guvectorize"):
             monkeypatch.setattr(pytest.importorskip("numba"), name, lambda *_, **__: lambda f: f)
