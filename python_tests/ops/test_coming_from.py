@@ -56,7 +56,7 @@ def test_lie_groups(library, theirs, ours):
 
 
 @pytest.mark.parametrize(("library", "theirs", "ours"), rows("dtw.md"))
-def test_dtw(library, theirs, ours):
+def test_dtw(library, theirs, ours, monkeypatch):
     if library == "librosa":  # compiles ufuncs on import all the same, of which DTW uses none
         for name in ("vectorize", "guvectorize"):
             monkeypatch.setattr(pytest.importorskip("numba"), name, lambda *_, **__: lambda f: f)
