@@ -16,7 +16,12 @@ HEADLINES = {
     "Soft-DTW and gradient, 64 channels": "soft-DTW with backward, B=16, T=256, D=64",
     "se3_exp, a million poses": "se3_exp, 1,000,000 poses",
     "se3_log, a million poses": "se3_log, 1,000,000 poses",
-    "Graph attention, 400,000 edges": "softmax propagate, 4 heads, 400,000 edges",
+    "DTW search, a million samples": (
+        "dtw_search, 2 queries of 128 in 10^6 samples of a random walk, radius 12"
+    ),
+    "Graph attention and gradient": (
+        "attend (dot) with backward, 8,000 nodes, degree 20, 4 heads of 16"
+    ),
     "aggregate, packed": "packed aggregate, B=32, N=100, D=256",
     "aggregate, dense": "aggregate, B=32, N=100, D=256",
     "union_roi_align": "256 channels, 2\N{MULTIPLICATION SIGN}2 samples",
