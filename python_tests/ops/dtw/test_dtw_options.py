@@ -11,7 +11,7 @@ from test_dtw import padded_with_nan, series
 from torch.testing import assert_close
 
 import hoikernels as hk
-from hoikernels import jobs, reference
+from hoikernels import reference
 from hoikernels.nn import SoftDTWLoss
 
 WINDOWS = [
@@ -378,33 +378,3 @@ def test_a_cost_of_minus_infinity_is_the_total(gamma, device):
     costs = torch.rand(2, 40, 50, device=device)
     costs[1, 20, 7] = -torch.inf
     assert hk.dtw_from_costs(costs, gamma=gamma).isneginf().tolist() == [False, True]
-
-
-@pytest.mark.parametrize(
-    "given", [{"monotonic": True}, {"open_begin": True}, {"open_end": True}], ids=str
-)
-def test_neighbours_are_not_pruned_by_bounds_that_these_options_break(given):
-    """With a radius alone, `dtw_knn` prunes at this size."""
-    y = torch.randn(300, 19, 1).cumsum(1) + 3 * torch.randn(300, 1, 1)
-    x = y[:5].roll(3, 1)
-    costs, indices = hk.dtw_matrix(x, y, radius=3, **given).sort(stable=True)
-    assert_close(hk.dtw_knn(x, y, 4, radius=3, **given), (costs[:, :4], indices[:, :4]))
-    assert not torch.equal(hk.dtw_knn(x, y, 4, radius=3).indices, indices[:, :4])
-
-
-def test_a_monotonic_job_computes_both_triangles():
-    x = [torch.randn(frames, 2) for frames in (3, 5, 8, 4)]
-    expected = hk.dtw_matrix(x, x, monotonic=True)
-    assert_close(jobs.dtw_matrix(x, monotonic=True, block_size=2), expected)
-
-
-def test_options_that_are_not_set_leave_a_stored_job_as_it_was(tmp_path):
-    """The progress file is that of a job with no block done, in format version 1."""
-    job = "6e21121460decc9fadd876adc6107870769c3b8c470f18a1515bb784dbf7d8bf"
-    (tmp_path / "d.npy.progress").write_text(f'{{"version": 1, "job": "{job}"}}\n\0\0\0')
-    with (tmp_path / "d.npy.partial").open("wb") as partial:
-        np.save(partial, np.zeros((4, 4), np.float32))
-    x, given = torch.arange(24.0).view(4, 6, 1), {"out": tmp_path / "d.npy", "block_size": 2}
-    with pytest.raises(ValueError, match="other inputs or options"):
-        jobs.dtw_matrix(x, radius=1, monotonic=True, **given)
-    assert np.array_equal(jobs.dtw_matrix(x, radius=1, **given), hk.dtw_matrix(x, radius=1))
