@@ -1,4 +1,4 @@
-"""Lets autograd and `torch.func` see through kernels, by one `autograd.Function`."""
+"""Lets autograd and `torch.func` see through kernels, by rules for their derivatives."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
