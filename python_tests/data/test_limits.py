@@ -56,7 +56,7 @@ def add_array(path, name, descr, shape, size=0, method=zipfile.ZIP_DEFLATED):
         (("joints", "<f4", (1, 13, 3), 156, zipfile.ZIP_BZIP2), "joints: .* not compressed as"),
         (("joints", "|i1", (2**26,), 2**26), "unpacks to 64 MB, more than the limit of 100 times"),
         (("lengths", "|i1", (10**7,), 10**7), "lengths: has 10000000 clips; the limit is"),
-        (("bones", "|i1", (10**7, 2), 2 * 10**7), "bones: has 10000000 bones; the limit is 127"),
+        (("bones", "|i1", (10**7, 2), 2 * 10**7), "bones: has 10000000 bones; the limit is 512"),
         (("splits", "<i8", (BILLION, 0)), "splits: has 1000000000 splits; the limit is 1000"),
         (("split_names", "<U0", (BILLION,)), "split_names: claims"),
     ],

@@ -152,7 +152,7 @@ def test_an_archive_splits_by_subject(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"hips": None}, "has no array 'hips'"),
+        ({"lengths": None}, "has no array 'lengths'"),
         ({"hips": [3, 99]}, "hips: expected two different joints"),
         ({"lengths": [10**9] * 24}, "joints: .* expected lengths .* that add up"),
         ({"lengths": [1.5] * 24}, "lengths: expected integers, got 1.5"),
@@ -161,14 +161,14 @@ def test_an_archive_splits_by_subject(tmp_path):
             {"labels": np.array([{}] * 24)},
             "labels: holds Python objects, which are never unpickled",
         ),
-        ({"bones": [[0, 1], [2, 3], [3, 2]]}, "bones: .* one tree"),
-        ({"joints": np.ones((5, 13, 2))}, r"joints: expected numbers of shape \[frames, 13, 3\]"),
+        ({"bones": [[0, 1], [2, 13]]}, "bones: expected two different joints from 0 to 12"),
+        ({"joints": np.ones((5, 13, 5))}, r"joints: expected shape \[frames, joints, 2 or 3\]"),
         ({"partner": np.ones((5, 13, 3))}, "partner: has 5 frames, so expected lengths"),
         ({"joint_names": ["hip"] * 13}, "joint names: expected 13 different"),
         ({"clip_names": ["one"] * 24}, "24 clips are named 'one'"),
         ({"splits": [1, 2]}, "splits: expected numbers or text of shape"),
         ({"partner": np.ones((5, 13, 3)), "has_partner": [0] * 24}, "partner: has 5 frames"),
-        ({"version": 2}, "has format version 2"),
+        ({"version": 3}, "has format version 3"),
     ],
 )
 def test_a_bad_archive_is_named(changes, complaint, tmp_path):

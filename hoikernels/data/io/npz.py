@@ -110,13 +110,14 @@ class Arrays:
 
 @contextmanager
 def opened_npz(path: Path, version: int) -> Iterator[Arrays]:
-    """An array `version` is optional, and must then be this one."""
+    """An array `version` is optional, and may then be no later than this one."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 check_size(sum(m.file_size for m in archive.infolist()), path.stat().st_size)
                 arrays = Arrays(archive)
-                if "version" in arrays and (found := arrays.read("version", INTEGERS)) != version:
+                found = arrays.read("version", INTEGERS) if "version" in arrays else version
+                if not 1 <= found <= version:
                     raise ValueError(
                         f"has format version {found}; this hoikernels reads version {version}"
                     )

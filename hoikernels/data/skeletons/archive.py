@@ -11,21 +11,25 @@ from hoikernels._support.saving import creating
 from hoikernels.data.io.files import blaming, check_distinct
 from hoikernels.data.io.npz import FLAGS, INTEGERS, Arrays, UpTo, check_size, opened_npz
 from hoikernels.data.skeletons.clips import ClipSet, subject_name
-from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
+from hoikernels.data.skeletons.skeleton import MAX_BONES, MAX_JOINTS, Skeleton
 
-VERSION = 1
+VERSION = 2  # the skeletons of version 1 were trees with hips
 _CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
 
 
 def read_archive(path: Path, up: str | None = None) -> ClipSet:
     """With y up. `up` is the file's own up axis, and outranks the one that it states."""
     with opened_npz(path, VERSION) as archive:
-        stated = str(archive.texts("up")) if "up" in archive else "y"
-        return _clips_in(archive, path.name).turned(up or stated)
+        shape = archive.shape("joints")
+        if len(shape) != 3 or shape[2] not in (2, 3):
+            raise ValueError(f"joints: expected shape [frames, joints, 2 or 3], got {list(shape)}")
+        usual = "-y" if shape[2] == 2 else "y"
+        stated = str(archive.texts("up")) if "up" in archive else usual
+        return _clips_in(archive, path.name, *shape[1:]).turned(up or stated)
 
 
-def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
-    skeleton = _skeleton(archive)
+def _clips_in(archive: Arrays, file_name: str, count_of_joints: int, dimensions: int) -> ClipSet:
+    skeleton = _skeleton(archive, count_of_joints)
     lengths = archive.read("lengths", INTEGERS, _CLIPS).tolist()
     count = len(lengths)
     names, labels, subjects = (
@@ -43,8 +47,8 @@ def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
     found = ClipSet(skeleton, splits=_splits(archive, names, subjects))
     if "validation" in archive:
         found.validation = frozenset(compress(names, archive.read("validation", FLAGS, count)))
-    people = archive.pieces("joints", lengths, skeleton.joints, 3)
-    partners = archive.pieces("partner", [*compress(lengths, paired)], skeleton.joints, 3)
+    people = archive.pieces("joints", lengths, skeleton.joints, dimensions)
+    partners = archive.pieces("partner", [*compress(lengths, paired)], skeleton.joints, dimensions)
     for k, (joints, name) in enumerate(zip(people, names, strict=False)):
         partner = next(partners) if paired[k] else None
         with blaming(f"clip {k}"):
@@ -54,10 +58,12 @@ def _clips_in(archive: Arrays, file_name: str) -> ClipSet:
     return found
 
 
-def _skeleton(archive: Arrays) -> Skeleton:
-    bones = archive.read("bones", INTEGERS, UpTo(MAX_JOINTS - 1, "bones"), 2)
-    names = archive.texts("joint_names", len(bones) + 1) if "joint_names" in archive else None
-    return Skeleton.of(bones, archive.read("hips", INTEGERS, 2), names)
+def _skeleton(archive: Arrays, joints: int) -> Skeleton:
+    bones = archive.read("bones", INTEGERS, UpTo(MAX_BONES, "bones"), 2)
+    UpTo(MAX_JOINTS, "joints").check(joints)
+    names = archive.texts("joint_names", joints) if "joint_names" in archive else None
+    hips = archive.read("hips", INTEGERS, 2) if "hips" in archive else None
+    return Skeleton.of(bones, hips, names, joints)
 
 
 def _most_splits(clips: int) -> UpTo:
@@ -94,12 +100,13 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
         arrays: dict[str, Any] = {
             "version": VERSION,
             "bones": data.skeleton.bones,
-            "hips": data.skeleton.hips,
             "lengths": [len(clip.joints) for clip in clips],
             "clip_names": names,
             "labels": ["" if clip.label is None else clip.label for clip in clips],
             "subjects": ["" if clip.subject is None else clip.subject for clip in clips],
         }
+        if data.skeleton.hips:
+            arrays["hips"] = data.skeleton.hips
         if data.skeleton.names:
             arrays["joint_names"] = data.skeleton.names
         if data.splits:

@@ -5,10 +5,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.axes import up_axis, upright
 from hoikernels.data.skeletons.gaps import filled
+from hoikernels.data.skeletons.keypoints import (
+    MIN_CONFIDENCE,
+    checked_keypoints,
+    likely_coordinates,
+    positions,
+)
+from hoikernels.data.skeletons.known import known_skeleton, usual_up
+from hoikernels.data.skeletons.linking import linked
 from hoikernels.data.skeletons.skeleton import Skeleton
 
 MAX_FRAMES = 100_000  # in a clip that is read from text
@@ -17,11 +27,21 @@ FOLDER_SPLIT = "folders"  # the standard split that folders such as train/ and t
 
 @dataclass(frozen=True)
 class Clip:
+    """One recording of one or two people.
+
+    Attributes:
+        name: Tells it from the other clips of its set.
+        joints: [time, joints, 3] with y up. In a 2D clip, z is 0.
+        label: The action, if it is known.
+        subject: Who acts, if that is known.
+        partner: A second person, shaped like `joints`, or None.
+    """
+
     name: str
-    joints: Tensor  # [time, joints, 3], y up
+    joints: Tensor
     label: str | None = None
     subject: str | None = None
-    partner: Tensor | None = None  # a second person, shaped like `joints`
+    partner: Tensor | None = None
 
     @property
     def everyone(self) -> Tensor:
@@ -31,15 +51,84 @@ class Clip:
 
 @dataclass
 class ClipSet:
+    """Clips of one skeleton. `read_clips` makes one from files, and `ClipSet.of` from arrays.
+
+    Attributes:
+        skeleton: Of every clip.
+        clips: The clips.
+        filled_frames: By clip name, how many frames had a gap that was filled.
+        left_out: The names of clips with no usable frame.
+        splits: For each standard split, the names of its training clips.
+        validation: The clips in a folder val/ beside test/, neither trained nor tested on.
+        filled_joints: By clip name, how many single joints were filled.
+        dropped_bodies: By clip name, how many people beyond two were dropped.
+        skipped: By path, why a file was not read.
+    """
+
     skeleton: Skeleton
     clips: list[Clip] = field(default_factory=list)
-    filled_frames: dict[str, int] = field(default_factory=dict)  # by clip name
-    left_out: list[str] = field(default_factory=list)  # clips with no usable frame
-    splits: dict[str, frozenset[str]] = field(default_factory=dict)  # training clips, by name
-    validation: frozenset[str] = frozenset()  # in val/, beside test/: neither trained on nor tested
-    filled_joints: dict[str, int] = field(default_factory=dict)  # single ones, by clip name
-    dropped_bodies: dict[str, int] = field(default_factory=dict)  # beyond two, by clip name
-    skipped: dict[str, str] = field(default_factory=dict)  # why each file was not read, by path
+    filled_frames: dict[str, int] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    splits: dict[str, frozenset[str]] = field(default_factory=dict)
+    validation: frozenset[str] = frozenset()
+    filled_joints: dict[str, int] = field(default_factory=dict)
+    dropped_bodies: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        arrays: Iterable[ArrayLike | Tensor],
+        labels: Iterable[object] | None = None,
+        skeleton: Skeleton | str | None = None,
+        *,
+        subjects: Iterable[object] | None = None,
+        up: str | None = None,
+        coordinates: str | None = None,
+        min_confidence: float = MIN_CONFIDENCE,
+    ) -> "ClipSet":
+        """A clip for each array, named "clip 0", "clip 1" and so on. Lost joints are filled in.
+
+        Args:
+            arrays: Each [time, joints, 2 or 3], or with a confidence after the coordinates. A
+                joint that is NaN, or zero in every coordinate, counts as lost.
+            labels: One for each clip. They are kept as text.
+            skeleton: A `Skeleton`, or the name of a known one such as "coco-17". Without it,
+                joints that stay close together in the clips are joined into a tree.
+            subjects: Who acts in each clip.
+            up: The axis that points up. By default "-y", as in an image, for 2D clips and for
+                the skeletons of pose estimators, and otherwise "y".
+            coordinates: "xy", "xyc", "xyz" or "xyzc", where c is a confidence. By default three
+                values are "xyz", unless they are plainly pixels and a confidence.
+            min_confidence: A joint with less counts as lost.
+
+        Raises:
+            ValueError: If a shape is wrong, or a clip has no usable frame.
+
+        Example:
+            >>> clips = ClipSet.of([np.random.rand(40, 17, 2)], ["wave"], "coco-17")
+            >>> clips.dimensions
+            2
+        """
+        given = checked_keypoints(arrays)
+        coordinates = coordinates or likely_coordinates(given) or "xyz"
+        people = [positions(values, coordinates, min_confidence) for values in given]
+        if isinstance(skeleton, str):
+            skeleton = known_skeleton(skeleton)
+        found = cls(skeleton or linked(people))
+        names = _one_each("labels", labels, len(people), str)
+        actors = _one_each("subjects", subjects, len(people), subject_name)
+        for number, (joints, label, subject) in enumerate(zip(people, names, actors, strict=True)):
+            with blaming(f"clip {number}"):
+                found.add(f"clip {number}", joints, label, subject)
+                if found.left_out:
+                    raise ValueError("has no usable frame: none is there, or all are zero or NaN")
+        return found.turned(up or usual_up(found.skeleton, people[0].shape[2]))
+
+    @property
+    def dimensions(self) -> int:
+        """2 if z is 0 throughout, as in keypoints from images, and else 3."""
+        return 3 if any(clip.joints[..., 2].any() for clip in self.clips) else 2
 
     @property
     def people(self) -> int:
@@ -56,20 +145,21 @@ class ClipSet:
         *,
         zero_is_lost: bool = True,
     ) -> None:
-        """Adds a clip. Joints that are exactly zero or not finite are filled from the others.
+        """Adds a clip of `joints` [time, joints, 2 or 3], with y up, and any `partner` like them.
 
-        Without `zero_is_lost`, zero is a place like any other, as in positions made from angles.
+        Joints that are exactly zero or not finite are filled from the others. Without
+        `zero_is_lost`, zero is a place like any other, as in positions made from angles.
         """
-        if joints.shape[1:] != (self.skeleton.joints, 3):
+        if joints.shape[1:] not in ((self.skeleton.joints, 2), (self.skeleton.joints, 3)):
             raise ValueError(
-                f"joints: expected shape [time, {self.skeleton.joints}, 3], "
+                f"joints: expected shape [time, {self.skeleton.joints}, 2 or 3], "
                 f"got {list(joints.shape)}"
             )
         if partner is not None and partner.shape != joints.shape:
             raise ValueError(
                 f"partner: expected shape {list(joints.shape)}, got {list(partner.shape)}"
             )
-        given = (person for person in (joints, partner) if person is not None)
+        given = (_in_space(person) for person in (joints, partner) if person is not None)
         people = [
             whole for person in given if (whole := filled(person, self.skeleton, zero_is_lost))
         ]
@@ -128,6 +218,8 @@ class ClipSet:
         up = up_axis(up)
         if up == "y" and not reflect:
             return self
+        if "z" in up and self.clips and self.dimensions == 2:
+            raise ValueError(f"up: expected y, -y, x or -x for 2D clips, got '{up}'")
         return self._changed(lambda joints: upright(joints, up, reflect))
 
     def _changed(self, change: Callable[[Tensor], Tensor]) -> "ClipSet":
@@ -178,3 +270,19 @@ def subject_name(subject: object) -> str:
     text = str(subject).strip()
     digits = text.removesuffix(".0")
     return str(int(digits)) if digits.isdecimal() else text
+
+
+def _in_space(joints: np.ndarray) -> np.ndarray:
+    return joints if joints.shape[2] == 3 else np.pad(joints, [(0, 0), (0, 0), (0, 1)])
+
+
+def _one_each(
+    what: str, values: Iterable[object] | None, clips: int, spelled: Callable[[object], str]
+) -> list[str | None]:
+    if values is None:
+        return [None] * clips
+    plain = values.tolist() if isinstance(values, Tensor) else list(values)
+    if len(plain) != clips or isinstance(values, str):
+        raise ValueError(f"{what}: expected one for each of the {clips} clips, got {len(plain)}")
+    # NaN, the one value unequal to itself, is what pandas gives for an empty cell.
+    return [None if value is None or value != value else spelled(value) for value in plain]

@@ -21,7 +21,7 @@ class Filled(NamedTuple):
 def found_joints(joints: np.ndarray, zero_is_lost: bool = True) -> np.ndarray:
     """[time, joints]: finite, and not exactly at the origin, which stands for "not found"."""
     sizes = np.abs(joints)
-    sizes = np.maximum(np.maximum(sizes[..., 0], sizes[..., 1]), sizes[..., 2])
+    sizes = np.maximum(np.maximum(sizes[..., 0], sizes[..., 1]), sizes[..., -1])
     found = np.isfinite(sizes) & ((sizes > 0) | (not zero_is_lost))
     if (largest := float(sizes[found].max(initial=0))) > MAX_COORDINATE:
         raise ValueError(f"joints: expected at most {MAX_COORDINATE:g} in size, got {largest:g}")
@@ -109,7 +109,10 @@ def _interpolated(values: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> 
 
 
 def _rings(joint: int, skeleton: Skeleton) -> list[np.ndarray]:
-    """The other joints, by the number of bones between. A parent comes before a child."""
+    """The other joints, by the number of bones between, and then those of other parts.
+
+    A parent comes before a child.
+    """
     rings, ring, seen = [], [joint], {joint}
     while ring := [
         *(parent for parent, child in skeleton.bones if child in ring and parent not in seen),
@@ -117,13 +120,15 @@ def _rings(joint: int, skeleton: Skeleton) -> list[np.ndarray]:
     ]:
         seen.update(ring)
         rings.append(np.array(ring))
+    if apart := sorted(set(range(skeleton.joints)) - seen):
+        rings.append(np.array(apart))
     return rings
 
 
 def _trunk(skeleton: Skeleton) -> set[int]:
     """The hips, the joints where limbs part, and all that lie between them and the root."""
     parents = [parent for parent, _ in skeleton.bones]
-    trunk = {*skeleton.hips, *(joint for joint in parents if parents.count(joint) > 2)}
+    trunk = {*(skeleton.hips or ()), *(joint for joint in parents if parents.count(joint) > 2)}
     while more := {parent for parent, child in skeleton.bones if child in trunk} - trunk:
         trunk |= more
     return trunk

@@ -1,12 +1,12 @@
-"""Trees of joints, their names, and the skeletons of the known data sets."""
+"""Graphs of joints, their names, and the skeletons of the Kinect data sets."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-MAX_JOINTS = 128
+MAX_JOINTS, MAX_BONES = 128, 512
 
 _SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
 _OTHER_SIDE = {"left": "right", "right": "left"}
@@ -30,51 +30,98 @@ def joint_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Skeleton:
-    bones: tuple[tuple[int, int], ...]  # (parent, child) joints, forming a tree
-    hips: tuple[int, int]  # left, right
-    names: tuple[str, ...] | None = None  # as `joint_name` spells them
+    """Joints, and the bones between them. Make one with `Skeleton.of`.
+
+    The bones may form cycles and separate parts, and a joint may have none.
+
+    Attributes:
+        bones: Pairs of joint numbers, from 0. In a tree they are (parent, child).
+        hips: The left and the right hip, whose line tells which way a body faces, or None.
+        names: Of the joints, as `joint_name` spells them, or None.
+        joints: How many there are.
+    """
+
+    bones: tuple[tuple[int, int], ...]
+    hips: tuple[int, int] | None = None
+    names: tuple[str, ...] | None = None
+    joints: int = field(default=0, repr=False)  # checkpoints hold a hash of the repr
 
     def __post_init__(self) -> None:
+        if not 1 <= len(self.bones) <= MAX_BONES:
+            raise ValueError(f"bones: expected 1 to {MAX_BONES}, got {len(self.bones)}")
+        if not self.joints:
+            count = len(self.names) if self.names else 1 + max(map(max, self.bones))
+            object.__setattr__(self, "joints", count)
         if not 2 <= self.joints <= MAX_JOINTS:
             raise ValueError(f"bones: expected 2 to {MAX_JOINTS} joints, got {self.joints}")
-        reached = {parent for parent, _ in self.bones} - {child for _, child in self.bones}
-        roots = len(reached)
-        for _ in self.bones:
-            reached |= {child for parent, child in self.bones if parent in reached}
-        if roots != 1 or reached != set(range(self.joints)):
-            raise ValueError(
-                f"bones: expected (parent, child) pairs that join joints 0 to {self.joints - 1} "
-                "into one tree"
-            )
-        if len(set(self.hips)) != 2 or not set(self.hips) <= reached:
-            raise ValueError(f"hips: expected two different joints, got {list(self.hips)}")
+        for bone in self.bones:
+            self._check_pair("bones", bone)
+        if self.hips is not None:
+            self._check_pair("hips", self.hips)
         if self.names is not None and not len(self.names) == len(set(self.names)) == self.joints:
             raise ValueError(
                 f"joint names: expected {self.joints} different ones, got {list(self.names)}"
             )
 
+    def _check_pair(self, what: str, pair: tuple[int, int]) -> None:
+        if pair[0] == pair[1] or min(pair) < 0 or max(pair) >= self.joints:
+            raise ValueError(
+                f"{what}: expected two different joints from 0 to {self.joints - 1}, "
+                f"got {list(pair)}"
+            )
+
     @classmethod
     def of(
-        cls, bones: Iterable[Iterable[int]], hips: Iterable[int], names: Iterable[str] | None = None
+        cls,
+        bones: Iterable[Iterable[int]],
+        hips: Iterable[int] | None = None,
+        names: Iterable[str] | None = None,
+        joints: int = 0,
     ) -> "Skeleton":
-        """Without `names`, the Kinect, MSR and NTU skeletons are recognised and get theirs."""
-        left, right = hips
-        tree = cls(tuple((int(a), int(b)) for a, b in bones), (int(left), int(right)))
-        if names is not None:
-            return cls(tree.bones, tree.hips, tuple(map(joint_name, names)))
-        known = (other.names for other in (KINECT, MSR, NTU) if tree.numbers_joints_like(other))
-        return cls(tree.bones, tree.hips, next(known, None))
+        """A skeleton from lists or arrays.
+
+        Args:
+            bones: Pairs of joint numbers, from 0. A pair that comes again, in either order, is the
+                same bone.
+            hips: The left and the right hip. By default those that `names` calls so, if any.
+            names: One for each joint. Without them, the Kinect, MSR and NTU skeletons are
+                recognised by their bones and hips, and get theirs.
+            joints: How many there are. By default as many as `names`, or as `bones` needs.
+
+        Example:
+            >>> Skeleton.of([(0, 1), (1, 2), (2, 0)], joints=4).joints
+            4
+        """
+        distinct: dict[frozenset[int], tuple[int, int]] = {}
+        for a, b in bones:
+            distinct.setdefault(frozenset((a, b)), (int(a), int(b)))
+        spelled = None if names is None else tuple(map(joint_name, names))
+        if hips is None and spelled and {"left hip", "right hip"} <= set(spelled):
+            hips = spelled.index("left hip"), spelled.index("right hip")
+        if hips is not None:
+            left, right = hips
+            hips = int(left), int(right)
+        found = cls(tuple(distinct.values()), hips, spelled, int(joints))
+        known = (other.names for other in (KINECT, MSR, NTU) if found.numbers_joints_like(other))
+        return found if spelled else replace(found, names=next(known, None))
 
     @property
-    def joints(self) -> int:
-        return len(self.bones) + 1
+    def root(self) -> int | None:
+        """The first parent, if the bones are (parent, child) pairs that form one tree."""
+        roots = set(range(self.joints)) - {child for _, child in self.bones}
+        if len(roots) != 1 or len(self.bones) != self.joints - 1:
+            return None
+        reached = set(roots)
+        while more := {child for parent, child in self.bones if parent in reached} - reached:
+            reached |= more
+        return roots.pop() if len(reached) == self.joints else None
 
     def numbers_joints_like(self, other: "Skeleton") -> bool:
         """The same bones and hips, and no name that the two give to different joints."""
         mine, theirs = self.names or (), other.names or ()
         return (
             set(self.bones) == set(other.bones)
-            and self.hips == other.hips
+            and (self.hips, self.joints) == (other.hips, other.joints)
             and all(mine.index(name) == theirs.index(name) for name in set(mine) & set(theirs))
         )
 
@@ -96,7 +143,9 @@ class Skeleton:
     def mirror_order(self) -> list[int]:
         """Each joint's twin on the other side of the body, or itself if it is in the middle."""
         for order in (self._twins_by_name(), self._twins_by_shape()):
-            if order is not None and order[self.hips[0]] == self.hips[1]:
+            if order is None or order == sorted(order):
+                continue
+            if self.hips is None or order[self.hips[0]] == self.hips[1]:
                 return order
         raise ValueError(
             "cannot tell which joints mirror each other; name them in pairs, such as "
@@ -111,6 +160,9 @@ class Skeleton:
 
     def _twins_by_shape(self) -> list[int] | None:
         """Pairs branches of the same shape. None unless there is just one way to do it."""
+        root, hips = self.root, self.hips
+        if root is None or hips is None:
+            return None
         children = defaultdict(list)
         for parent, child in self.bones:
             children[parent].append(child)
@@ -119,11 +171,10 @@ class Skeleton:
             by_shape = defaultdict(list)
             for child in children[joint]:
                 inside = sorted(shape for shape, alike in branches(child).items() for _ in alike)
-                by_shape[f"({'hip' * (child in self.hips)}{''.join(inside)})"].append(child)
+                by_shape[f"({'hip' * (child in hips)}{''.join(inside)})"].append(child)
             return by_shape
 
         order = list(range(self.joints))
-        (root,) = set(order) - {child for _, child in self.bones}
         pairs = [(root, root)]
         for one, twin in pairs:
             order[one], order[twin] = twin, one
