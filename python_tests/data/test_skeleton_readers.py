@@ -152,7 +152,7 @@ def test_an_archive_splits_by_subject(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"lengths": None}, "has no array 'lengths'"),
+        ({"lengths": None}, "labels: .* need an array 'lengths'"),
         ({"hips": [3, 99]}, "hips: expected two different joints"),
         ({"lengths": [10**9] * 24}, "joints: .* expected lengths .* that add up"),
         ({"lengths": [1.5] * 24}, "lengths: expected integers, got 1.5"),

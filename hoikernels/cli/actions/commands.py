@@ -147,7 +147,7 @@ def evaluate_actions(
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
     recognizer = _unchecking(ActionRecognizer.load(run, chosen_device(device)))
-    clips = reader.labelled(data)
+    clips = reader.labelled(data, recognizer.training)
     ((name, part),) = splits(clips, train_subjects, split).items()
     held_out = [part.test if name else clips, part.validation]
     with blaming(data):

@@ -10,7 +10,7 @@ from hoikernels.data.io.notices import listed
 
 _REMARKS = {
     "left_out": "Left out {count}, with no usable frame",
-    "dropped_bodies": "Kept only the two bodies that move most in {count}",
+    "dropped_bodies": "Kept only the one or two bodies that move most in {count}",
     "ignored_partners": "Ignored the second person, as training had none, in {count}",
     "unlabelled": "Left out {count}, with no label",
     "trained_on": "Left {count} out of the score, for being among the training clips",
@@ -33,6 +33,9 @@ class ClipNotes:
             note(f"{_REMARKS[key].format(count=counted(len(new), 'clip'))}: {listed(new)}")
 
     def add_reading(self, *sets: ClipSet) -> None:
+        self.facts["assumed"] = [*dict.fromkeys(one for data in sets for one in data.assumed)]
+        for remark in self.facts["assumed"]:
+            note(remark)
         frames = [count for data in sets for count in data.filled_frames.values()]
         joints = sum(count for data in sets for count in data.filled_joints.values())
         self.facts.update(filled_frames=sum(frames), filled_clips=len(frames), filled_joints=joints)

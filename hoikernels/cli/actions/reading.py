@@ -12,6 +12,9 @@ from hoikernels.data import ClipSet, read_clips
 from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.axes import UP_AXES
 from hoikernels.data.skeletons.clips import FOLDER_SPLIT, subject_name
+from hoikernels.data.skeletons.keypoint_files.interpretation import Trained
+from hoikernels.data.skeletons.keypoints import COORDINATES
+from hoikernels.data.skeletons.known import SKELETONS
 from hoikernels.tasks import ActionRecognizer
 from hoikernels.tasks.actions.orientation import Orientation
 from hoikernels.tasks.actions.overlap import copies
@@ -19,6 +22,13 @@ from hoikernels.tasks.actions.overlap import copies
 _UP = Option(help=f"The files' up axis: {', '.join(UP_AXES)}. Default: their format's.")
 _REFLECT = Option("--reflect", help="The files' axes have the other handedness than in training.")
 _ANY = Option("--any-orientation", help="Accept bodies that point another way than in training.")
+_SKELETON = Option(
+    help=f"Of keypoint files: {', '.join(SKELETONS)}; edges such as 0-1,1-2, or a file of them; or "
+    "auto. Default: what the files' joints suggest."
+)
+_COORDINATES = Option(help=f"A keypoint's values: {', '.join(COORDINATES)}; c is a confidence.")
+_AXES = Option(help="Of arrays, such as NTJC: N clips, T time, M people, J joints, C values.")
+_MIN_CONFIDENCE = Option(min=0, help="A keypoint with less is lost. Default: 0.1; 0 for MediaPipe.")
 
 
 class Split(NamedTuple):
@@ -75,16 +85,20 @@ class ClipReader:
     up: Annotated[str | None, _UP] = None
     reflect: Annotated[bool, _REFLECT] = False
     any_orientation: Annotated[bool, _ANY] = False
+    skeleton: Annotated[str | None, _SKELETON] = None
+    coordinates: Annotated[str | None, _COORDINATES] = None
+    axes: Annotated[str | None, _AXES] = None
+    min_confidence: Annotated[float | None, _MIN_CONFIDENCE] = None
 
     def __post_init__(self) -> None:
         self.notes = ClipNotes()
 
-    def labelled(self, path: Path) -> ClipSet:
-        return self.notes.labelled(*self._read([path]))
+    def labelled(self, path: Path, like: Trained | None = None) -> ClipSet:
+        return self.notes.labelled(*self._read([path], like))
 
     def together(self, files: list[Path], recognizer: ActionRecognizer | None) -> ClipSet:
         """All the clips, with their joints in the order of the run's, or else the first file's."""
-        sets = self._read(files)
+        sets = self._read(files, recognizer and recognizer.training)
         clips = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton)
         for path, data in zip(files, sets, strict=True):
             with blaming(path):
@@ -129,8 +143,21 @@ class ClipReader:
                 )
             self.notes.add("unknown_labels", [clip.name for clip in unknown])
 
-    def _read(self, paths: list[Path]) -> list[ClipSet]:
-        sets = [read_clips(path, up=self.up, reflect=self.reflect) for path in paths]
+    def _read(self, paths: list[Path], like: Trained | None) -> list[ClipSet]:
+        sets: list[ClipSet] = []
+        for path in paths:
+            sets.append(
+                read_clips(
+                    path,
+                    up=self.up,
+                    reflect=self.reflect,
+                    skeleton=self.skeleton,
+                    coordinates=self.coordinates,
+                    axes=self.axes,
+                    min_confidence=self.min_confidence,
+                    like=like or next(iter(sets), None),
+                )
+            )
         self.notes.add_reading(*sets)
         return sets
 

@@ -63,6 +63,10 @@ class Arrays:
     def __contains__(self, name: str) -> bool:
         return name in self._members
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._members)
+
     def shape(self, name: str) -> tuple[int, ...]:
         with self._opened(name) as (_, header):
             return header.shape
@@ -126,6 +130,13 @@ def opened_npz(path: Path, version: int) -> Iterator[Arrays]:
             raise ValueError(f"not a whole .npz archive ({error})") from error
         except MemoryError as error:
             raise ValueError(f"does not fit in memory ({error})") from error
+
+
+def read_npy(path: Path) -> np.ndarray:
+    """The array of a `.npy` file, with the same checks."""
+    check_size(size := path.stat().st_size, size)
+    with path.open("rb") as file:
+        return _values(file, _header(file, size))
 
 
 def as_text(array: np.ndarray) -> np.ndarray:

@@ -17,6 +17,15 @@ VERSION = 2  # the skeletons of version 1 were trees with hips
 _CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
 
 
+def is_archive(path: Path) -> bool:
+    """Tells it from another `.npz` file. One that is damaged counts as an archive."""
+    try:
+        with opened_npz(path, VERSION) as arrays:
+            return "version" in arrays or all(n in arrays for n in ("joints", "lengths", "bones"))
+    except ValueError:
+        return True
+
+
 def read_archive(path: Path, up: str | None = None) -> ClipSet:
     """With y up. `up` is the file's own up axis, and outranks the one that it states."""
     with opened_npz(path, VERSION) as archive:

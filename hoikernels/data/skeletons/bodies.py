@@ -1,4 +1,4 @@
-"""Picks the actors among the bodies that a depth camera tracked."""
+"""Picks the actors among the bodies that were tracked."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from hoikernels.data.skeletons.gaps import found_joints
 def actors(
     bodies: Iterable[tuple[np.ndarray, np.ndarray]], frames: int, joints: int
 ) -> tuple[list[np.ndarray], int]:
-    """The one or two bodies that move most, as [frames, joints, 3], and zero where unseen.
+    """The one or two bodies that move most, as [frames, joints, 2 or 3], zero where unseen.
 
     A body is the numbers of the frames that show it, and its poses in them. Also counts the
     further bodies, which are dropped.
@@ -23,7 +23,7 @@ def actors(
     for shown, poses in ranked[:2]:
         person = poses
         if len(shown) < frames:
-            person = np.zeros((frames, joints, 3), poses.dtype)
+            person = np.zeros((frames, *poses.shape[1:]), poses.dtype)
             person[shown] = poses
         people.append(person)
     return people or [np.zeros((0, joints, 3))], len(ranked[2:])

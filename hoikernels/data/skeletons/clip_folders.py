@@ -42,9 +42,9 @@ def _parting_level(places: list[tuple[str, ...]]) -> int:
 
 
 def _names(source: Path, place: tuple[str, ...]) -> tuple[str, ...]:
-    """An archive holds many clips, so its name counts like a folder's."""
-    archive = [source.stem] if source.suffix.lower() == ".npz" else []
-    return tuple(name.strip().lower() for name in (*place, *archive))
+    """The name of a file that may hold many clips counts like a folder's."""
+    own = [source.stem] if source.suffix.lower() in (".csv", ".npz", ".tsv") else []
+    return tuple(name.strip().lower() for name in (*place, *own))
 
 
 def _split_levels(places: dict[Path, tuple[str, ...]]) -> dict[Path, int]:

@@ -11,13 +11,8 @@ from torch import Tensor
 from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.axes import up_axis, upright
 from hoikernels.data.skeletons.gaps import filled
-from hoikernels.data.skeletons.keypoints import (
-    MIN_CONFIDENCE,
-    checked_keypoints,
-    likely_coordinates,
-    positions,
-)
-from hoikernels.data.skeletons.known import known_skeleton, usual_up
+from hoikernels.data.skeletons.keypoints import checked_keypoints, likely_coordinates, positions
+from hoikernels.data.skeletons.known import known_skeleton, usual_confidence, usual_up
 from hoikernels.data.skeletons.linking import linked
 from hoikernels.data.skeletons.skeleton import Skeleton
 
@@ -35,6 +30,7 @@ class Clip:
         label: The action, if it is known.
         subject: Who acts, if that is known.
         partner: A second person, shaped like `joints`, or None.
+        frame_numbers: [time], what its file calls each frame, or None if it does not count them.
     """
 
     name: str
@@ -42,6 +38,7 @@ class Clip:
     label: str | None = None
     subject: str | None = None
     partner: Tensor | None = None
+    frame_numbers: np.ndarray | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def everyone(self) -> Tensor:
@@ -61,8 +58,9 @@ class ClipSet:
         splits: For each standard split, the names of its training clips.
         validation: The clips in a folder val/ beside test/, neither trained nor tested on.
         filled_joints: By clip name, how many single joints were filled.
-        dropped_bodies: By clip name, how many people beyond two were dropped.
+        dropped_bodies: By clip name, how many further people were dropped.
         skipped: By path, why a file was not read.
+        assumed: What was guessed or passed over in keypoint files, in sentences.
     """
 
     skeleton: Skeleton
@@ -74,6 +72,7 @@ class ClipSet:
     filled_joints: dict[str, int] = field(default_factory=dict)
     dropped_bodies: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    assumed: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -85,7 +84,7 @@ class ClipSet:
         subjects: Iterable[object] | None = None,
         up: str | None = None,
         coordinates: str | None = None,
-        min_confidence: float = MIN_CONFIDENCE,
+        min_confidence: float | None = None,
     ) -> "ClipSet":
         """A clip for each array, named "clip 0", "clip 1" and so on. Lost joints are filled in.
 
@@ -100,7 +99,8 @@ class ClipSet:
                 the skeletons of pose estimators, and otherwise "y".
             coordinates: "xy", "xyc", "xyz" or "xyzc", where c is a confidence. By default three
                 values are "xyz", unless they are plainly pixels and a confidence.
-            min_confidence: A joint with less counts as lost.
+            min_confidence: A joint with less counts as lost. By default 0.1, and 0 for
+                "mediapipe-pose".
 
         Raises:
             ValueError: If a shape is wrong, or a clip has no usable frame.
@@ -112,9 +112,10 @@ class ClipSet:
         """
         given = checked_keypoints(arrays)
         coordinates = coordinates or likely_coordinates(given) or "xyz"
-        people = [positions(values, coordinates, min_confidence) for values in given]
         if isinstance(skeleton, str):
             skeleton = known_skeleton(skeleton)
+        least = usual_confidence(skeleton) if min_confidence is None else min_confidence
+        people = [positions(values, coordinates, least) for values in given]
         found = cls(skeleton or linked(people))
         names = _one_each("labels", labels, len(people), str)
         actors = _one_each("subjects", subjects, len(people), subject_name)
@@ -144,6 +145,7 @@ class ClipSet:
         partner: np.ndarray | None = None,
         *,
         zero_is_lost: bool = True,
+        frame_numbers: np.ndarray | None = None,
     ) -> None:
         """Adds a clip of `joints` [time, joints, 2 or 3], with y up, and any `partner` like them.
 
@@ -171,7 +173,7 @@ class ClipSet:
         if single := sum(person.single_joints for person in people):
             self.filled_joints[name] = single
         first, *second = (torch.from_numpy(person.joints) for person in people)
-        self.clips.append(Clip(name, first, label, subject, *second))
+        self.clips.append(Clip(name, first, label, subject, *second, frame_numbers=frame_numbers))
 
     def where(self, wanted: Callable[[Clip], bool]) -> "ClipSet":
         """The clips for which the function is true."""

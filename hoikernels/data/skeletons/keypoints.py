@@ -9,9 +9,8 @@ from torch import Tensor
 from hoikernels._support.arguments import check_choice
 
 COORDINATES = ("xy", "xyc", "xyz", "xyzc")  # c is a confidence
-MIN_CONFIDENCE = 0.1
 
-_MOST_CONFIDENT = 1.5  # the peak of a heat map may pass 1
+_MOST_CONFIDENT = 2  # COCO's mark of a visible joint; the peak of a heat map may pass 1 too
 _PIXELS = 20  # x or y beyond this is neither metres nor a share of the image
 
 
@@ -47,7 +46,7 @@ def likely_coordinates(clips: Sequence[np.ndarray]) -> str | None:
 
 
 def positions(values: np.ndarray, coordinates: str, min_confidence: float) -> np.ndarray:
-    """[time, joints, 2 or 3], with NaN for joints of too little confidence."""
+    """[time, joints, 2 or 3], with NaN for joints of too little confidence, or of none."""
     check_choice("coordinates", coordinates, list(COORDINATES))
     if values.shape[2] != len(coordinates):
         raise ValueError(
@@ -59,4 +58,4 @@ def positions(values: np.ndarray, coordinates: str, min_confidence: float) -> np
     places, confidences = values[..., :-1], values[..., -1:]
     if not (confidences > 0).any():  # MediaPipe leaves a hand's visibility at 0
         return places
-    return np.where(confidences < min_confidence, np.nan, places)
+    return np.where((confidences < min_confidence) | (confidences <= 0), np.nan, places)

@@ -76,3 +76,8 @@ def known_skeleton(name: str) -> Skeleton:
 def usual_up(skeleton: Skeleton, dimensions: int) -> str:
     """The axis that points up in keypoints that do not say."""
     return "-y" if dimensions == 2 or skeleton in _OF_ESTIMATORS.values() else "y"
+
+
+def usual_confidence(skeleton: Skeleton | None) -> float:
+    """Below it a joint is lost. MediaPipe rates visibility, and places hidden joints well."""
+    return 0 if skeleton == MEDIAPIPE_POSE else 0.1

@@ -1,13 +1,16 @@
 """Bones for joints that come with none."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from hoikernels.data.skeletons.gaps import found_joints
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
 
-_CLIPS, _POSES = 64, 8  # looked at, at most: clips, and poses of each
+Item = TypeVar("Item")
+
+LINKED_CLIPS, _POSES = 64, 8  # looked at, at most: clips, and poses of each
 _STRETCH = 5  # a pair's cost is its mean distance plus so many standard deviations
 
 
@@ -19,7 +22,9 @@ def linked(clips: Sequence[np.ndarray], names: Sequence[str] | None = None) -> S
     count = clips[0].shape[1]
     if not 2 <= count <= MAX_JOINTS:
         raise ValueError(f"expected 2 to {MAX_JOINTS} joints, got {count}")
-    costs = _costs(np.concatenate([_spread(clip, _POSES) for clip in _spread(clips, _CLIPS)]))
+    costs = _costs(
+        np.concatenate([clip[:: _step(len(clip), _POSES)] for clip in spread(clips, LINKED_CLIPS)])
+    )
     joined, bones = [int(costs.sum(1).argmin())], []
     while apart := [joint for joint in range(count) if joint not in joined]:
         parent, child = divmod(int(costs[np.ix_(joined, apart)].argmin()), len(apart))
@@ -28,10 +33,13 @@ def linked(clips: Sequence[np.ndarray], names: Sequence[str] | None = None) -> S
     return Skeleton.of(bones, names=names)
 
 
-def _spread(
-    items: Sequence[np.ndarray] | np.ndarray, most: int
-) -> Sequence[np.ndarray] | np.ndarray:
-    return items[:: max(1, -(-len(items) // most))]
+def spread(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """At most so many of them, evenly spaced."""
+    return items[:: _step(len(items), most)]
+
+
+def _step(count: int, most: int) -> int:
+    return max(1, -(-count // most))
 
 
 def _costs(poses: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,15 @@ from hoikernels.data.skeletons.archive import read_archive
 from hoikernels.data.skeletons.axes import up_axis
 from hoikernels.data.skeletons.clip_folders import Layout
 from hoikernels.data.skeletons.clips import FOLDER_SPLIT, ClipSet, Identity
+from hoikernels.data.skeletons.keypoint_files.contents import NoKeypoints
+from hoikernels.data.skeletons.keypoint_files.edges import chosen_skeleton
+from hoikernels.data.skeletons.keypoint_files.interpretation import Hints, Trained
+from hoikernels.data.skeletons.keypoint_files.reading import (
+    SUFFIXES,
+    KeypointReader,
+    is_keypoint_file,
+)
+from hoikernels.data.skeletons.skeleton import Skeleton
 
 Value = TypeVar("Value")
 
@@ -27,28 +37,67 @@ _READERS = {
 }
 _IDENTIFIERS = {".amc": hdm05.identify, ".skeleton": ntu.identify, ".txt": msr.identify}
 _EXPECTED = (
-    "a clip archive (.npz), MSR Action3D .txt, NTU .skeleton, HDM05 .amc or numbered G3D .xml "
-    "files (unpack compressed ones first)"
+    "keypoints (.csv, .json, .npy, .npz), a clip archive (.npz), .bvh, MSR Action3D .txt, NTU "
+    ".skeleton, HDM05 .amc or numbered G3D .xml files (unpack compressed ones first)"
 )
 _NO_CLIP = "not in a clip format"
 _THREE_NUMBERS = re.compile(rb'(?<![\w.])(-?\d[\d.e+-]*[ \t,;"]+){2}-?\d')
 
 
 def read_clips(
-    path: Path | str, progress: bool = False, *, up: str | None = None, reflect: bool = False
+    path: Path | str,
+    progress: bool = False,
+    *,
+    up: str | None = None,
+    reflect: bool = False,
+    skeleton: Skeleton | Path | str | None = None,
+    coordinates: str | None = None,
+    axes: str | None = None,
+    min_confidence: float | None = None,
+    like: Trained | None = None,
+    whole: bool = False,
 ) -> ClipSet:
     """Reads a file in any of the formats, or all such files in and below a folder.
 
-    The clips come with y up. `up` names the axis that points up in the files, such as "z" or
-    "-y", where it is not their format's. `reflect` is for axes of the other handedness. What was
-    repaired or passed over is recorded in the result.
+    The options from `skeleton` on are for keypoints in CSV, JSON and NumPy files.
+
+    Args:
+        path: The file or folder. Folders below it may name classes, and the parts of a split.
+        progress: Whether to show a bar.
+        up: The axis that points up in the files, such as "z" or "-y", if not their format's.
+        reflect: Whether their axes have the other handedness.
+        skeleton: A `Skeleton`, a known one's name such as "coco-17", edges such as "0-1,1-2", a
+            file of edges, or "auto" to join the joints by their distances.
+        coordinates: A joint's values: "xy", "xyc", "xyz" or "xyzc", where c is a confidence.
+        axes: A letter for each axis of an array, such as "NTJC": N for clips, T time, M people,
+            J joints, and C a joint's values.
+        min_confidence: A joint with less counts as lost. By default 0.1, and 0 for MediaPipe.
+        like: A recogniser or clips, whose skeleton and dimensions settle what files leave open.
+        whole: Whether a table's recordings stay whole where their label changes.
+
+    Returns:
+        The clips with y up, and a record of what was repaired, guessed or passed over.
+
+    Raises:
+        ValueError: If a file is damaged, or can be read in several ways. The message names the
+            file, and any option that would settle it.
+
+    Example:
+        >>> clips = read_clips("recordings", skeleton="coco-17")  # doctest: +SKIP
     """
     path, up = Path(path), None if up is None else up_axis(up)
+    chosen = None if skeleton is None else chosen_skeleton(skeleton)
+    hints = Hints(up, chosen, coordinates, axes, min_confidence, like, whole)
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
-    if not path.is_dir() and path.suffix.lower() not in _READERS:
+    if path.is_dir():
+        found = _read_folder(path, hints, progress)
+    elif is_keypoint_file(path):
+        found = KeypointReader(hints, {}).read([path])[path]
+    elif path.suffix.lower() in _READERS:
+        found = _read(path, up)
+    else:
         raise ValueError(f"{path}: expected {_EXPECTED}")
-    found = _read_folder(path, up, progress) if path.is_dir() else _read(path, up)
     if not found.clips:
         raise ValueError(f"{path}: has no usable frame: none is there, or all are zero or NaN")
     return found.turned("y", reflect)
@@ -63,20 +112,21 @@ def _read(source: Path, up: str | None) -> ClipSet:
         return reader(source).turned(up or "y")
 
 
-def _read_folder(root: Path, up: str | None, progress: bool) -> ClipSet:
+def _read_folder(root: Path, hints: Hints, progress: bool) -> ClipSet:
     skipped: dict[Path, str] = {}
     sources = _usual(list(_sources(root, set(), skipped)), skipped)
     named = {s: label for s in sources if (label := _identity(s).label)}
     # A data set's download may hold notes, lists and other versions of its clips.
     extras = {s for s in sources if named and s not in named and not _has_clip_ending(s)}
-    bar = tqdm(sources, "reading", leave=False, delay=1, disable=None if progress else True)
+    bar = partial(tqdm, desc="reading", leave=False, delay=1, disable=None if progress else True)
+    keypoint_files = dict.fromkeys(filter(is_keypoint_file, sources))
     parts, faults = {}, []
-    for source in bar:
+    for source in bar([source for source in sources if source not in keypoint_files]):
         if source in extras and msr.is_in_pixels(source):
             skipped[source] = "in screen coordinates"
             continue
         try:
-            part = _read(source, up)
+            part = _read(source, hints.up)
         except ValueError as error:
             if _is_prose(source):
                 skipped[source] = _NO_CLIP
@@ -90,8 +140,13 @@ def _read_folder(root: Path, up: str | None, progress: bool) -> ClipSet:
             parts[source] = part
         else:
             skipped[source] = _NO_CLIP
+    # Beside clips of another format, a table or an array is read only if it goes with them.
+    guests = set(keypoint_files if parts else ())
+    reader = KeypointReader(hints, skipped, ValueError if parts else NoKeypoints)
+    parts |= reader.read(bar(list(keypoint_files)))
     if not parts:
-        raise ValueError(f"{root}: found no clip; expected {_EXPECTED}")
+        reasons = [f" ({path}: {skipped[path]})" for path in keypoint_files if path in skipped]
+        raise ValueError(f"{root}: found no clip{''.join(reasons[:1])}; expected {_EXPECTED}")
 
     layout = Layout(root, parts)
     if named and not layout.names_classes(named.items()):
@@ -102,7 +157,7 @@ def _read_folder(root: Path, up: str | None, progress: bool) -> ClipSet:
     else:
         labels = ((s, c.label) for s, part in parts.items() for c in part.clips if c.label)
         classes = layout.classes if layout.names_classes(labels) else {}
-        parts, extras = {s: _filed(p, root, s, classes.get(s)) for s, p in parts.items()}, set()
+        parts, extras = {s: _filed(p, root, s, classes.get(s)) for s, p in parts.items()}, guests
     whole, origins = _merged(parts, extras, skipped)
     whole.skipped = {str(path): reason for path, reason in sorted(skipped.items())}
     if layout.parts:
@@ -129,7 +184,7 @@ def _sources(folder: Path, seen: set[Path], skipped: dict[Path, str]) -> Iterato
             frames = True
         elif suffix == ".xml":
             skipped[path] = "no frame number in its name"
-        elif suffix in _READERS:
+        elif suffix in _READERS or suffix in SUFFIXES:
             yield path
         else:
             skipped[path] = _NO_CLIP
@@ -186,6 +241,7 @@ def _filed(part: ClipSet, root: Path, source: Path, label: str | None) -> ClipSe
         frozenset(place + name for name in part.validation),
         renamed(part.filled_joints),
         renamed(part.dropped_bodies),
+        assumed=part.assumed,
     )
 
 
@@ -195,7 +251,7 @@ def _merged(
     """In the smallest of their skeletons, and each clip's source. Extras must fit the others."""
     usable = {source: part for source, part in parts.items() if part.clips} or parts
     model = min(usable, key=lambda source: (source in extras, usable[source].skeleton.joints))
-    whole = ClipSet(usable[model].skeleton)
+    whole, dimensions = ClipSet(usable[model].skeleton), usable[model].dimensions
     whole.left_out = [name for part in parts.values() for name in part.left_out]
     origins: dict[str, Path] = {}
     labelled = []
@@ -204,6 +260,11 @@ def _merged(
             if part.skeleton is not whole.skeleton:
                 with blaming(f"does not go with {model}"):
                     part = part.arranged_like(whole.skeleton)
+            if part.clips and part.dimensions != dimensions:
+                raise ValueError(
+                    f"is in {part.dimensions}D, but {model} is in {dimensions}D; "
+                    "--coordinates xy reads keypoints without their depth"
+                )
             for clip in part.clips:
                 if clip.name in origins:
                     raise ValueError(f"the same clip is also at {origins[clip.name]}")
@@ -217,6 +278,7 @@ def _merged(
         whole.filled_frames |= part.filled_frames
         whole.filled_joints |= part.filled_joints
         whole.dropped_bodies |= part.dropped_bodies
+        whole.assumed += [remark for remark in part.assumed if remark not in whole.assumed]
         if source == model or any(clip.label for clip in part.clips):
             labelled.append(part)
     whole.validation = frozenset().union(*(part.validation for part in labelled))

@@ -1,0 +1,1 @@
+"""Keypoints from pose estimators, in CSV, JSON and NumPy files. See docs/skeleton-data.md."""
