@@ -66,7 +66,9 @@ def test_the_ablation(run, archive):
         ("train clips.npz --split 3", "the splits are 1, 2"),
         ("train clips.npz --split 1 --train-subjects 1", "got both"),
         ("train clips.npz --split all --out run", "name one split"),
-        ("train clips.npz --pictures drawn", "shows the scored clips"),
+        ("train clips.npz --folds 0 --pictures drawn", "shows the scored clips"),
+        ("train clips.npz --folds 3", "no more than the subjects"),
+        ("train clips.npz --folds 2 --split 1", "parts the clips itself"),
         ("train clips.npz --preset best", "paper-g3d"),
         ("train clips.npz --mirror-labels wave", "expected pairs"),
         ("train clips.npz --mirror-labels wave=nod", "has the label nod"),
@@ -81,7 +83,7 @@ def test_bad_options_are_explained(run, archive, words, message):
 def test_an_interrupted_training_resumes_to_the_same_weights(
     run, archive, tmp_path, monkeypatch, preset
 ):
-    command = "actions", "train", archive, "--preset", preset, *QUICK
+    command = "actions", "train", archive, "--preset", preset, "--folds=0", *QUICK
     run(*command, "--out", "whole")
     save, saved = Checkpoint.save, []
 

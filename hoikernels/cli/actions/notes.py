@@ -15,6 +15,7 @@ _REMARKS = {
     "unlabelled": "Left out {count}, with no label",
     "trained_on": "Left {count} out of the score, for being among the training clips",
     "unknown_labels": "No training clip has the label of {count}, which cannot be right",
+    "never_held_out": "Could not score {count}, as their class would be missing from training",
     "oddly_oriented": "The bodies point another way than in training in {count}",
 }
 

@@ -10,12 +10,16 @@ from hoikernels.tasks.actions.settings import PRESETS, ActionSettings
 RUN = "A folder made by `actions train --out`."
 
 Run = Annotated[Path, Argument(help=RUN)]
-Data = Annotated[Path, Argument(help="Labelled clips: a folder, or a clip archive.")]
+Data = Annotated[Path, Argument(help="Labelled clips: a folder, or one file of many.")]
 Files = Annotated[list[Path], Argument(help="Clip files, archives or folders.")]
 TrainSubjects = Annotated[
     str | None, Option(help="Such as 1,3,5 or 'Anna Smith,Ben'; the others are scored.")
 ]
 Split = Annotated[str | None, Option(help="A standard split of the data, or `all` for their mean.")]
+Folds = Annotated[
+    int | None,
+    Option(min=0, help="Cross-validate in so many, or with 0 score nothing. Default: one of five."),
+]
 Preset = Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")]
 Frames = Annotated[int | None, Option(help="Resample to so many, instead of the preset's.")]
 BatchSize = Annotated[int, Option(help="Clips in a step; a process takes 32 at a time.")]

@@ -98,7 +98,7 @@ class ClipReader:
 
     def together(self, files: list[Path], recognizer: ActionRecognizer | None) -> ClipSet:
         """All the clips, with their joints in the order of the run's, or else the first file's."""
-        sets = self._read(files, recognizer and recognizer.training)
+        sets = self._read(files, recognizer.training if recognizer else None)
         clips = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton)
         for path, data in zip(files, sets, strict=True):
             with blaming(path):
