@@ -158,7 +158,7 @@ def _on_splits(
     mean = fmean(scores.values()) if scores else None
     whole = fmean(with_repeats) if any(repeated.values()) else None
     several = len(scores) > 1 and f"{len(scores)} splits"
-    figures = {
+    figures: dict[str, Any] = {
         "accuracy": mean,
         "accuracy_with_repeats": whole,
         "validation_accuracy": validated,
