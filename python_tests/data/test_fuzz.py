@@ -12,6 +12,7 @@ import pytest
 from mutations import mutated, mutated_npz
 from PIL import Image
 from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text
+from sample_keypoints import coco_results, csv_text, openpose_frame, pixels, wide_csv
 from sample_scenes import official_vcoco, write_vcoco
 from sample_videos import write_cad120, write_tracks
 
@@ -44,6 +45,20 @@ TEXTS = {
     ),
 }
 
+KEYPOINT_TEXTS = {
+    "wide.csv": wide_csv(pixels(4), frame=[0, 0, 1, 2], track_id="1211", label="aaab"),
+    "long.csv": csv_text(["frame", "joint", "x", "y"], [[k // 3, k % 3, k, 5] for k in range(9)]),
+    "bare.csv": csv_text(None, pixels(3).reshape(3, -1)),
+    "openpose.json": openpose_frame(*pixels(2, 3)),
+    "coco.json": json.dumps(
+        {
+            "images": [{"id": 0, "file_name": "a_1.jpg"}, {"id": 1, "frame_id": 2}],
+            "annotations": coco_results(pixels(2, 2)) * 2,
+            "categories": [{"keypoints": ["head", "tail"], "skeleton": [[1, 2]]}],
+        }
+    ),
+}
+
 
 @pytest.mark.slow
 def test_the_text_parsers_under_sanitizers(tmp_path):
@@ -73,7 +88,7 @@ def test_the_text_parsers_under_sanitizers(tmp_path):
 
 def text(name, read=data.read_clips):
     def prepare(folder):
-        (folder / name).write_text(TEXTS[name])
+        (folder / name).write_text((TEXTS | KEYPOINT_TEXTS)[name])
         return lambda: read(folder / name), [folder / name]
 
     return prepare
@@ -92,6 +107,14 @@ def archive(folder):
     data.write_archive(path := folder / "a.npz", clips)
     np.savez(path, **dict(np.load(path)), splits=[[1]])
     return lambda: data.read_clips(path), [path]
+
+
+def keypoint_arrays(folder):
+    np.save(folder / "a.npy", pixels(1, 3))
+    arrays = {"keypoints": POSES[None], "scores": POSES[None, ..., 0], "bones": [[0, 1]], "y": [1]}
+    np.savez(folder / "b.npz", **arrays)
+    paths = [folder / "a.npy", folder / "b.npz"]
+    return lambda: [*map(data.read_clips, paths)], paths
 
 
 def vcoco(folder):
@@ -148,6 +171,8 @@ READERS = {
     "g3d": text("a.xml"),
     "hico": text("a.json", data.read_hico_det),
     **{f.__name__: f for f in (hdm05, archive, vcoco, official, features, tracks, cad120, photos)},
+    **{name: text(name) for name in KEYPOINT_TEXTS},
+    "keypoint arrays": keypoint_arrays,
     "hoi run": stored_run(InteractionDetector, "hoi-2"),
     "actions run": stored_run(ActionRecognizer, "actions-2"),
     "video run": stored_run(VideoRecognizer, "video-1"),

@@ -58,6 +58,8 @@ SAME_POSES = {
     "axes apart.csv": in_order(named("{axis}{k}", axes="xyc"), lambda name: name[0]),
     "camel.csv": csv_text(named("{name}{axis}", [n.title() for n in NAMES], "XYV"), FLAT),
     "bare.csv": csv_text(None, FLAT),
+    "spaced.csv": "," * 50 + "\n" + csv_text(None, FLAT) + "," * 50,
+    "cases.csv": csv_text(["frame", "joint", "x", "y", "c"], LONG).replace("nose", "NOSE", 1),
     "counted.csv": csv_text(None, [[t, *row] for t, row in enumerate(FLAT)]),
     "unnamed.csv": csv_text(["", *range(51)], [[t, *row] for t, row in enumerate(FLAT)]),
     "features.csv": csv_text([f"f{k}" for k in range(51)], FLAT),
@@ -145,7 +147,7 @@ def test_a_table_is_cut_by_its_clips_and_labels_and_where_frames_start_again(rea
     ]
     assert_close(torch.cat([clip.joints for clip in clips]), upright(poses))
     assert [len(clip.joints) for clip in read("a.csv", text, whole=True).clips] == [6, 6]
-    mixed = read("a.csv", wide_csv(poses, video_id="ab" * 6, label=[1, 2] * 6)).clips
+    mixed = read("a.csv", wide_csv(poses, video_id="ab" * 6, label=[1, 2, 1.0, 2.0] * 3)).clips
     assert [(c.name, c.label) for c in mixed] == [("a.csv[a]", "1"), ("a.csv[b]", "2")]
     assert_close(mixed[1].joints, upright(poses[1::2]))
     for header in None, [*range(51), "label"]:

@@ -55,11 +55,11 @@ def joint_columns(header: Sequence[str]) -> JointColumns | None:
 
 def listed_joints(cells: Sequence[str]) -> tuple[list[int], tuple[str, ...] | None]:
     """For a column that names a joint in each row: each row's joint, and the joints' names."""
-    distinct = list(dict.fromkeys(cells))
-    keys = [_words(cell.removesuffix(".0")) for cell in distinct]
-    order, names = joint_order(keys)
+    spelled = {cell: _words(cell) for cell in dict.fromkeys(cells)}
+    distinct = list(dict.fromkeys(spelled.values()))
+    order, names = joint_order(distinct)
     numbers = {distinct[joint]: number for number, joint in enumerate(order)}
-    return [numbers[cell] for cell in cells], names
+    return [numbers[spelled[cell]] for cell in cells], names
 
 
 def joint_order(joints: list[Words]) -> tuple[list[int], tuple[str, ...] | None]:

@@ -1,7 +1,10 @@
 """CSV files of keypoints, with a row for each pose or for each joint of each pose."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -78,21 +81,30 @@ def _is_index(name: str) -> bool:
 
 def _rows(table: Table, poses: np.ndarray, roles: dict[str, int | None], clips: list[int]) -> _Rows:
     def cells(*columns: int | None) -> np.ndarray:
-        texts = [table.texts(column) for column in columns if column is not None]
-        return np.array([*map(" ".join, zip(*texts, strict=True))] or [""] * len(table), object)
+        texts = [map(_plain, table.texts(column)) for column in columns if column is not None]
+        joined = [" ".join(row).strip() for row in zip(*texts, strict=True)]
+        return np.array(joined or [""] * len(table), object)
 
     found = {role: cells(column) for role, column in roles.items() if role != "frame"}
     frames = None if roles["frame"] is None else table.numbers([roles["frame"]])[:, 0]
     rows = _Rows(poses, frames, found | {"clip": cells(*clips)})
     has_pose = ~np.isnan(poses.reshape(len(poses), -1)).all(1)
     if frames is None:
-        # A row with no cell is a frame with nobody in it, unless other rows have more than a pose.
         is_placed = np.any([column != "" for column in rows.cells.values()], 0)
-        return rows[has_pose | is_placed] if is_placed.any() else rows
+        if is_placed.any():
+            return rows[has_pose | is_placed]
+        # Where rows hold only poses, an empty one between others is a frame with nobody in it.
+        return rows[int(has_pose.argmax()) : len(table) - int(has_pose[::-1].argmax())]
     if len(unplaced := np.flatnonzero(has_pose & ~np.isfinite(frames))):
         place = table.place(int(unplaced[0]), roles["frame"] or 0)
         raise ValueError(f"{place}: expected the number of a frame")
     return rows[np.isfinite(frames)]
+
+
+@lru_cache(1024)
+def _plain(cell: str) -> str:
+    """pandas writes the label 3 as 3.0 once a cell of its column is empty."""
+    return unicodedata.normalize("NFC", re.sub(r"^(\d+)\.0$", r"\1", cell))
 
 
 def _unnamed_rows(
@@ -138,7 +150,7 @@ def _gathered(rows: _Rows) -> tuple[_Rows, tuple[str, ...] | None]:
         repeats[(joint, *place)] += 1
         numbers.append(firsts.setdefault((repeats[(joint, *place)], *place), row))
     kept, poses_of_rows = np.unique(numbers, return_inverse=True)
-    poses = np.full((len(kept), max(joints) + 1, rows.poses.shape[2]), np.nan, np.float32)
+    poses = np.full((len(kept), max(joints) + 1, rows.poses.shape[2]), np.nan)
     poses[poses_of_rows, joints] = rows.poses[:, 0]
     return replace(rows[kept], poses=poses), names
 
