@@ -49,14 +49,18 @@ class Training:
                 self._folds.append(Path(f"{self.checkpoint}-{fold}"))
             yield self._folds[-1] if self.checkpoint else None
 
-    def store(self, task: Estimator) -> None:
-        """Call it after scoring: until then, a killed command can resume from its checkpoints."""
+    def store(self, task: Estimator, *suffixes: str) -> None:
+        """Call it after scoring: until then, a killed command can resume from its checkpoints.
+
+        `suffixes` end the names of the further checkpoints that the task keeps beside each.
+        """
 
         def save_and_tidy() -> None:
             if self.out and self.checkpoint:
                 task.save(self.out)
                 for path in (self.checkpoint, *self._folds):
-                    path.unlink(missing_ok=True)
+                    for suffix in ("", *suffixes):
+                        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
         processes.on_first(save_and_tidy)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import isqrt
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN
@@ -83,6 +85,17 @@ class VideoGPNN(nn.Module):
     """GPNN on each segment, with a link function that remembers the segments before.
 
     In the paper nothing else does. `node_memory` adds an LSTM on each node before the readout.
+
+    Args:
+        node_width: The channels of each node's features and state.
+        edge_width: The channels of each edge's features.
+        activities: The number of classes of the person.
+        affordances: The number of classes of an object.
+        rounds: Of message passing in each segment.
+        link_widths: Of the link's LSTM layers, before the last, which has width 1.
+        structure: How the adjacency is found, as for `GPNN`.
+        node_memory: Whether each node has an LSTM too.
+        dropout: The rate before the readout.
     """
 
     def __init__(
@@ -137,6 +150,23 @@ class VideoGPNN(nn.Module):
         parsed = self._parse(nodes, edges, video, past)
         # Copies, as a view would keep every segment's states alive.
         return parsed, tuple(part.chunk(segments, 1)[-1].clone() for part in past.after)
+
+    def carried(self, state: State, places: Sequence[int]) -> State:
+        """`state` for a next segment that has other nodes, as objects come and go.
+
+        Args:
+            state: From `step` or `resume`.
+            places: For each node of the next segment, its place in the last one, or -1 if it is
+                new. A new node and its edges start afresh.
+        """
+        if not state:
+            return state
+        index, parts = sent(torch.tensor(places), state[0].device), []
+        of_edges = len(state) - (self.memory is not None)
+        for part in state[:of_edges]:
+            square = pad(part.unflatten(1, (isqrt(part.shape[1]), -1)), (0, 0, 0, 1, 0, 1))
+            parts.append(square[:, index[:, None], index].flatten(1, 2))
+        return (*parts, *(pad(part, (0, 0, 0, 1))[:, index] for part in state[of_edges:]))
 
     def _parse(self, nodes: Tensor, edges: Tensor, videos: VideoGraph, past: Past) -> VideoParse:
         for name, rows, order in (

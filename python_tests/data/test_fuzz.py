@@ -14,7 +14,7 @@ from PIL import Image
 from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text
 from sample_keypoints import coco_results, csv_text, openpose_frame, pixels, wide_csv
 from sample_scenes import official_vcoco, write_vcoco
-from sample_videos import write_cad120, write_tracks
+from sample_videos import write_cad120, write_mot, write_tracks
 
 from hoikernels import data
 from hoikernels.data.scenes.feature_files import features_of
@@ -143,6 +143,11 @@ def tracks(folder):
     return lambda: data.read_videos(path), [path]
 
 
+def mot(folder):
+    tracks, labels = write_mot(folder, data.synthetic_videos(1, objects=(1, 1)))
+    return lambda: data.read_videos(tracks, len, labels=labels), [*tracks.iterdir(), labels]
+
+
 def cad120(folder):
     write_cad120(folder, ["0510175411"])
     return lambda: data.read_videos(folder), sorted(folder.rglob("*.txt"))
@@ -173,9 +178,11 @@ READERS = {
     **{f.__name__: f for f in (hdm05, archive, vcoco, official, features, tracks, cad120, photos)},
     **{name: text(name) for name in KEYPOINT_TEXTS},
     "keypoint arrays": keypoint_arrays,
+    "mot": mot,
     "hoi run": stored_run(InteractionDetector, "hoi-2"),
     "actions run": stored_run(ActionRecognizer, "actions-2"),
     "video run": stored_run(VideoRecognizer, "video-1"),
+    "video run with a segmenter": stored_run(VideoRecognizer, "video-2"),
 }
 
 

@@ -68,7 +68,7 @@ def test_a_video_in_pieces(kind, segments, torch_device, monkeypatch):
         shape = video.segments, video.nodes
         features = Features(torch.randn(*shape, 3), torch.randn(*shape, video.nodes, 2))
         video = replace(video, content=features)
-    settings = VideoSettings(epochs=1, dropout=0, learning_rate=0)
+    settings = VideoSettings(epochs=1, dropout=0, learning_rate=0, find_segments=False)
     whole, needed = one_step(VideoRecognizer(settings, torch_device), [video], monkeypatch)
     monkeypatch.setattr(video_batches, "_MAX_EDGES", segments * video.nodes**2)
     monkeypatch.setattr(video_batches, "_BOXES_AT_ONCE", 100)

@@ -1,5 +1,7 @@
 """Writes synthetic videos in the formats that the readers take."""
 
+import csv
+
 import numpy as np
 
 from hoikernels.data import synthetic_videos
@@ -28,6 +30,34 @@ def write_tracks(path, videos=None, **changes):
         **changes,
     }
     np.savez(path, **{name: array for name, array in arrays.items() if array is not None})
+    return path
+
+
+def write_mot(folder, videos):
+    """A folder of MOT files, in which the person is track 1 of class "person", and their labels."""
+    (tracks := folder / "tracks").mkdir()
+    labels = [["video", "subject", "object", "start", "end", "name"]]
+    for video in videos:
+        types, boxes = ["person", *video.object_types], video.content.boxes.double().numpy()
+        rows = [
+            [t + 1, k + 1, *boxes[t, k, :2], *(boxes[t, k, 2:] - boxes[t, k, :2]), 1, types[k]]
+            for t, k in np.argwhere(boxes.any(-1))
+        ]
+        _write_csv(tracks / f"{video.name}.txt", rows)
+        bounds = np.cumsum([1, *video.content.lengths.tolist()])
+        for k, activity in enumerate(video.activities):
+            named = [("", activity), *enumerate(video.affordances[k], 2)]
+            labels += [
+                [video.name, video.subject, owner, *bounds[k : k + 2], name]
+                for owner, name in named
+                if name != "stationary"
+            ]
+    return tracks, _write_csv(folder / "labels.csv", labels)
+
+
+def _write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
     return path
 
 

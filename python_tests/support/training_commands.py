@@ -12,7 +12,7 @@ from hoikernels.data import synthetic_videos
 # What a whole training must reach on the real files.
 LEAST_SCORES = {
     "hoi": {"map": 88},
-    "video": {"activity_f1": 70, "affordance_f1": 75, "next_activity_f1": 50},
+    "video": {"activity_f1": 70, "affordance_f1": 75, "next_activity_f1": 50, "frame_accuracy": 70},
     "actions": {"accuracy": 97},
 }
 TASKS = tuple(LEAST_SCORES)

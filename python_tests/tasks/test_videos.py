@@ -13,7 +13,13 @@ from hoikernels.tasks.video.batches import targets_of
 from hoikernels.tasks.video_scores import f1_scores, labels_of, left_out_labels
 
 QUICK = VideoSettings(
-    epochs=12, width=32, link_width=16, rounds=2, learning_rate=1e-2, dropout=0.05
+    epochs=12,
+    width=32,
+    link_width=16,
+    rounds=2,
+    learning_rate=1e-2,
+    dropout=0.05,
+    find_segments=False,
 )
 
 
@@ -131,7 +137,7 @@ def test_video_train_then_predict(run, tmp_path):
     assert len([*(tmp_path / "drawn").iterdir()]) == 4
     for picture in (*result["pictures"], found[0]["picture"]):
         assert (tmp_path / picture).read_bytes().startswith(b"\x89PNG")
-    assert "needs activities and affordances" in run("video", "train", new, "--out=other")
+    assert "needs activities" in run("video", "train", new, "--out=other")
     assert "expected box tracks as in training" in run(
         "video", "predict", "run", write_cad120(tmp_path / "f")
     )
@@ -170,9 +176,13 @@ def test_cad120_tracks(run, real_data):
     assert result["activity_f1"] >= 70
     assert result["affordance_f1"] >= 75
     assert result["next_activity_f1"] >= 50
+    assert result["frame_accuracy"] >= 70
+    assert result["streaming_frame_accuracy"] >= 62
 
 
 def test_rounding_in_the_growth_of_rigid_boxes_is_not_magnified():
-    model = VideoRecognizer(VideoSettings(epochs=1)).fit(synthetic_videos(8)).model
+    model = (
+        VideoRecognizer(VideoSettings(epochs=1, find_segments=False)).fit(synthetic_videos(8)).model
+    )
     assert model.node_scales.scale.max() < 1e3
     assert model.edge_scales.scale.max() < 1e3

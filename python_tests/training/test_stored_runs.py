@@ -36,12 +36,25 @@ def hoi_scores_with_features(folder):
     return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
 
 
-def video_scores(folder):
+def video():
     corners = 0.4 + 0.3 * (torch.arange(20.0)[:, None] / 30 + torch.arange(6)).sin().view(20, 3, 2)
     boxes = torch.cat([corners, corners + 0.1], -1)
     boxes[5:9, 2] = 0
-    video = Video("video", Tracks(boxes, torch.tensor([8, 12])), ["cup", "kettle"])
-    return torch.cat([part.flatten() for part in VideoRecognizer.load(folder).predict([video])[0]])
+    return Video("video", Tracks(boxes, torch.tensor([8, 12])), ["cup", "kettle"])
+
+
+def video_scores(folder):
+    parsed = VideoRecognizer.load(folder).predict([video()])[0]
+    return torch.cat([part.flatten() for part in parsed])
+
+
+def video_segments(folder):
+    recognizer = VideoRecognizer.load(folder)
+    found = [one for delay in (None, 100) for one in recognizer.segment([video()], delay)[0]]
+    rows = [
+        (one.end, recognizer.names.activities.index(one.activity), one.confidence) for one in found
+    ]
+    return torch.cat([torch.tensor(rows).flatten(), video_scores(folder)])
 
 
 def recognizer_and_clip(folder):
@@ -72,6 +85,7 @@ def action_scores(folder):
         ("actions-2", action_scores),
         ("hoi-2", hoi_scores_with_features),
         ("video-1", video_scores),
+        ("video-2", video_segments),
     ],
 )
 def test_a_stored_run_predicts_what_it_did(name, predict):

@@ -13,9 +13,11 @@ from pathlib import Path
 from statistics import median_high
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hoikernels._support.saving import write_file
 from hoikernels.data.io.files import read_bytes
+from hoikernels.data.io.notices import listed
 
 _SAMPLE_LINES = 50  # from which the separator and the header are found
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
@@ -58,6 +60,12 @@ class Table:
             if key in keys:
                 return keys.index(key)
         return None
+
+    def needed(self, *names: str) -> int:
+        """As `column`, but raises ValueError if there is none."""
+        if (place := self.column(*names)) is None:
+            raise ValueError(f"has no column '{names[0]}', only {listed(self.header)}")
+        return place
 
     def texts(self, column: int) -> list[str]:
         """A column's cells, without the spaces around them or a quote that `write_table` added."""
@@ -151,6 +159,12 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     text = io.StringIO()
     csv.writer(text).writerows(map(_as_text, row) for part in ([header], rows) for row in part)
     write_file(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def check_lines(lines: ArrayLike, is_right: np.ndarray, expected: str) -> None:
+    """Raises ValueError with the first of the lines that is not right, and what was expected."""
+    if not is_right.all():
+        raise ValueError(f"line {np.asarray(lines)[~is_right].min()}: expected {expected}")
 
 
 def column_key(name: str) -> str:

@@ -41,6 +41,11 @@ class _Index(NamedTuple):
         return 4 * len(self.segments) * self.nodes * (NODE_WIDTH + self.nodes * EDGE_WIDTH)
 
 
+def has_cad120(folder: Path) -> bool:
+    """Whether either published folder lies in it, at any depth."""
+    return any(path.name.lower() in (_INDEX_FOLDER, _FEATURE_FOLDER) for path in folder.rglob("*"))
+
+
 def read_cad120(folder: Path, notify: Notify) -> list[Video]:
     """From the folder that holds both published folders, at any depth."""
     everything = [path for path in sorted(folder.rglob("[!.]*")) if not path.is_dir()]
@@ -48,7 +53,7 @@ def read_cad120(folder: Path, notify: Notify) -> list[Video]:
     listings = [path for path in paths if path.parent.name.lower() == _INDEX_FOLDER]
     features = [path for path in paths if path.parent.name.lower() == _FEATURE_FOLDER]
     if not listings:
-        raise ValueError(f"{folder}: found no {_INDEX_FOLDER}/VIDEO.txt")
+        raise ValueError(f"{folder}: found no {_INDEX_FOLDER}/VIDEO.txt, and no tracker's output")
     with blaming(folder):
         check_distinct((path.stem for path in listings), "videos")
         check_distinct((path.name.lower() for path in features), "feature files")

@@ -3,35 +3,36 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from hoikernels.data.io.files import MAX_COORDINATE, blaming
+from hoikernels.data.io.files import blaming
 from hoikernels.data.io.notices import Notify, announce
 from hoikernels.data.io.npz import INTEGERS, NUMBERS, Arrays, Size, UpTo, check_lengths, opened_npz
 from hoikernels.data.scenes.triplets import plain_name
-from hoikernels.data.skeletons.clips import subject_name
-from hoikernels.data.videos.video import Tracks, Video, check_size
+from hoikernels.data.videos.video import Tracks, Video, check_size, checked_presence, one_subject
 
 VERSION = 1
 _SEGMENTS, _OBJECTS = UpTo(1_000_000, "segments"), UpTo(10_000, "objects")  # in one file
 
 
 def read_tracks(path: Path, notify: Notify) -> list[Video]:
+    """A file without `lengths` holds one unsegmented video."""
     with opened_npz(path, VERSION) as file:
         table = _Table.of(file)
         names = _column(file, "video", len(table.lengths)) or [path.stem] * len(table.lengths)
+        is_segmented = "lengths" in file
     members, videos, absent = defaultdict(list), [], []
     for segment, name in enumerate(names):
         members[name].append(segment)
     for name, rows in members.items():
         with blaming(f"video {name}"):
             video, slots = table.video(name, rows)
-        videos.append(video)
+        videos.append(video if is_segmented else replace(video, content=Tracks(video.tracks.boxes)))
         absent += [f"object {slot} of video {name}" for slot in slots]
     announce(notify, "left out objects with no box and no type, counting from 0", absent)
     return videos
@@ -52,8 +53,10 @@ class _Table:
 
     @classmethod
     def of(cls, file: Arrays) -> "_Table":
-        lengths = file.read("lengths", INTEGERS, _SEGMENTS)
         person = file.read("human_boxes", NUMBERS, "frames", 4)
+        # Arrays with a row for each segment need `lengths`.
+        is_cut = any(key in file for key in ("lengths", "video", "activity", "affordance"))
+        lengths = file.read("lengths", INTEGERS, _SEGMENTS) if is_cut else np.array([len(person)])
         with blaming("human_boxes"):
             check_lengths(lengths.tolist(), len(person), least=1)
         if not len(lengths):
@@ -62,10 +65,12 @@ class _Table:
         objects = _per_object(read_boxes, file.shape("object_boxes"), len(person), _OBJECTS, 4)
         affordances, types = (
             _per_object(partial(file.texts, key), file.shape(key), len(lengths), objects.shape[1])
-            if key in file
+            if key in file and is_cut
             else None
             for key in ("affordance", "object_type")
         )
+        if "object_type" in file and not is_cut:
+            types = file.texts("object_type", objects.shape[1])[None]
         subjects, activities = (_column(file, key, len(lengths)) for key in ("subject", "activity"))
         starts = lengths.cumsum() - lengths
         return cls(lengths, starts, person, objects, subjects, activities, affordances, types)
@@ -76,7 +81,7 @@ class _Table:
         shifts = self.starts[rows] - (lengths.cumsum() - lengths)
         frames = np.arange(lengths.sum()) + shifts.repeat(lengths)
         boxes = np.concatenate([self.person[frames, None], self.objects[frames]], 1)
-        seen = _checked_presence(boxes)[:, 1:].sum(0).tolist()
+        seen = checked_presence(boxes)[:, 1:].sum(0).tolist()
         kinds = [""] * slots if self.types is None else _object_types(self.types[rows])
         kept = [k for k, kind in enumerate(kinds) if seen[k] or kind or slots == 1]
         check_size(len(kept), len(rows))
@@ -91,7 +96,7 @@ class _Table:
             name,
             Tracks(torch.from_numpy(boxes), torch.from_numpy(lengths)),
             [kinds[k] for k in kept],
-            _one_subject({self.subjects[row] for row in rows}) if self.subjects else None,
+            one_subject({self.subjects[row] for row in rows}) if self.subjects else None,
             [self.activities[row].lower() for row in rows] if self.activities else None,
             uses and [[label.lower() for label in row] for row in uses],
         )
@@ -120,28 +125,3 @@ def _object_types(by_segment: np.ndarray) -> list[str]:
 def _type_name(text: str) -> str:
     """CAD-120 puts the object's number in front, as in "1:bowl"."""
     return plain_name(re.sub(r"^\d+:", "", text))
-
-
-def _checked_presence(boxes: np.ndarray) -> np.ndarray:
-    """Whether each box is there, once those that are prove to be boxes."""
-    is_finite = np.isfinite(boxes)
-    is_there = is_finite.all(-1) & boxes.any(-1)
-    is_reversed = is_there & (boxes[..., :2] > boxes[..., 2:]).any(-1)
-    is_huge = is_finite & (np.abs(boxes, dtype=np.float64) > MAX_COORDINATE)
-    for expected, wrong in (
-        ("a box as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2", is_reversed),
-        (f"coordinates of at most {MAX_COORDINATE:g} in size", is_huge),
-    ):
-        if wrong.any():
-            frame, node = np.argwhere(wrong)[0, :2]
-            raise ValueError(
-                f"frame {frame}: expected {expected}, got {boxes[frame, node].tolist()}"
-            )
-    return is_there
-
-
-def _one_subject(subjects: set[str]) -> str | None:
-    names = sorted({subject_name(subject) for subject in subjects})
-    if len(names) > 1:
-        raise ValueError(f"expected one subject, got {names}")
-    return names[0] or None

@@ -51,11 +51,16 @@ def summarize_tracks(boxes: Tensor, seen: Tensor, lengths: Tensor) -> TrackSumma
     )
 
 
+def eased_move(move: Tensor) -> Tensor:
+    """Linear for small moves, and logarithmic for large ones."""
+    return (move / _SMALL_MOVE).asinh()
+
+
 def track_features(summary: TrackSummary, graph: hk.Graph) -> tuple[Tensor, Tensor]:
     """Nodes [rows, NODE_FEATURES] and edges [E, EDGE_FEATURES], from boxes in a frame of size 1."""
 
     def eased(move: Tensor) -> Tensor:
-        return (move / _SMALL_MOVE).asinh().flatten(1)
+        return eased_move(move).flatten(1)
 
     keys = summary.keys
     centres, sizes = (keys[..., :2] + keys[..., 2:]) / 2, keys[..., 2:] - keys[..., :2]

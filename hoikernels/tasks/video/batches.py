@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 import hoikernels as hk
 from hoikernels.data.videos.video import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
-from hoikernels.models.video import VideoGraph, one_segment
+from hoikernels.models.video import VideoGraph, VideoParse, one_segment
 from hoikernels.models.video_features import VideoInputs
 from hoikernels.nn.gpnn.tracks import TrackSummary, summarize_tracks, track_features
 from hoikernels.ops.transfer import sent
+from hoikernels.tasks.video.labels import ParsedVideo, VideoLabels
 from hoikernels.training.loop import batches_within
 
 UNLABELLED = -100  # what cross_entropy ignores
@@ -39,17 +42,21 @@ def targets_of(video: Video, activities: Sequence[str], affordances: Sequence[st
         following = torch.cat([now[1:], torch.full_like(now[:1], UNLABELLED)])
         return now.flatten(), following.flatten()
 
-    assert video.activities is not None and video.affordances is not None
-    rows = [[own, *others] for own, others in zip(video.activities, video.affordances, strict=True)]
+    true = VideoLabels.true(video).now
     idle = torch.tensor(
-        [[r[0] == IDLE_ACTIVITY, *(n == IDLE_AFFORDANCE for n in r[1:])] for r in rows]
+        [[r[0] == IDLE_ACTIVITY, *(n == IDLE_AFFORDANCE for n in r[1:])] for r in true]
     )
-    unknown = torch.tensor([[not name for name in row] for row in rows])
+    unknown = torch.tensor([[not name for name in row] for row in true])
     absent = idle[:, :, None] | idle[:, None] | torch.eye(video.nodes, dtype=torch.bool)
     links = torch.where(unknown[:, :, None] | unknown[:, None], float(UNLABELLED), 1.0)
     links.masked_fill_(absent, 0)
-    of_person = indices([[name] for name in video.activities], activities)
-    return Targets(*of_person, *indices(video.affordances, affordances), links.flatten())
+    of_person = indices([row[:1] for row in true], activities)
+    return Targets(*of_person, *indices([row[1:] for row in true], affordances), links.flatten())
+
+
+def kinds_of(names: Sequence[str], types: Sequence[str]) -> Tensor:
+    """The numbers by which the networks know objects of these types; 1 if not among `types`."""
+    return torch.tensor([2 + types.index(n) if n in types else 1 for n in names], dtype=torch.long)
 
 
 @dataclass(frozen=True)
@@ -70,9 +77,8 @@ class PreparedVideo:
             rows = _summary(content, frame_size)
         else:
             rows = tuple(part.flatten(0, -2).float() for part in content if part is not None)
-        names = video.object_types or [""] * (video.nodes - 1)
-        kinds = [0, *(2 + types.index(name) if name in types else 1 for name in names)]
-        return cls(video.nodes, video.segments, rows, torch.tensor(kinds).repeat(video.segments))
+        kinds = pad(kinds_of(video.types, types), (1, 0))
+        return cls(video.nodes, video.segments, rows, kinds.repeat(video.segments))
 
     @property
     def edges(self) -> int:
@@ -113,7 +119,7 @@ class PreparedVideo:
 
 
 def _summary(tracks: Tracks, frame_size: float) -> TrackSummary:
-    lengths, frames = tracks.lengths.tolist(), _BOXES_AT_ONCE // tracks.boxes.shape[1]
+    lengths, frames = tracks.segment_lengths.tolist(), _BOXES_AT_ONCE // tracks.boxes.shape[1]
     runs = list(batches_within(lengths, len(lengths), int, frames))
     parts = [
         summarize_tracks(boxes.float() / frame_size, present(boxes.float()), torch.tensor(run))
@@ -165,7 +171,29 @@ def _moved(tracks: TrackSummary, rows: list[int], amount: float) -> TrackSummary
     moves, coins = (torch.stack(d).repeat_interleave(torch.tensor(rows), 0).to(keys) for d in draws)
     zoom, shift = (amount * moves).repeat(1, 1, 2).split(1, 1)
     keys, speeds = (keys - 0.5) * zoom.exp() + shift, speeds * zoom[:, 0].exp()
-    swapped, signs = [2, 1, 0, 3], keys.new_tensor([-1, 1, -1, 1])
-    keys = torch.where(coins < 0.5, keys[..., swapped] * signs, keys)
-    speeds = torch.where(coins[:, 0] < 0.5, speeds[:, swapped], speeds)
+    keys = torch.where(coins < 0.5, mirrored(keys), keys)
+    speeds = torch.where(coins[:, 0] < 0.5, mirrored(speeds).abs(), speeds)
     return TrackSummary(keys + 0.5, speeds, timing)
+
+
+def mirrored(boxes: Tensor) -> Tensor:
+    """Boxes [..., 4] seen in a mirror at x = 0."""
+    return boxes[..., [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
+
+
+def parsed_videos(logits: VideoParse, videos: Sequence[PreparedVideo]) -> list[ParsedVideo]:
+    """Splits a batch's logits into each video's probabilities, on the CPU."""
+
+    def pieces(rows: Tensor, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
+        parts = rows.cpu().split([prod(shape) for shape in shapes])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    people = [(video.segments,) for video in videos]
+    objects = [(video.segments, video.nodes - 1) for video in videos]
+    edges = [(video.segments, video.nodes, video.nodes) for video in videos]
+    columns = [
+        *(pieces(part.softmax(1), people) for part in logits[:2]),
+        *(pieces(part.softmax(1), objects) for part in logits[2:4]),
+        pieces(logits.link_logits.sigmoid(), edges),
+    ]
+    return list(map(ParsedVideo, *columns))

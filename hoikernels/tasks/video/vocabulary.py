@@ -12,33 +12,47 @@ _OTHER_UNIT = 30  # the ratio of sizes that shows pixels taken for fractions, or
 
 @dataclass(frozen=True)
 class VideoVocabulary:
-    """What a run learned from its training videos, besides its weights."""
+    """What a run learned from its training videos, besides its weights.
+
+    Attributes:
+        activities: The person's classes, in the order of their probabilities.
+        affordances: An object's classes; `[""]` if no object was labelled.
+        object_types: The types that the networks know.
+        frame_size: The largest coordinate of the tracks; 0 for a run on features.
+        feature_widths: Of nodes and of edges.
+    """
 
     activities: list[str]
     affordances: list[str]
     object_types: list[str]
-    frame_size: float  # the largest coordinate of the tracks; 0 for a run on features
+    frame_size: float
     feature_widths: tuple[FeatureWidth, FeatureWidth]
 
     @classmethod
     def of(cls, videos: Sequence[Video]) -> "VideoVocabulary":
+        """From labelled videos. Raises ValueError if there is nothing to train on."""
         for video in videos:
-            if video.activities is None or video.affordances is None:
-                raise ValueError(
-                    f"video {video.name}: needs activities and affordances to train on"
-                )
+            if video.activities is None:
+                raise ValueError(f"video {video.name}: needs activities to train on")
         activities = {name for video in videos for name in video.activities or ()}
         affordances = {name for video in videos for row in video.affordances or () for name in row}
         types = {name for video in videos for name in video.object_types}
         names = [sorted(found - {""}) for found in (activities, affordances, types)]
-        if not names[0] or not names[1]:
-            raise ValueError("there are no labelled activities and affordances to train on")
+        if not names[0]:
+            raise ValueError("there are no labelled activities to train on")
         extent = max(map(_extent, videos))
         if isinstance(videos[0].content, Tracks) and not extent:
             raise ValueError("there are no boxes to train on: all are zero or NaN")
-        return cls(names[0], names[1], names[2], extent, _widths(videos[0]))
+        return cls(names[0], names[1] or [""], names[2], extent, _widths(videos[0]))
+
+    @property
+    def has_affordances(self) -> bool:
+        """Whether any object was labelled in training."""
+        return any(self.affordances)
 
     def check(self, video: Video) -> None:
+        """Raises ValueError unless the video has the kind of input and the unit of training."""
+
         def kind(is_tracks: bool, widths: Sequence[int]) -> str:
             return "box tracks" if is_tracks else f"features of widths {list(widths)}"
 

@@ -152,6 +152,14 @@ def test_steps_never_wait_round_or_vary(data, options, tmp_path, careless_caller
     assert_close(found["losses"], first_steps(CPU, 2, words)["losses"], rtol=1e-5, atol=0)
 
 
+def test_the_video_segmenters_steps_never_wait_round_or_vary(tmp_path, monkeypatch):
+    monkeypatch.setattr("hoikernels.tasks.video.recognizer.train", lambda *_: None)
+    words = ["video", "train", DATA["video"](tmp_path)]
+    found = first_steps(GPU, 1, words)
+    assert found["waits"] == found["tf32"] == found["unordered"] == []
+    assert_close(found["losses"], first_steps(CPU, 1, words)["losses"], rtol=1e-5, atol=0)
+
+
 @pytest.mark.parametrize("task", ["hoi", "video"])
 def test_steps_in_pieces_never_wait(task, tmp_path, monkeypatch):
     monkeypatch.setattr("hoikernels.tasks.hoi.batches._PIECE_EDGES", 64)
