@@ -162,9 +162,9 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def check_lines(lines: ArrayLike, is_right: np.ndarray, expected: str) -> None:
-    """Raises ValueError with the first of the lines that is not right, and what was expected."""
-    if not is_right.all():
-        raise ValueError(f"line {np.asarray(lines)[~is_right].min()}: expected {expected}")
+    """Raises ValueError with the first line for which any of `is_right` [lines, ...] is false."""
+    if len(wrong := np.nonzero(~is_right)[0]):
+        raise ValueError(f"line {np.asarray(lines)[wrong].min()}: expected {expected}")
 
 
 def column_key(name: str) -> str:

@@ -89,7 +89,7 @@ def _labels(table: Table, fps: float | None) -> list[_Label]:
         (bounds.round() == bounds, f"whole frame numbers; {in_seconds}"),
         (bounds[:, :1] <= bounds[:, 1:], "a start that is not after the end"),
     ):
-        check_lines(table.lines, is_right.all(1), expected)
+        check_lines(table.lines, is_right, expected)
 
     def optional(*names: str) -> list[str]:
         column = table.column(*names)
