@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch>=2.10
 # The libraries to compare with. PEERS= goes without them, and skips those comparisons.
 PEERS ?= .venv/peers
-# For gpu-check; see docs/gpu.md
+# For gpu-check; see docs/guide/gpu.md
 DEVICE ?= cuda
 REPORT ?= build/gpu-check
 

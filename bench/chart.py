@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the tables in docs/benchmarks.md: python bench/chart.py"""
+"""Draws docs/results/speed.svg from the tables in docs/results: python bench/chart.py"""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "results"
 # The chart's label: the first cell of its row.
 HEADLINES = {
     "DTW matrix, 1 channel": "dtw_matrix 128x128, T=128, D=1",
@@ -39,7 +39,7 @@ def speed_up(page, work):
 
 
 def draw():
-    page = (DOCS / "benchmarks.md").read_text()
+    page = "".join(path.read_text() for path in DOCS.glob("*.md"))
     found = [speed_up(page, work) for work in HEADLINES.values()]
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()

@@ -2,7 +2,7 @@
 
     python bench/machine_code.py [NAME] [--arch sm_90] [--file LIBRARY_OR_OBJECT]
 
-docs/machine-code.md explains the columns.
+docs/results/machine-code.md explains the columns.
 """
 
 import argparse

@@ -13,7 +13,10 @@ from hoikernels import cli
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.fixture(params=[ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+@pytest.fixture(params=PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def page(request):
     return request.param
 

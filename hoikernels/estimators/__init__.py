@@ -1,4 +1,7 @@
-"""scikit-learn estimators under DTW. They need the `estimators` extra; see docs/estimators.md."""
+"""scikit-learn estimators under DTW. They need the `estimators` extra.
+
+See docs/guide/estimators.md.
+"""
 
 from hoikernels.estimators.kmeans import DTWKMeans
 from hoikernels.estimators.kmedoids import DTWKMedoids

@@ -1,4 +1,4 @@
-"""Damaged files give a result, or an error that names them. See docs/limits.md."""
+"""Damaged files give a result, or an error that names them. See docs/guide/limits.md."""
 
 import json
 import os

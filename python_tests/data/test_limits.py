@@ -1,4 +1,7 @@
-"""Small files that claim huge sizes are refused before the memory is taken. See docs/limits.md."""
+"""Small files that claim huge sizes are refused before the memory is taken.
+
+See docs/guide/limits.md.
+"""
 
 import io
 import json

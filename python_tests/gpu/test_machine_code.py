@@ -1,4 +1,4 @@
-"""The report on machine code, and the budgets that docs/machine-code.md gives the kernels."""
+"""The report on machine code, and the budgets in docs/results/machine-code.md."""
 
 import shutil
 import subprocess

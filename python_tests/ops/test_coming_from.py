@@ -28,7 +28,7 @@ IMPORTS = {
 
 
 def rows(page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    text = (Path(__file__).parents[2] / "docs" / "guide" / page).read_text()
     found = re.findall(r"^\| ([\w-]+) \| `(.+)` \| `(.+)` \|$", text, re.MULTILINE)
     return [row for row in found if row[0] in IMPORTS]
 

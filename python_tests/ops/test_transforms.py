@@ -109,7 +109,7 @@ def test_a_third_derivative(case, torch_device):
     Probe(case, torch_device).compare(third)
 
 
-# What docs/transforms.md lists as having no kernel, up to the second order.
+# What docs/guide/transforms.md lists as having no kernel, up to the second order.
 IN_THE_REFERENCE = {"bone_pairs", "dtw_alignment", "dtw_alignment_from_costs", "lstm_scan"}
 
 

@@ -1,6 +1,7 @@
 """Node and edge features of images, in a folder with one `.npz` file each.
 
-Users may write these files, and extraction caches its results in them. See docs/scene-data.md.
+Users may write these files, and extraction caches its results in them.
+See docs/guide/scene-data.md.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Annotations and detections as JSON, in the V-COCO or the HICO-DET layout.
 
-Both give each image parallel lists of boxes and classes. See docs/scene-data.md.
+Both give each image parallel lists of boxes and classes. See docs/guide/scene-data.md.
 """
 
 import json

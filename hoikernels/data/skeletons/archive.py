@@ -1,4 +1,4 @@
-"""Clip archives: many clips of any skeleton in one `.npz` file. See docs/skeleton-data.md."""
+"""Clip archives: many clips of any skeleton in one `.npz` file. See docs/guide/skeleton-data.md."""
 
 from itertools import compress
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Picks the reader for a path, and gathers the clips of a folder. See docs/skeleton-data.md."""
+"""Picks the reader for a path, and gathers the clips of a folder.
+
+See docs/guide/skeleton-data.md.
+"""
 
 import os
 import re

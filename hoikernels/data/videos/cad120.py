@@ -1,4 +1,7 @@
-"""Gathers CAD-120's published features (Koppula, Gupta and Saxena 2013). See docs/video-data.md."""
+"""Gathers CAD-120's published features (Koppula, Gupta and Saxena 2013).
+
+See docs/guide/video-data.md.
+"""
 
 import re
 from pathlib import Path, PureWindowsPath

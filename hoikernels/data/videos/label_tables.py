@@ -1,4 +1,4 @@
-"""Labels as a CSV file of start, end and name. See docs/video-data.md."""
+"""Labels as a CSV file of start, end and name. See docs/guide/video-data.md."""
 
 import re
 from collections import defaultdict

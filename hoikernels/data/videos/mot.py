@@ -1,4 +1,4 @@
-"""A tracker's output in the CSV format of MOTChallenge. See docs/video-data.md."""
+"""A tracker's output in the CSV format of MOTChallenge. See docs/guide/video-data.md."""
 
 import re
 from collections import Counter

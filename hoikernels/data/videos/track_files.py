@@ -1,4 +1,4 @@
-"""Box tracks of many videos in one `.npz` file. See docs/video-data.md."""
+"""Box tracks of many videos in one `.npz` file. See docs/guide/video-data.md."""
 
 import re
 from collections import defaultdict

@@ -17,7 +17,7 @@ Series = Tensor | np.ndarray | Sequence[Tensor | np.ndarray]
 
 
 class Options(TypedDict, total=False):
-    """The keywords of every DTW function. See docs/dtw.md."""
+    """The keywords of every DTW function. See docs/guide/dtw.md."""
 
     x_lengths: Lengths
     y_lengths: Lengths

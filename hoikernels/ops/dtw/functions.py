@@ -1,4 +1,4 @@
-"""Dynamic time warping. Every function takes the keywords of `Options`; see docs/dtw.md.
+"""Dynamic time warping. Every function takes the keywords of `Options`; see docs/guide/dtw.md.
 
 Costs have the dtype of the series, but those of half-precision series are float32.
 """

@@ -186,7 +186,8 @@ def dtw_knn(
 
     `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index.
     A series with a NaN is refused. The costs have gradients. Series of one length with the default
-    cost and steps are pruned by lower bounds, which changes no result; see docs/dtw-search.md.
+    cost and steps are pruned by lower bounds, which changes no result. See
+    docs/guide/dtw-search.md.
     """
     search = Search(x, y, k, exclude_self, options)
     costs, indices = map(torch.cat, zip(*map(search.of_block, search.blocks()), strict=True))

@@ -1,7 +1,7 @@
 """SO(3). A rotation is a matrix [..., 3, 3], or with `layout="q"` a quaternion [..., 4] as xyzw.
 
 Quaternions must be asked for, because a 4x4 pose also has the shape of four of them. Batch
-dimensions broadcast. See docs/lie.md.
+dimensions broadcast. See docs/guide/lie.md.
 """
 
 import torch

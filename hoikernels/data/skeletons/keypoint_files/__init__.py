@@ -1,1 +1,1 @@
-"""Keypoints from pose estimators, in CSV, JSON and NumPy files. See docs/skeleton-data.md."""
+"""Keypoints from pose estimators, in CSV, JSON and NumPy files. See docs/guide/skeleton-data.md."""
