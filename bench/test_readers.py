@@ -140,6 +140,21 @@ def g3d_clip(folder, frames, random):
     return copies(folder, (f"{k}.xml" for k in range(frames)), text)
 
 
+def keypoint_tables(folder, clips, random):
+    """MediaPipe's 33 landmarks, in 60 frames."""
+    header = " ".join(f"{axis}{joint}" for joint in range(33) for axis in "xyzv")
+    text = f"{header}\n{rows_of(random.random((60, 132)))}".replace(" ", ",")
+    return copies(folder, (f"{k}.csv" for k in range(clips)), text)
+
+
+def openpose_clip(folder, frames, random):
+    """Of three people."""
+    poses = random.random((3, 25, 3)) * [100, 300, 1] + np.outer(range(3), [300, 0, 0])[:, None]
+    people = [{"pose_keypoints_2d": pose.ravel().round(3).tolist()} for pose in poses]
+    names = (f"a_{k}_keypoints.json" for k in range(frames))
+    return copies(folder, names, json.dumps({"people": people}))
+
+
 def clip_set(clips, frames, random):
     joints = torch.from_numpy(random.random((frames, NTU.joints, 3), np.float32))
     return data.ClipSet(NTU, [data.Clip(str(k), joints, str(k % 20)) for k in range(clips)])
@@ -230,6 +245,8 @@ READERS = {
     "NTU": (ntu_folder, 1000, "clips", read_clips),
     "HDM05": (hdm05_clip, 5000, "frames", read_clips),
     "G3D": (g3d_clip, 500, "frames", read_clips),
+    "keypoint tables": (keypoint_tables, 200, "clips", read_clips),
+    "OpenPose": (openpose_clip, 1000, "frames", read_clips),
     "archive": (clip_archive, 2000, "clips", read_clips),
     "annotations": (hoi_json, 10_000, "images", data.read_vcoco),
     "detections": (

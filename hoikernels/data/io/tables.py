@@ -8,6 +8,7 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
@@ -53,7 +54,7 @@ class Table:
         Letter case, spaces, punctuation and a unit in brackets do not count. If several names are
         in the header, the one given first wins.
         """
-        keys = [*map(column_key, self.header)]
+        keys = self._keys
         for key in map(column_key, names):
             if keys.count(key) > 1:
                 raise ValueError(f"{keys.count(key)} columns are named '{key}'")
@@ -99,6 +100,10 @@ class Table:
         """Names a cell for a message, as in "line 7, column 'x'"."""
         name = f"'{self.header[column]}'" if self.header and self.header[column] else column + 1
         return f"line {self.lines[row]}, column {name}"
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [*map(column_key, self.header)]
 
     def _cells(self, columns: Sequence[int]) -> Iterator[list[str]]:
         for _, _, cells in _rows(self._records, self._separator):
