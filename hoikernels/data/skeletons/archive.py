@@ -95,7 +95,15 @@ def _splits(archive: Arrays, names: list[str], subjects: list[str]) -> dict[str,
 
 
 def write_archive(path: Path | str, data: ClipSet) -> None:
-    """Stores the clips as a new `.npz` file, which appears whole or not at all."""
+    """Stores clips as a clip archive, which appears whole or not at all.
+
+    Args:
+        path: A new file, whose name ends in `.npz`.
+        data: The clips, with their labels, subjects and splits.
+
+    Examples:
+        >>> write_archive("clips.npz", ClipSet.of([np.random.rand(40, 17, 2)], ["wave"]))
+    """
     path, clips = Path(path), data.clips
     names = [clip.name for clip in clips]
     with blaming(path):

@@ -31,6 +31,10 @@ class Clip:
         subject: Who acts, if that is known.
         partner: A second person, shaped like `joints`, or None.
         frame_numbers: [time], what its file calls each frame, or None if it does not count them.
+
+    Examples:
+        >>> Clip("take 1", torch.rand(40, 17, 3), "wave").everyone.shape
+        torch.Size([40, 17, 3])
     """
 
     name: str
@@ -61,6 +65,11 @@ class ClipSet:
         dropped_bodies: By clip name, how many further people were dropped.
         skipped: By path, why a file was not read.
         assumed: What was guessed or passed over in keypoint files, in sentences.
+
+    Examples:
+        >>> clips = ClipSet.of([np.random.rand(40, 17, 2)], ["wave"], "coco-17")
+        >>> clips.dimensions
+        2
     """
 
     skeleton: Skeleton
@@ -102,13 +111,11 @@ class ClipSet:
             min_confidence: A joint with less counts as lost. By default 0.1, and 0 for
                 "mediapipe-pose".
 
+        Returns:
+            The clips, with y up.
+
         Raises:
             ValueError: If a shape is wrong, or a clip has no usable frame.
-
-        Example:
-            >>> clips = ClipSet.of([np.random.rand(40, 17, 2)], ["wave"], "coco-17")
-            >>> clips.dimensions
-            2
         """
         given = checked_keypoints(arrays)
         coordinates = coordinates or likely_coordinates(given) or "xyz"
@@ -147,10 +154,16 @@ class ClipSet:
         zero_is_lost: bool = True,
         frame_numbers: np.ndarray | None = None,
     ) -> None:
-        """Adds a clip of `joints` [time, joints, 2 or 3], with y up, and any `partner` like them.
+        """Adds a clip, with its lost joints filled in. One with no usable frame joins `left_out`.
 
-        Joints that are exactly zero or not finite are filled from the others. Without
-        `zero_is_lost`, zero is a place like any other, as in positions made from angles.
+        Args:
+            name: Of the clip.
+            joints: [time, joints, 2 or 3], with y up. A joint that is not finite is lost.
+            label: The action.
+            subject: Who acts.
+            partner: A second person, shaped like `joints`.
+            zero_is_lost: Whether a joint exactly at the origin is lost too, as trackers mean it.
+            frame_numbers: [time], what the clip's file calls each frame.
         """
         if joints.shape[1:] not in ((self.skeleton.joints, 2), (self.skeleton.joints, 3)):
             raise ValueError(
@@ -176,11 +189,19 @@ class ClipSet:
         self.clips.append(Clip(name, first, label, subject, *second, frame_numbers=frame_numbers))
 
     def where(self, wanted: Callable[[Clip], bool]) -> "ClipSet":
-        """The clips for which the function is true."""
+        """Returns the clips for which a function is true.
+
+        Args:
+            wanted: Takes a `Clip`.
+        """
         return replace(self, clips=[clip for clip in self.clips if wanted(clip)])
 
     def split(self, train_subjects: Iterable[object]) -> tuple["ClipSet", "ClipSet"]:
-        """The clips of these subjects, and those of the others."""
+        """Returns the clips of some subjects, and those of the others.
+
+        Args:
+            train_subjects: Their names or numbers.
+        """
         chosen = {subject_name(subject) for subject in train_subjects}
         present = {clip.subject for clip in self.clips}
         if unknown := chosen - present:
@@ -191,7 +212,11 @@ class ClipSet:
         return self._parted(lambda clip: clip.subject in chosen)
 
     def standard_split(self, name: str | int) -> tuple["ClipSet", "ClipSet"]:
-        """The training and the test clips of one of `splits`."""
+        """Returns the training and the test clips of a standard split.
+
+        Args:
+            name: One of `splits`.
+        """
         if (chosen := self.splits.get(str(name))) is None:
             known = f"the splits are {', '.join(self.splits)}" if self.splits else "they have none"
             raise ValueError(f"the clips have no standard split '{name}'; {known}")
@@ -204,7 +229,14 @@ class ClipSet:
         return train, test
 
     def arranged_like(self, skeleton: Skeleton) -> "ClipSet":
-        """The clips with that skeleton's joints, in its order. ValueError if that is unknown."""
+        """Returns the clips with another skeleton's joints, in its order.
+
+        Args:
+            skeleton: Its joints are matched by name, unless it has the same bones.
+
+        Raises:
+            ValueError: If a joint is missing, or there are no names to go by.
+        """
         if self.skeleton == skeleton:
             return self
         order = skeleton.order_in(self.skeleton)
@@ -213,9 +245,11 @@ class ClipSet:
         return replace(self._changed(lambda joints: joints[:, order]), skeleton=skeleton)
 
     def turned(self, up: str, reflect: bool = False) -> "ClipSet":
-        """The clips rotated so that their axis `up`, such as "z" or "-y", becomes y.
+        """Returns the clips rotated so that another axis becomes y.
 
-        `reflect` also reverses one level axis, for coordinates of the other handedness.
+        Args:
+            up: That axis, such as "z" or "-y".
+            reflect: Whether to reverse a level axis too, for coordinates of the other handedness.
         """
         up = up_axis(up)
         if up == "y" and not reflect:

@@ -85,8 +85,10 @@ def read_clips(
         ValueError: If a file is damaged, or can be read in several ways. The message names the
             file, and any option that would settle it.
 
-    Example:
-        >>> clips = read_clips("recordings", skeleton="coco-17")  # doctest: +SKIP
+    Examples:
+        >>> np.save("wave.npy", np.random.rand(40, 17, 2))
+        >>> read_clips("wave.npy", skeleton="coco-17").clips[0].joints.shape
+        torch.Size([40, 17, 3])
     """
     path, up = Path(path), None if up is None else up_axis(up)
     chosen = None if skeleton is None else chosen_skeleton(skeleton)

@@ -39,6 +39,11 @@ class Skeleton:
         hips: The left and the right hip, whose line tells which way a body faces, or None.
         names: Of the joints, as `joint_name` spells them, or None.
         joints: How many there are.
+
+    Examples:
+        >>> triangle_and_a_lone_joint = Skeleton.of([(0, 1), (1, 2), (2, 0)], joints=4)
+        >>> Skeleton.of([(0, 1), (0, 2)], names=["Pelvis", "L_Hip", "R_Hip"]).hips
+        (1, 2)
     """
 
     bones: tuple[tuple[int, int], ...]
@@ -88,9 +93,8 @@ class Skeleton:
                 recognised by their bones and hips, and get theirs.
             joints: How many there are. By default as many as `names`, or as `bones` needs.
 
-        Example:
-            >>> Skeleton.of([(0, 1), (1, 2), (2, 0)], joints=4).joints
-            4
+        Returns:
+            The skeleton.
         """
         distinct: dict[frozenset[int], tuple[int, int]] = {}
         for a, b in bones:
@@ -117,7 +121,11 @@ class Skeleton:
         return roots.pop() if len(reached) == self.joints else None
 
     def numbers_joints_like(self, other: "Skeleton") -> bool:
-        """The same bones and hips, and no name that the two give to different joints."""
+        """Returns whether two skeletons have the same bones and hips, and no name in two places.
+
+        Args:
+            other: The second skeleton.
+        """
         mine, theirs = self.names or (), other.names or ()
         return (
             set(self.bones) == set(other.bones)
@@ -126,7 +134,14 @@ class Skeleton:
         )
 
     def order_in(self, other: "Skeleton") -> list[int]:
-        """The number that `other` gives to each of these joints."""
+        """Returns the number that another skeleton gives to each of these joints.
+
+        Args:
+            other: Its joints are matched by name, unless it has the same bones.
+
+        Raises:
+            ValueError: If a joint is missing there, or there are no names to go by.
+        """
         if self.numbers_joints_like(other):
             return list(range(self.joints))
         if self.names is None or other.names is None:
@@ -141,7 +156,11 @@ class Skeleton:
         )
 
     def mirror_order(self) -> list[int]:
-        """Each joint's twin on the other side of the body, or itself if it is in the middle."""
+        """Returns each joint's twin on the other side of the body, or itself if in the middle.
+
+        Raises:
+            ValueError: If neither the names nor the symmetry of a tree with hips tell.
+        """
         for order in (self._twins_by_name(), self._twins_by_shape()):
             if order is None or order == sorted(order):
                 continue

@@ -33,7 +33,20 @@ _MOTIONS: dict[str, dict[str, tuple[tuple[float, float, float], int]]] = {
 
 
 def synthetic_clips(subjects: int = 6, takes: int = 3, seed: int = 0) -> ClipSet:
-    """A stick figure doing six actions, each take with its own pace, swing, view and noise."""
+    """A stick figure doing six actions, each take with its own pace, swing, view and noise.
+
+    Args:
+        subjects: How many people, each of their own build.
+        takes: Of each action by each of them.
+        seed: Of all that is random.
+
+    Returns:
+        Labelled 3D clips of 13 joints and 30 to 69 frames.
+
+    Examples:
+        >>> len(synthetic_clips(subjects=2, takes=1).clips)
+        12
+    """
     random = np.random.default_rng(seed)
     bones = [(parent, child) for child, (parent, _) in enumerate(_BODY.values(), 1)]
     found = ClipSet(Skeleton.of(bones, (7, 10)))

@@ -36,7 +36,8 @@ def clip_folds(data: ClipSet, count: int | None = None) -> list[Fold]:
     Raises:
         ValueError: If the clips cannot fill so many folds.
 
-    Example:
+    Examples:
+        >>> from hoikernels.data import synthetic_clips
         >>> [len(test.clips) for _, test in clip_folds(synthetic_clips(2, 1))]
         [6, 6]
     """
