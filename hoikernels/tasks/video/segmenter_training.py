@@ -27,6 +27,7 @@ _SMOOTHING = 0.05
 # Augmentation: the spread of the log of the speed, which changes after so many windows; and the
 # share of boxes that are hidden.
 _WARP, _WARP_WINDOWS, _HIDDEN = 0.175, 6, 0.02
+_LATE, _FOLLOWING = 0.3, 0.4  # the shares of crops that start late, and that follow another
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def fit_segmenter(
     ]
 
     def crops() -> list[_Crop]:
-        return [crop for video in whole for crop in _crops(video, _LONGEST * stride)]
+        cut = [crop for video in whole for crop in _crops(video, _LONGEST * stride)]
+        return [*map(_spliced, shuffled(cut), cut)]
 
     def loss(chosen: Sequence[_Crop]) -> Tensor:
         boxes, kinds, labels, lengths = _augmented(chosen, stride, moves)
@@ -113,6 +115,28 @@ def _crops(video: _Crop, longest: int) -> Iterator[_Crop]:
         seen = ~video.boxes[start:end, :, 0].isnan().all(0)
         seen[0] = True
         yield _Crop(video.boxes[start:end, seen], video.labels[start:end], video.kinds[seen[1:]])
+
+
+def _spliced(other: _Crop, crop: _Crop) -> _Crop:
+    """Some crops start late, and some follow the end of another, as in a long recording.
+
+    Trained on whole clips alone, the network would count on a clip's usual opening.
+    """
+    late, start, follows, overlap = torch.rand(4).tolist()
+    if late < _LATE:
+        first = int(start * len(crop.boxes) / 2)
+        crop = _Crop(crop.boxes[first:], crop.labels[first:], crop.kinds)
+    if follows >= _FOLLOWING:
+        return crop
+    first, objects = int(overlap * len(other.boxes)), len(other.kinds)
+    before = pad(other.boxes[first:], (0, 0, 0, len(crop.kinds)), value=torch.nan)
+    after = pad(crop.boxes, (0, 0, objects, 0), value=torch.nan)
+    after[:, [0, objects]] = after[:, [objects, 0]]  # the person comes first
+    return _Crop(
+        torch.cat([before, after]),
+        torch.cat([other.labels[first:], crop.labels]),
+        torch.cat([other.kinds, crop.kinds]),
+    )
 
 
 def _batches(crops: list[_Crop]) -> list[list[_Crop]]:
