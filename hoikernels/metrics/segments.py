@@ -36,7 +36,10 @@ def frame_accuracy(truth: Recordings, predicted: Recordings) -> float:
         truth: For each recording, each frame's label. An empty text marks an unlabelled frame.
         predicted: The same shape.
 
-    Example:
+    Returns:
+        A fraction from 0 to 1.
+
+    Examples:
         >>> frame_accuracy([["sit", "sit", "walk", ""]], [["sit", "walk", "walk", "walk"]])
         0.6666666666666666
     """
@@ -62,6 +65,13 @@ def segmental_f1(
         predicted: The same shape.
         overlap: The least intersection over union of a hit, above 0 and up to 1.
         background: Labels whose segments count on neither side.
+
+    Returns:
+        A fraction from 0 to 1.
+
+    Examples:
+        >>> segmental_f1([[*"aaaabbbb"]], [[*"abbbbbbb"]], overlap=0.5)
+        0.5
     """
     if not 0 < overlap <= 1:
         raise ValueError(f"overlap: expected a number above 0 and up to 1, got {overlap}")

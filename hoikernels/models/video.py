@@ -18,13 +18,21 @@ from hoikernels.ops.transfer import sent
 
 
 class VideoParse(NamedTuple):
-    """Logits, by video, then segment, then object or edge. "Next" is for the segment to come."""
+    """Logits, by video, then segment, then object or edge. "Next" is for the segment to come.
 
-    activity: Tensor  # [segments, activities]
+    Attributes:
+        activity: [segments, activities].
+        next_activity: The same shape.
+        affordance: [objects of all segments, affordances].
+        next_affordance: The same shape.
+        link_logits: [edges of all segments].
+    """
+
+    activity: Tensor
     next_activity: Tensor
-    affordance: Tensor  # [objects of all segments, affordances]
+    affordance: Tensor
     next_affordance: Tensor
-    link_logits: Tensor  # [edges of all segments]
+    link_logits: Tensor
 
 
 class VideoGraph:
@@ -32,6 +40,15 @@ class VideoGraph:
 
     Each segment is a complete graph. The recurrence wants them in order of time, longest video
     first, so this also holds that order. Build it once and reuse it.
+
+    Args:
+        nodes: The number in each video.
+        segments: The number in each video.
+        device: Where the network runs.
+
+    Examples:
+        >>> VideoGraph(nodes=[2, 4], segments=[5, 3]).graph.num_edges
+        68
     """
 
     def __init__(
@@ -96,6 +113,12 @@ class VideoGPNN(nn.Module):
         structure: How the adjacency is found, as for `GPNN`.
         node_memory: Whether each node has an LSTM too.
         dropout: The rate before the readout.
+
+    Examples:
+        >>> model = VideoGPNN(12, 6, activities=10, affordances=12, link_widths=(32,))
+        >>> logits = model(torch.randn(10, 12), torch.randn(20, 6), VideoGraph([2], [5]))
+        >>> logits.activity.shape
+        torch.Size([5, 10])
     """
 
     def __init__(
@@ -129,15 +152,28 @@ class VideoGPNN(nn.Module):
         return self.gpnn.linked_rounds
 
     def forward(self, nodes: Tensor, edges: Tensor, videos: VideoGraph) -> VideoParse:
-        """Nodes [V, node_width] and edges [E, edge_width] go by video, then segment, and then as
-        in `Graph.complete`. State starts afresh in each video."""
+        """Returns the logits of whole videos. State starts afresh in each.
+
+        Args:
+            nodes: [V, node_width], by video, then segment, with the person first.
+            edges: [E, edge_width], by video, then segment, and then as in `Graph.complete`.
+            videos: Their sizes.
+        """
         return self._parse(nodes, edges, videos, Past())
 
     def step(
         self, nodes: Tensor, edges: Tensor, state: State | None = None
     ) -> tuple[VideoParse, State]:
-        """One segment, nodes [N, node_width] and edges [N, N, edge_width], after those that gave
-        `state`. The result is that segment's part of what `forward` gives."""
+        """Runs one segment, after those before it.
+
+        Args:
+            nodes: [N, node_width], with the person first.
+            edges: [N, N, edge_width].
+            state: What the step before returned, or None at the start of a video.
+
+        Returns:
+            That segment's part of what `forward` gives, and the new state.
+        """
         return self.resume(
             nodes, edges.flatten(0, -2), one_segment(len(nodes), nodes.device), state
         )
@@ -145,14 +181,24 @@ class VideoGPNN(nn.Module):
     def resume(
         self, nodes: Tensor, edges: Tensor, video: VideoGraph, state: State | None = None
     ) -> tuple[VideoParse, State]:
-        """As `step`, for several segments of one video, laid out as for `forward`."""
+        """As `step`, for several segments of one video.
+
+        Args:
+            nodes: Laid out as for `forward`.
+            edges: Likewise.
+            video: The sizes of these segments.
+            state: What the call before returned, or None at the start of a video.
+
+        Returns:
+            Their logits, and the new state.
+        """
         past, segments = Past(state), len(video.node_sizes)
         parsed = self._parse(nodes, edges, video, past)
         # Copies, as a view would keep every segment's states alive.
         return parsed, tuple(part.chunk(segments, 1)[-1].clone() for part in past.after)
 
     def carried(self, state: State, places: Sequence[int]) -> State:
-        """`state` for a next segment that has other nodes, as objects come and go.
+        """Returns `state` for a next segment that has other nodes, as objects come and go.
 
         Args:
             state: From `step` or `resume`.

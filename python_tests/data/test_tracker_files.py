@@ -158,6 +158,12 @@ def test_bad_labels_are_refused(read, labels, ids, complaint):
         read(labels=labels, person_ids=ids)
 
 
+@pytest.mark.parametrize("unit", ["frame", "(ms)"])
+def test_a_frame_rate_is_refused_for_other_units_than_seconds(read, unit):
+    with pytest.raises(ValueError, match="--fps is for labels in seconds"):
+        read(labels=f"start {unit},end {unit},name\n1,2,a", fps=30)
+
+
 def test_box_tracks_need_no_lengths(tmp_path):
     arrays = {"human_boxes": np.ones((5, 4)), "object_boxes": np.ones((5, 2, 4))}
     np.savez(tmp_path / "a.npz", **arrays, object_type=["Cup", "book"])

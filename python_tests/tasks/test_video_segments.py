@@ -16,6 +16,7 @@ from hoikernels.data.videos.video import present
 from hoikernels.models import VideoGPNN
 from hoikernels.tasks import VideoRecognizer, VideoSettings
 from hoikernels.tasks.decoding import hysteresis_labels, viterbi_labels
+from hoikernels.tasks.video.crops import Crop, spliced
 from hoikernels.tasks.video_scores import timeline_scores
 from hoikernels.training.checkpoints import Checkpoint
 
@@ -120,6 +121,17 @@ def test_only_what_is_in_view_is_labelled_or_has_any_effect(recognizer):
     boxes = torch.nn.functional.pad(video.tracks.boxes, (0, 0, 0, 300))
     crowded = unsegmented(video, boxes, object_types=[*video.types, *["cup"] * 300])
     assert_same(recognizer.segment([crowded])[0], found)
+
+
+def test_spliced_crops_share_the_person_and_keep_their_own_objects(monkeypatch):
+    monkeypatch.setattr(torch, "rand", lambda _: torch.tensor([0, 0.5, 0, 0.5]))
+    first, second = (
+        Crop(nodes.expand(4, 4, -1).mT, torch.arange(4) + nodes[0], nodes[1:].long())
+        for nodes in (torch.tensor([10.0, 11]), torch.tensor([20.0, 21, 22]))
+    )
+    boxes, labels, kinds = spliced(first, second)
+    assert boxes[..., 0].nan_to_num().tolist() == [[10, 11, 0, 0]] * 2 + [[20, 0, 21, 22]] * 3
+    assert (labels.tolist(), kinds.tolist()) == ([12, 13, 21, 22, 23], [11, 21, 22])
 
 
 def test_a_nodes_memory_follows_it_to_another_place():

@@ -1,10 +1,10 @@
 """Labels as a CSV file of start, end and name. See docs/guide/video-data.md."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -29,7 +29,8 @@ _COLUMNS = (
     ("end", "end_frame", "end_time", "stop", "stop_frame", "to", "last_frame"),
     ("name", "label", "activity", "action", "class", "behavior", "behaviour"),
 )
-_SECONDS = re.compile(r"time|sec|\bm?s\b", re.IGNORECASE)
+_SECONDS = re.compile(r"time|sec|(\b|_)m?s\b", re.IGNORECASE)
+_NOT_SECONDS = re.compile(r"frame|milli|(\b|_)ms", re.IGNORECASE)
 _GAP = -1
 
 
@@ -83,6 +84,8 @@ def _labels(table: Table, fps: float | None) -> list[_Label]:
     in_seconds = "if they are in seconds, give the frame rate with --fps"
     if not fps and _SECONDS.search(heading):
         raise ValueError(f"expected frame numbers, got the column '{heading}'; {in_seconds}")
+    if fps and _NOT_SECONDS.search(heading):
+        raise ValueError(f"--fps is for labels in seconds, got the column '{heading}'")
     bounds = (times * fps).round() + 1 if fps else times  # MOT counts frames from 1
     for is_right, expected in (
         (np.abs(bounds) <= MAX_COORDINATE, f"a start and an end of up to {MAX_COORDINATE:g}"),
@@ -95,7 +98,7 @@ def _labels(table: Table, fps: float | None) -> list[_Label]:
         column = table.column(*names)
         return [""] * len(table) if column is None else [*map(subject_name, table.texts(column))]
 
-    names = [text.lower() for text in table.texts(name)]
+    names = [unicodedata.normalize("NFC", text.lower()) for text in table.texts(name)]
     owners = optional("person", "person_id", "track_id"), optional("object", "object_id")
     columns = table.lines, names, optional("video", "file"), *owners, optional("subject")
     return [*map(_Label, *bounds.astype(int).T.tolist(), *columns)]
@@ -125,18 +128,15 @@ def _by_video(labels: list[_Label], videos: Sequence[Video]) -> dict[str, list[_
 
 def _painted(labels: list[_Label], video: Video) -> np.ndarray:
     """For each frame, the line that labels it, or _GAP."""
-    lines = np.full(len(video.tracks.boxes), _GAP)
-    closing = video.first_frame + len(lines)
-    for label, following in pairwise([*sorted(labels), None]):
-        assert label is not None
-        limit = following.start if following else closing
+    lines, first = np.full(len(video.tracks.boxes), _GAP), video.first_frame
+    labels = sorted(labels)
+    for label, following in zip(labels, [*labels[1:], None], strict=False):
+        limit = following.start if following else first + len(lines)
         if following and limit < label.end:
             raise ValueError(f"line {following.line}: overlaps line {label.line}")
         # An end may be written as the last frame, or as the one after it.
         end = limit if limit == label.end + 1 else max(label.end, label.start + 1)
-        lines[slice(*(max(frame - video.first_frame, 0) for frame in (label.start, end)))] = (
-            label.line
-        )
+        lines[max(label.start - first, 0) : max(end - first, 0)] = label.line
     return lines
 
 

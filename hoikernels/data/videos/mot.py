@@ -93,7 +93,11 @@ def _rows(table: Table, notify: Notify) -> _Rows:
     announce(notify, "left out the lines with no track id or no box", lines[~is_kept].tolist())
     values, lines, kept = values[is_kept], lines[is_kept], np.flatnonzero(is_kept)
     frames, starts, ends = values[:, 0], values[:, 1:3], values[:, 3:]
-    check_lines(lines, np.abs(values) <= MAX_COORDINATE, f"numbers up to {MAX_COORDINATE:g}")
+    check_lines(
+        lines,
+        np.abs(values) <= MAX_COORDINATE,
+        f"numbers up to {MAX_COORDINATE:g} for the frame and the box",
+    )
     check_lines(lines, (frames >= 0) & (frames % 1 == 0), "a whole frame number from 0")
     ends = ends if has_corners else starts + ends
     check_lines(lines, starts <= ends, "a box whose width and height are not negative")

@@ -41,8 +41,8 @@ def read_videos(
     Returns:
         A `Video` for each person in each video.
 
-    Example:
-        >>> training = read_videos("tracks/", labels="labels.csv", person_class=0)
+    Examples:
+        >>> videos = read_videos("tracks", labels="labels.csv", person_class=0)  # doctest: +SKIP
     """
     path, labels = Path(path), Path(labels) if labels else None
     if not path.exists():

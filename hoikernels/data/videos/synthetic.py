@@ -22,6 +22,19 @@ def synthetic_videos(
 
     All uses look alike, so only the type of the object in use tells them apart. Other objects
     slide about or drop out of sight.
+
+    Args:
+        count: The number of videos.
+        seed: Of everything drawn at random.
+        subjects: How many the videos are dealt out to, in turn.
+        objects: The least and the most objects in a video.
+
+    Returns:
+        Labelled videos of box tracks, in a frame of size 1.
+
+    Examples:
+        >>> synthetic_videos(1)[0].activities[:3]
+        ['null', 'reaching', 'moving']
     """
     random = np.random.default_rng(seed)
     return [

@@ -23,6 +23,10 @@ class Tracks:
         boxes: [frames, 1 + objects, 4] as `x1, y1, x2, y2`, the person first. A box that is all
             zero or holds a NaN is missing.
         lengths: [segments], the frames of each; or None if the boundaries are not known.
+
+    Examples:
+        >>> Video("new", Tracks(torch.ones(90, 2, 4)), ["cup"]).is_segmented
+        False
     """
 
     boxes: Tensor
@@ -54,6 +58,12 @@ class Video:
         object_ids: What results call each object. Default: their numbers from 1.
         person_id: The tracker's id for the person, if there is one.
         first_frame: The number that results give the first frame.
+
+    Examples:
+        >>> tracks = Tracks(torch.ones(90, 2, 4), lengths=torch.tensor([30, 60]))
+        >>> video = Video("take 1", tracks, ["cup"], activities=["reaching", "drinking"])
+        >>> video.segments, video.nodes
+        (2, 2)
     """
 
     name: str
@@ -101,7 +111,11 @@ class Video:
         return self.object_types or [""] * (self.nodes - 1)
 
     def segment(self, index: int) -> "Video":
-        """One segment alone, without its labels."""
+        """Returns one segment alone, without its labels.
+
+        Args:
+            index: Its place among the segments, from 0.
+        """
         content, only = self.content, slice(index, index + 1)
         if isinstance(content, Tracks):
             lengths = content.segment_lengths

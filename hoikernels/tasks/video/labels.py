@@ -12,13 +12,21 @@ TASKS = ("activity", "affordance", "next_activity", "next_affordance")
 
 
 class ParsedVideo(NamedTuple):
-    """Probabilities. "Next" at segment t is for segment t + 1."""
+    """The probabilities for a video's given segments.
 
-    activity: Tensor  # [segments, activities]
+    Attributes:
+        activity: [segments, activities].
+        next_activity: The same shape. Row t is for segment t + 1.
+        affordance: [segments, objects, affordances].
+        next_affordance: The same shape, again for the following segment.
+        adjacency: [segments, nodes, nodes], with the person first.
+    """
+
+    activity: Tensor
     next_activity: Tensor
-    affordance: Tensor  # [segments, objects, affordances]
+    affordance: Tensor
     next_affordance: Tensor
-    adjacency: Tensor  # [segments, nodes, nodes], with the person first
+    adjacency: Tensor
 
 
 class VideoLabels(NamedTuple):
@@ -29,6 +37,8 @@ class VideoLabels(NamedTuple):
 
     @classmethod
     def predicted(cls, parsed: ParsedVideo, names: VideoVocabulary) -> "VideoLabels":
+        """The likeliest labels."""
+
         def rows(activity: Tensor, affordance: Tensor) -> list[list[str]]:
             best = zip(activity.argmax(-1).tolist(), affordance.argmax(-1).tolist(), strict=True)
             return [[names.activities[a], *(names.affordances[k] for k in ks)] for a, ks in best]

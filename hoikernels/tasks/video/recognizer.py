@@ -56,10 +56,11 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
         names: The classes that probabilities are over, and the known types of object.
         segmenter: None if it was trained on features, or without `find_segments`.
 
-    Example:
-        >>> recognizer = VideoRecognizer().fit(synthetic_videos(32))
-        >>> (timeline,) = recognizer.segment(synthetic_videos(1, seed=1))
-        >>> timeline[1].activity
+    Examples:
+        >>> from hoikernels.data import synthetic_videos
+        >>> recognizer = VideoRecognizer().fit(synthetic_videos(32))  # doctest: +SKIP
+        >>> (timeline,) = recognizer.segment(synthetic_videos(1, seed=1))  # doctest: +SKIP
+        >>> timeline[1].activity  # doctest: +SKIP
         'reaching'
     """
 
@@ -106,7 +107,11 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
     @torch.no_grad()
     @in_float32()
     def predict(self, videos: Sequence[Video]) -> list[ParsedVideo]:
-        """The probabilities for each given segment of each video. Its labels are not read."""
+        """Returns the probabilities for the given segments of each video.
+
+        Args:
+            videos: With their boundaries. Their labels are not read.
+        """
         self.model.eval()
         parsed: list[ParsedVideo] = []
         for chosen in batches_of(map(self._prepared, videos), 256):
@@ -118,7 +123,11 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
         return parsed
 
     def score(self, videos: Sequence[Video]) -> float:
-        """Macro F1 of the activities. `hoikernels.tasks.video_scores` has the other three."""
+        """Returns the macro F1 of the activities, over the given segments.
+
+        Args:
+            videos: With their boundaries and labels.
+        """
         found = [VideoLabels.predicted(parsed, self.names) for parsed in self.predict(videos)]
         if "activity" not in (pairs := outcomes(videos, found)):
             raise ValueError("there are no labelled activities to score against")
@@ -127,7 +136,15 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
     @torch.no_grad()
     @in_float32()
     def step(self, segment: Video, state: State | None = None) -> tuple[ParsedVideo, State]:
-        """One segment, after those that gave `state`: its part of what `predict` gives."""
+        """Labels one given segment, after those before it.
+
+        Args:
+            segment: A video of one segment, as from `Video.segment`.
+            state: What the step before returned, or None at the start of a video.
+
+        Returns:
+            That segment's part of what `predict` gives, and the new state.
+        """
         if segment.segments != 1:
             raise ValueError(f"segment: expected a video of 1 segment, got {segment.segments}")
         model, prepared = self.model, [self._prepared(segment)]
@@ -162,13 +179,11 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
         """Starts a video whose frames arrive one at a time. Each person needs a stream.
 
         Args:
-            delay: The most frames that a label may wait for. It is rounded down to one of
-                `segmenter.delays`. Default: the longest of those, which is the most accurate.
+            delay: The most frames that a label may wait for. It is rounded down to a frame less
+                than one to four windows. Default: the longest, which is the most accurate.
 
-        Example:
-            >>> stream = recognizer.stream()
-            >>> ended = stream.push([0.2, 0.1, 0.4, 0.9], [(7, "cup", [0.5, 0.6, 0.55, 0.65])])
-            >>> ended += stream.close()
+        Returns:
+            The stream, whose `push` takes each frame.
         """
         segmenter = self._trained_segmenter()
         delay = segmenter.delays[-1] if delay is None else delay

@@ -17,6 +17,9 @@ def write_timelines(path: Path | str, videos: Iterable[Video], found: Iterable[T
         path: The CSV file, which is replaced if it exists.
         videos: They name the rows.
         found: Each one's segments, as from `VideoRecognizer.segment`.
+
+    Examples:
+        >>> write_timelines("found.csv", videos, recognizer.segment(videos))  # doctest: +SKIP
     """
     rows = (row for pair in zip(videos, found, strict=True) for row in _rows(*pair))
     write_table(Path(path), _HEADER, rows)

@@ -34,6 +34,10 @@ class VideoSettings(GPNNSettings):
         stride: The frames in each of its windows; 0 for a fifth of the median segment.
         segmenter_dropout: Its rate.
         segmenter_learning_rate: Its own, at its peak.
+
+    Examples:
+        >>> VideoSettings(epochs=20, find_segments=False).rounds
+        3
     """
 
     width: int = 64

@@ -31,10 +31,21 @@ class _Frame(NamedTuple):
 class VideoStream:
     """One person's frames, one at a time. `VideoRecognizer.stream` makes it.
 
+    Args:
+        segmenter: Finds the segments.
+        labeller: Gives them their affordances.
+        names: The run's classes.
+        delay: The most frames that a label may wait for.
+
     Attributes:
         delay: The most frames that arrive after a frame before it has its label.
         activity: That of the latest frame with a label. None before the first, and while the
             person is out of view.
+
+    Examples:
+        >>> stream = recognizer.stream()  # doctest: +SKIP
+        >>> cup = 7, "cup", [0.5, 0.6, 0.55, 0.65]
+        >>> ended = stream.push([0.2, 0.1, 0.4, 0.9], [cup]) + stream.close()  # doctest: +SKIP
     """
 
     def __init__(
@@ -86,7 +97,7 @@ class VideoStream:
     @torch.no_grad()
     @in_float32()
     def close(self) -> Timeline:
-        """Ends the video, and returns its remaining segments."""
+        """Returns the remaining segments, and ends the video."""
         if not self._is_closed and len(self._recent) % self._segmenter.stride:
             self._score_window()
         self._is_closed = True

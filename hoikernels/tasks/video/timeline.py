@@ -38,14 +38,6 @@ class LabelledSegment(NamedTuple):
     next_activity: str
     next_affordances: dict[str, str]
 
-    @classmethod
-    def of(
-        cls, start: int, end: int, ids: Sequence[str], now: list[str], then: list[str]
-    ) -> "LabelledSegment":
-        """From a segment's two rows of `VideoLabels`."""
-        own, following = (dict(zip(ids, row[1:], strict=True)) for row in (now, then))
-        return cls(start, end, now[0], None, own, then[0], following)
-
 
 Timeline = list[LabelledSegment]
 
@@ -56,9 +48,17 @@ def given_timeline(video: Video, labels: VideoLabels) -> Timeline:
     lengths = video.tracks.segment_lengths.tolist() if is_tracks else [1] * video.segments
     bounds = np.cumsum([video.first_frame, *lengths]).tolist()
     return [
-        LabelledSegment.of(start, end, video.ids, now, then)
+        _labelled(start, end, video.ids, now, then)
         for start, end, now, then in zip(bounds, bounds[1:], *labels, strict=False)
     ]
+
+
+def _labelled(
+    start: int, end: int, ids: Sequence[str], now: list[str], then: list[str]
+) -> LabelledSegment:
+    """From a segment's two rows of `VideoLabels`."""
+    own, following = (dict(zip(ids, row[1:], strict=True)) for row in (now, then))
+    return LabelledSegment(start, end, now[0], None, own, then[0], following)
 
 
 class SegmentLabeller:
@@ -75,7 +75,7 @@ class SegmentLabeller:
         for start, end, activity in segments_of(found.labels.tolist()):
             if activity != AWAY:
                 labels = self._step(video.tracks.boxes[start:end], video)
-                segment = LabelledSegment.of(
+                segment = _labelled(
                     video.first_frame + start, video.first_frame + end, [*self._places], *labels
                 )
                 name, confidence = self._names.activities[activity], found.confidences[start:end]

@@ -30,7 +30,11 @@ class VideoVocabulary:
 
     @classmethod
     def of(cls, videos: Sequence[Video]) -> "VideoVocabulary":
-        """From labelled videos. Raises ValueError if there is nothing to train on."""
+        """Returns the vocabulary of some videos. Raises ValueError if they have no labels.
+
+        Args:
+            videos: The training videos.
+        """
         for video in videos:
             if video.activities is None:
                 raise ValueError(f"video {video.name}: needs activities to train on")
@@ -51,7 +55,11 @@ class VideoVocabulary:
         return any(self.affordances)
 
     def check(self, video: Video) -> None:
-        """Raises ValueError unless the video has the kind of input and the unit of training."""
+        """Raises ValueError unless the video has the kind of input and the unit of training.
+
+        Args:
+            video: One to train on or to predict.
+        """
 
         def kind(is_tracks: bool, widths: Sequence[int]) -> str:
             return "box tracks" if is_tracks else f"features of widths {list(widths)}"
