@@ -11,9 +11,16 @@ from hoikernels.checks.catalogue import TRIALS
 
 
 def failures(names: Sequence[str], device: torch.device, verbose: bool = False) -> dict[str, str]:
-    """Runs the trials of these names, and says what went wrong in each that failed.
+    """Runs checks of the kernels against their references, and goes on after any that fail.
 
-    With `verbose`, each name goes to standard error as its trial starts, to tell which one hangs.
+    Args:
+        names: Keys of `TRIALS`.
+        device: Where the kernels run.
+        verbose: Whether to write each name to standard error as its check starts, which shows
+            one that hangs.
+
+    Returns:
+        What went wrong, by the name of each check that failed.
     """
     failed, left = _until_device_fails(names, device, verbose)
     while left:

@@ -36,15 +36,37 @@ class Clustering(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
     cluster_centers_: np.ndarray
 
     def predict(self, X: Any) -> np.ndarray:
-        """The index of each series' nearest centre."""
+        """Assigns each series to its nearest centre.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series.
+
+        Returns:
+            Cluster numbers [n].
+        """
         return self._costs(X).argmin(1).cpu().numpy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """[n, n_clusters]: the distance from each series to each centre."""
+        """Measures the distance from each series to each centre.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series.
+
+        Returns:
+            Distances [n, n_clusters]: the root of the default DTW cost, or any other cost as it is.
+        """
         return self._distances(self._costs(X)).cpu().numpy()
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the inertia of X."""
+        """Says how near the series lie to the centres.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series.
+            y: Not used.
+
+        Returns:
+            Minus the inertia of X, so that higher is better.
+        """
         return -float(self._losses(self._costs(X)).amin(1).double().sum())
 
     @property

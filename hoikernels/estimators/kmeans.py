@@ -17,32 +17,39 @@ from hoikernels.ops.dtw.arguments import Batch
 
 
 class DTWKMeans(Clustering):
-    """k-means whose centres are DTW barycentres: DBA, or with `gamma` > 0 those of soft-DTW.
+    """k-means clustering of series under DTW.
 
-    Series are [n, T], [n, T, D] or a list of any lengths; NaN at the end is padding. A cluster that
+    Each centre is an average of its cluster that allows for differences in timing: the DBA average
+    of `hoikernels.dtw_barycenter`, or with `gamma` above 0 the soft-DTW barycentre. A cluster that
     falls empty starts again from the series that is farthest from its own centre.
 
     Args:
-        n_clusters: The number of centres.
-        init: "k-means++", "random", or the series to start from.
-        n_init: The number of starts, of which the best is kept.
-        max_iter: The most rounds of a start. Each moves the centres, and assigns the series again.
-        tol: It stops once no label changes and the inertia falls by no more than this share.
-        barycenter_iterations: The steps of DBA, or of L-BFGS, in each round.
-        frames: The length of the centres. By default that of `init`, or the median length.
-        gamma, radius, itakura, penalty: As for `hk.dtw`.
-        random_state: Seeds the starts.
-        device: Where the work runs. Results are NumPy arrays.
+        n_clusters: The number of clusters.
+        init: How the first centres are chosen: "k-means++", "random", or the series to start from.
+        n_init: The number of starts, of which the one with the least inertia is kept.
+        max_iter: The most rounds of one start. A round moves the centres, and then assigns the
+            series to them again.
+        tol: A start stops once no label changes and the inertia falls by no more than this share.
+        barycenter_iterations: The steps that move the centres in each round, by DBA or by L-BFGS.
+        frames: The length of the centres. The default is the median length of the series, or of
+            those in `init`.
+        gamma: Above 0, uses soft-DTW with this much smoothing.
+        radius: Keeps warping paths within this many frames of the diagonal.
+        itakura: Keeps warping paths within a parallelogram with this steepest slope.
+        penalty: Added to the cost for each step that advances only one of two series.
+        random_state: A seed or a NumPy `RandomState`, for the starts.
+        device: Where the work runs. Results are always NumPy arrays.
 
     Attributes:
-        cluster_centers_: [n_clusters, frames, D].
-        labels_: The nearest centre of each fitted series.
-        inertia_: The sum of their costs.
-        n_iter_: The rounds of the best start.
+        cluster_centers_: The centres, [n_clusters, frames, D].
+        labels_: The nearest centre of each fitted series, [n].
+        inertia_: The sum of the DTW costs between the series and their centres.
+        n_iter_: The number of rounds of the best start.
 
-    Example:
+    Examples:
+        >>> from hoikernels.estimators import DTWKMeans
         >>> series = [[0, 5, 0, 0], [0, 0, 5, 0], [0, -5, 0], [0, -5, -5, 0]]
-        >>> labels = DTWKMeans(2).fit_predict(series)
+        >>> labels = DTWKMeans(2, random_state=0).fit_predict(series)
         >>> (labels == labels[0]).tolist()
         [True, True, False, False]
     """
@@ -70,7 +77,15 @@ class DTWKMeans(Clustering):
         self.gamma, self.radius, self.itakura, self.penalty = gamma, radius, itakura, penalty
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Clusters the series X. y is not used."""
+        """Clusters the series.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series of any lengths.
+            y: Not used.
+
+        Returns:
+            The estimator itself.
+        """
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.barycenter_iterations, "barycenter_iterations", Integral, min_val=1)
         series = self._read_to_fit(X)

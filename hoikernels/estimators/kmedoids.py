@@ -15,28 +15,32 @@ _BLOCK_VALUES = 2**20
 
 
 class DTWKMedoids(Clustering):
-    """Clusters whose centres are series of the data, found by swaps (PAM).
+    """k-medoids clustering of series under DTW.
 
-    Series are [n, T], [n, T, D] or a list of any lengths; NaN at the end is padding. `fit` holds
-    the matrix of all n * n distances.
+    Each centre, or medoid, is one of the fitted series. The method (PAM) makes the best swap of a
+    medoid for another series until no swap helps. `fit` holds the matrix of all n * n distances.
 
     Args:
-        n_clusters: The number of medoids.
-        init: "k-means++" or "random".
+        n_clusters: The number of clusters.
+        init: How the first medoids are chosen: "k-means++" or "random".
         n_init: The number of starts, of which the best is kept. They share the matrix.
-        max_iter: The most swaps of a start.
-        cost, radius, itakura, penalty: As for `hk.dtw`.
-        random_state: Seeds the starts.
-        device: Where the work runs. Results are NumPy arrays.
+        max_iter: The most swaps of one start.
+        cost: The cost of two frames: "sqeuclidean", "euclidean", "manhattan" or "cosine".
+        radius: Keeps warping paths within this many frames of the diagonal.
+        itakura: Keeps warping paths within a parallelogram with this steepest slope.
+        penalty: Added to the cost for each step that advances only one of two series.
+        random_state: A seed or a NumPy `RandomState`, for the starts.
+        device: Where the work runs. Results are always NumPy arrays.
 
     Attributes:
-        medoid_indices_: Which series are the centres.
+        medoid_indices_: Which of the fitted series are the medoids, [n_clusters].
         cluster_centers_: Those series, [n_clusters, T, D], padded with NaN.
-        labels_: The nearest medoid of each fitted series.
-        inertia_: The sum of their distances.
+        labels_: The nearest medoid of each fitted series, [n].
+        inertia_: The sum of the distances between the series and their medoids.
         n_iter_: How often the best start looked for a swap.
 
-    Example:
+    Examples:
+        >>> from hoikernels.estimators import DTWKMedoids
         >>> DTWKMedoids(1).fit([[0, 1, 0], [0, 2, 2, 0], [0, 0, 3, 0]]).medoid_indices_
         array([1])
     """
@@ -60,7 +64,15 @@ class DTWKMedoids(Clustering):
         self.random_state, self.device = random_state, device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Clusters the series X. y is not used."""
+        """Clusters the series.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series of any lengths.
+            y: Not used.
+
+        Returns:
+            The estimator itself.
+        """
         series = self._read_to_fit(X)
         distances = self._distances(self._compare(hk.dtw_matrix, series, None))
         starts = self._starts(len(distances), lambda indices: distances[indices])

@@ -34,7 +34,15 @@ class _Neighbors(MultiOutputMixin, DTWEstimator):
         self.cost, self.radius, self.itakura, self.penalty = cost, radius, itakura, penalty
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keeps the series X and their targets y, [n] or [n, outputs]."""
+        """Keeps the series and their targets, to search them later.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series of any lengths.
+            y: Their labels or values, [n] or [n, outputs].
+
+        Returns:
+            The estimator itself.
+        """
         series = self._read(X, fitting=True)
         self._compare(hk.dtw_matrix, series.part(slice(1)), series.part(slice(0)))  # the options
         voter = self._voter_type(self.n_neighbors, weights=self.weights, metric="precomputed")
@@ -46,9 +54,17 @@ class _Neighbors(MultiOutputMixin, DTWEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances and indices [n, n_neighbors] of the nearest fitted series, nearest first.
+        """Finds the fitted series that are nearest to each of X.
 
-        Without X, those of each fitted series among the others.
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series. None finds the neighbours of each
+                fitted series among the others.
+            n_neighbors: How many to find. The default is the estimator's own number.
+            return_distance: Whether to return the distances as well as the indices.
+
+        Returns:
+            The distances and the indices, each [n, n_neighbors], nearest first; or the indices
+            alone. A distance is the root of the default DTW cost, or any other cost as it is.
         """
         check_is_fitted(self)
         fitted = self._on_device(self.series_)
@@ -63,7 +79,14 @@ class _Neighbors(MultiOutputMixin, DTWEstimator):
         return (distances, indices) if return_distance else indices
 
     def predict(self, X: Any) -> np.ndarray:
-        """The vote, or for a regressor the mean, of each series' neighbours."""
+        """Predicts each series' target from those of its neighbours.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series.
+
+        Returns:
+            The neighbours' vote, or for a regressor their mean, as [n] or [n, outputs].
+        """
         graph = _graph(self.kneighbors(X), len(self.series_))
         return self._voter.predict(graph)
 
@@ -78,19 +101,21 @@ def _graph(neighbours: tuple[np.ndarray, np.ndarray], count: int) -> csr_matrix:
 class DTWNeighborsClassifier(ClassifierMixin, _Neighbors):
     """Gives each series the class that most of its nearest neighbours under DTW have.
 
-    Series are [n, T], [n, T, D] or a list of any lengths; NaN at the end is padding.
-
     Args:
-        n_neighbors: How many vote.
-        weights: "uniform", "distance" for the inverse distance, or a function of the distances.
-        cost, radius, itakura, penalty: As for `hk.dtw`.
-        device: Where the search runs. Results are NumPy arrays.
+        n_neighbors: How many neighbours vote.
+        weights: The weight of a vote: "uniform", "distance" for the inverse of the distance, or a
+            function from an array of distances to their weights.
+        cost: The cost of two frames: "sqeuclidean", "euclidean", "manhattan" or "cosine".
+        radius: Keeps warping paths within this many frames of the diagonal.
+        itakura: Keeps warping paths within a parallelogram with this steepest slope.
+        penalty: Added to the cost for each step that advances only one of two series.
+        device: Where the search runs. Results are always NumPy arrays.
 
     Attributes:
-        classes_: The labels, sorted.
         series_: The fitted series [n, T, D], padded with NaN.
 
-    Example:
+    Examples:
+        >>> from hoikernels.estimators import DTWNeighborsClassifier
         >>> model = DTWNeighborsClassifier().fit([[0, 1, 0], [0, -1, 0]], ["up", "down"])
         >>> model.predict([[0, 0, 1]])
         array(['up'], dtype='<U4')
@@ -105,10 +130,18 @@ class DTWNeighborsClassifier(ClassifierMixin, _Neighbors):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The labels that `fit` saw, sorted."""
         return self._voter.classes_
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[n, classes]: each class's share of the vote."""
+        """Gives each class's share of the neighbours' vote.
+
+        Args:
+            X: Series [n, T], [n, T, D], or a list of series.
+
+        Returns:
+            Shares [n, classes], in the order of `classes_`.
+        """
         graph = _graph(self.kneighbors(X), len(self.series_))
         return self._voter.predict_proba(graph)
 
@@ -116,9 +149,18 @@ class DTWNeighborsClassifier(ClassifierMixin, _Neighbors):
 class DTWNeighborsRegressor(RegressorMixin, _Neighbors):
     """Gives each series the mean target of its nearest neighbours under DTW.
 
-    Its arguments are those of `DTWNeighborsClassifier`.
+    Args:
+        n_neighbors: How many neighbours are averaged.
+        weights: The weight of a neighbour: "uniform", "distance" for the inverse of the distance,
+            or a function from an array of distances to their weights.
+        cost, radius, itakura, penalty: As for `DTWNeighborsClassifier`.
+        device: Where the search runs. Results are always NumPy arrays.
 
-    Example:
+    Attributes:
+        series_: The fitted series [n, T, D], padded with NaN.
+
+    Examples:
+        >>> from hoikernels.estimators import DTWNeighborsRegressor
         >>> DTWNeighborsRegressor().fit([[0, 1, 0], [0, -1, 0]], [2.0, 5.0]).predict([[0, 0, 1]])
         array([2.])
     """

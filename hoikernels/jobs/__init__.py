@@ -1,6 +1,7 @@
-"""Long DTW jobs: with progress, shared among `torch.distributed` processes, and resumable.
+"""Long DTW jobs, which show their progress and can be shared among several processes.
 
-Once a process group is initialised, every process makes the same call with the same input.
+Once a `torch.distributed` process group is initialised, every process makes the same call with the
+same input, and every process gets the whole result. Results have no gradients.
 """
 
 from hoikernels.jobs.dtw import dtw_knn, dtw_matrix, dtw_search

@@ -84,10 +84,27 @@ def dtw_matrix(
     progress: bool = True,
     **options: Unpack[Options],
 ) -> Tensor | np.ndarray:
-    """`hk.dtw_matrix` in square blocks of `block_size` series. Every process gets the result.
+    """Computes `hoikernels.dtw_matrix` block by block, in memory or into a file.
 
-    With `out`, a new `.npy` file that all processes can reach, the matrix is written there and
-    comes back memory-mapped. The same call resumes after a kill, with any number of processes.
+    A job that writes a file can be resumed. After a kill, make the same call again, with any
+    number of processes.
+
+    Args:
+        x: Series [nx, n, D], [nx, n] for one channel, or a list of series.
+        y: The same, [ny, m, D]. None compares x with itself.
+        out: A new `.npy` file to write. All processes must be able to reach it.
+        block_size: The number of series along each side of a block. By default it is chosen so
+            that a block takes at most some seconds.
+        progress: Whether to show a progress bar.
+        **options: As for `hoikernels.dtw`.
+
+    Returns:
+        Costs [nx, ny]: a tensor, or with `out`, a read-only memory-mapped array.
+
+    Examples:
+        >>> from hoikernels import jobs
+        >>> jobs.dtw_matrix(torch.randn(40, 50, 3), out="costs.npy", progress=False).shape
+        (40, 40)
     """
     job = Comparison(x, y, options)
     symmetric = y is None and is_symmetric(options)
@@ -138,7 +155,24 @@ def dtw_knn(
     progress: bool = True,
     **options: Unpack[Options],
 ) -> Neighbours:
-    """`hk.dtw_knn` with the queries shared out. Every process gets the whole result."""
+    """Computes `hoikernels.dtw_knn`, with the queries shared among the processes.
+
+    Args:
+        x: The queries: [nx, n, D], [nx, n] for one channel, or a list of series.
+        y: The candidates, [ny, m, D]. None searches x itself.
+        k: The number of neighbours.
+        exclude_self: Whether to leave y[i] out of the search for x[i].
+        progress: Whether to show a progress bar.
+        **options: As for `hoikernels.dtw`.
+
+    Returns:
+        A named tuple of `costs` [nx, k], nearest first, and their `indices` [nx, k] in y.
+
+    Examples:
+        >>> from hoikernels import jobs
+        >>> jobs.dtw_knn(torch.randn(5, 50), torch.randn(40, 50), k=3, progress=False).indices.shape
+        torch.Size([5, 3])
+    """
     search = Search(x, y, k, exclude_self, options)
     search.rows = min(search.rows, _block_size(search))
     identity = digest_of(_contents(search, search.k, exclude_self, search.rows))
@@ -162,9 +196,28 @@ def dtw_search(
     memory_limit: int = DEFAULTS["memory_limit"],
     progress: bool = True,
 ) -> Matches:
-    """`hk.dtw_search` with the stream shared out. Every process gets the whole result.
+    """Computes `hoikernels.dtw_search`, with the stream shared among the processes.
 
-    Each reads only its own pieces, so streams are compared by their shape and a sample of frames.
+    Each process reads only its own pieces of the stream. So the check that all were given the same
+    stream compares only its shape and a sample of its frames.
+
+    Args:
+        query: [m] or [m, D], or a batch of queries.
+        stream: [n] or [n, D], which may be memory-mapped.
+        k: The number of matches, at most n // m.
+        radius: Keeps the path within this many frames of the diagonal.
+        normalize: Whether to scale the query and each window to mean 0 and standard deviation 1.
+        memory_limit: The working memory of each process, in bytes.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A named tuple of `costs` and of the windows' `starts`, each [k] or [count, k], best first.
+
+    Examples:
+        >>> from hoikernels import jobs
+        >>> stream = torch.randn(10_000).cumsum(0)
+        >>> jobs.dtw_search(stream[700:764], stream, radius=6, progress=False).starts
+        tensor([700])
     """
     search = StreamSearch(query, stream, k, radius, normalize, memory_limit)
     timely = min(_PIECE_WINDOWS, -(-search.windows // processes.count()))

@@ -1,6 +1,7 @@
-"""PyTorch Geometric's layers on hoikernels' ops, with the same arguments, parameters and results.
+"""Faster replacements for seven layers of PyTorch Geometric (PyG). They need the `pyg` extra.
 
-Each is a subclass of PyG's own, whose `forward` runs wherever the kernels do not apply.
+Each is a subclass of PyG's layer of the same name, with the same arguments, parameters and results.
+PyG's own code runs wherever the kernels do not apply; docs/guide/pyg.md lists those cases.
 """
 
 from hoikernels.pyg.attention import GATConv, GATv2Conv, TransformerConv

@@ -63,7 +63,28 @@ class _AdditiveAttention(_Attention):
 
 
 class GATConv(_AdditiveAttention, pyg.GATConv):
-    """`torch_geometric.nn.GATConv`."""
+    """The graph attention layer, in place of `torch_geometric.nn.GATConv`.
+
+    Args:
+        in_channels: The width of the input, a pair for (senders, receivers), or -1 to take it from
+            the first call.
+        out_channels: The width of each head's result.
+        heads: The number of heads.
+        concat: Whether to concatenate the heads' results, or else to average them.
+        negative_slope: The slope of the scores' LeakyReLU below zero.
+        dropout: The probability of dropping each attention weight in training.
+        add_self_loops: Whether to give each node one edge to itself.
+        edge_dim: The width of the edge features, if there are any.
+        fill_value: The edge features of added self-loops: a value, or a reduction such as "mean".
+        bias: Whether to learn a bias.
+        residual: Whether to add a linear map of the node's own features.
+        **kwargs: Passed to PyG's `MessagePassing`.
+
+    Examples:
+        >>> from hoikernels.pyg import GATConv
+        >>> GATConv(16, 8, heads=4)(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
@@ -75,6 +96,19 @@ class GATConv(_AdditiveAttention, pyg.GATConv):
         size: Size = None,
         return_attention_weights: bool | None = None,
     ) -> Result:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, in_channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            edge_attr: Edge features [E, edge_dim].
+            size: The numbers of (senders, receivers), if `x` does not give them.
+            return_attention_weights: Whether to return the attention weights too.
+
+        Returns:
+            [receivers, heads * out_channels], or [receivers, out_channels] without `concat`. With
+            the weights, `(result, (edge_index, weights))`, whose edges include added self-loops.
+        """
         if not self.fuses(x, edge_index, size):
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         (senders, receivers), counts = sides(x), node_counts(x, size)
@@ -106,7 +140,19 @@ class GATConv(_AdditiveAttention, pyg.GATConv):
 
 
 class GATv2Conv(_AdditiveAttention, pyg.GATv2Conv):
-    """`torch_geometric.nn.GATv2Conv`."""
+    """The GATv2 attention layer, in place of `torch_geometric.nn.GATv2Conv`.
+
+    Args:
+        in_channels, out_channels, heads, concat, negative_slope, dropout: As for `GATConv`.
+        add_self_loops, edge_dim, fill_value, bias, residual: As for `GATConv`.
+        share_weights: Whether senders and receivers pass through the same linear layer.
+        **kwargs: Passed to PyG's `MessagePassing`.
+
+    Examples:
+        >>> from hoikernels.pyg import GATv2Conv
+        >>> GATv2Conv(16, 8, heads=4)(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # edge_updater_type: (x: PairTensor, edge_attr: OptTensor)
     # propagate_type: (x: PairTensor, alpha: Tensor)
@@ -117,6 +163,17 @@ class GATv2Conv(_AdditiveAttention, pyg.GATv2Conv):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Result:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, in_channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            edge_attr: Edge features [E, edge_dim].
+            return_attention_weights: Whether to return the attention weights too.
+
+        Returns:
+            The same as `GATConv.forward`.
+        """
         senders, receivers = sides(x)
         refused = receivers is None or (edge_attr is not None and self.lin_edge is None)
         if refused or not self.fuses(x, edge_index):
@@ -137,7 +194,19 @@ class GATv2Conv(_AdditiveAttention, pyg.GATv2Conv):
 
 
 class TransformerConv(_Attention, pyg.TransformerConv):
-    """`torch_geometric.nn.TransformerConv`."""
+    """Dot-product attention on a graph, in place of `torch_geometric.nn.TransformerConv`.
+
+    Args:
+        in_channels, out_channels, heads, concat, dropout, edge_dim, bias: As for `GATConv`.
+        beta: Whether a learned gate mixes the node's own term with the attention's result.
+        root_weight: Whether to add a linear map of the node's own features.
+        **kwargs: Passed to PyG's `MessagePassing`.
+
+    Examples:
+        >>> from hoikernels.pyg import TransformerConv
+        >>> TransformerConv(16, 8, heads=4)(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # propagate_type: (query: Tensor, key: Tensor, value: Tensor, edge_attr: OptTensor)
     def forward(
@@ -147,6 +216,17 @@ class TransformerConv(_Attention, pyg.TransformerConv):
         edge_attr: Tensor | None = None,
         return_attention_weights: bool | None = None,
     ) -> Result:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, in_channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            edge_attr: Edge features [E, edge_dim].
+            return_attention_weights: As in PyG, any boolean asks for the attention weights too.
+
+        Returns:
+            The same as `GATConv.forward`, with no self-loops added.
+        """
         listed = isinstance(return_attention_weights, bool)
         # PyG lists this layer's weights as they were before dropout.
         undropped = listed and self.training and self.dropout > 0

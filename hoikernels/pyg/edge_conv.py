@@ -18,10 +18,34 @@ from hoikernels.pyg.networks import is_linear, run, steps_of
 
 
 class EdgeConv(Fused, pyg.EdgeConv):
-    """`torch_geometric.nn.EdgeConv`. It gains most where `nn` starts with a linear layer."""
+    """The edge convolution of DGCNN, in place of `torch_geometric.nn.EdgeConv`.
+
+    It gains most if `nn` is a `Sequential` or an `MLP` that starts with a linear layer, which then
+    runs once for each node and not for each edge.
+
+    Args:
+        nn: The network that is applied to `[x[v], x[w] - x[v]]` for the edge from w to v.
+        aggr: How edges are combined. "max", "min", "sum" and "mean" run on the kernels.
+        **kwargs: Passed to PyG's `MessagePassing`.
+
+    Examples:
+        >>> from hoikernels.pyg import EdgeConv
+        >>> layer = EdgeConv(torch.nn.Sequential(torch.nn.Linear(2 * 3, 32), torch.nn.ReLU()))
+        >>> layer(torch.randn(10, 3), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # propagate_type: (x: PairTensor)
     def forward(self, x: Nodes, edge_index: Any) -> Tensor:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+
+        Returns:
+            The combined results of `nn`, with a row for each receiver.
+        """
         senders, receivers = sides(x)
         if receivers is None or not self.fuses(x, edge_index):
             return super().forward(x, edge_index)

@@ -16,12 +16,38 @@ from hoikernels.pyg.networks import run
 
 
 class GCNConv(Fused, pyg.GCNConv):
-    """`torch_geometric.nn.GCNConv`. With `cached=True`, the sorted graph is kept too."""
+    """The graph convolution of Kipf and Welling, in place of `torch_geometric.nn.GCNConv`.
+
+    Args:
+        in_channels: The width of the input, or -1 to take it from the first call.
+        out_channels: The width of the result.
+        improved: Whether the self-loops added to a weighted graph weigh 2, and not 1.
+        cached: Whether to keep the normalised and sorted graph of the first call for all others.
+        add_self_loops: Whether to add an edge from each node to itself. By default, as `normalize`.
+        normalize: Whether to divide each edge's weight by the roots of its two nodes' degrees.
+        bias: Whether to learn a bias.
+        **kwargs: Passed to PyG's `MessagePassing`, such as `aggr`.
+
+    Examples:
+        >>> from hoikernels.pyg import GCNConv
+        >>> GCNConv(16, 32)(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
     _cached_graph: tuple[Tensor, Graph] | None = None  # with the edge index that it was made from
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, in_channels].
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            edge_weight: An optional weight for each edge, [E].
+
+        Returns:
+            [V, out_channels].
+        """
         if not isinstance(x, Tensor) or not self.fuses(x, edge_index):
             return super().forward(x, edge_index, edge_weight)
         graph, weights = self._weighted_graph(x, edge_index, edge_weight)
@@ -65,10 +91,37 @@ def _normalized(graph: Graph, counted: Tensor | None, x: Tensor) -> tuple[Graph,
 
 
 class SAGEConv(Fused, pyg.SAGEConv):
-    """`torch_geometric.nn.SAGEConv`."""
+    """The GraphSAGE layer, in place of `torch_geometric.nn.SAGEConv`.
+
+    Args:
+        in_channels: The width of the input, a pair for (senders, receivers), or -1 to take it from
+            the first call.
+        out_channels: The width of the result.
+        aggr: How neighbours are combined. "mean", "sum", "max" and "min" run on the kernels.
+        normalize: Whether to scale each row of the result to length 1.
+        root_weight: Whether to add a linear map of the node's own features.
+        project: Whether to pass the senders through a linear layer and a ReLU first.
+        bias: Whether to learn a bias.
+        **kwargs: Passed to PyG's `MessagePassing`.
+
+    Examples:
+        >>> from hoikernels.pyg import SAGEConv
+        >>> SAGEConv(16, 32)(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # propagate_type: (x: OptPairTensor)
     def forward(self, x: Nodes, edge_index: Any, size: Size = None) -> Tensor:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, in_channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            size: The numbers of (senders, receivers), if `x` does not give them.
+
+        Returns:
+            [receivers, out_channels].
+        """
         if not self.fuses(x, edge_index, size):
             return super().forward(x, edge_index, size)
         senders, receivers = sides(x)
@@ -82,10 +135,32 @@ class SAGEConv(Fused, pyg.SAGEConv):
 
 
 class GINConv(Fused, pyg.GINConv):
-    """`torch_geometric.nn.GINConv`."""
+    """The graph isomorphism layer, in place of `torch_geometric.nn.GINConv`.
+
+    Args:
+        nn: The network that is applied to `(1 + eps) * x` plus the sum of the node's neighbours.
+        eps: The first value of eps.
+        train_eps: Whether eps is learned.
+        **kwargs: Passed to PyG's `MessagePassing`, such as `aggr`.
+
+    Examples:
+        >>> from hoikernels.pyg import GINConv
+        >>> GINConv(torch.nn.Linear(16, 32))(torch.randn(10, 16), torch.randint(10, (2, 40))).shape
+        torch.Size([10, 32])
+    """
 
     # propagate_type: (x: OptPairTensor)
     def forward(self, x: Nodes, edge_index: Any, size: Size = None) -> Tensor:
+        """Runs the layer.
+
+        Args:
+            x: Node features [V, channels], or a pair of the senders' and the receivers'.
+            edge_index: [2, E]. Row 0 sends and row 1 receives.
+            size: The numbers of (senders, receivers), if `x` does not give them.
+
+        Returns:
+            The result of `nn`, with a row for each receiver.
+        """
         if not self.fuses(x, edge_index, size):
             return super().forward(x, edge_index, size)
         senders, receivers = sides(x)

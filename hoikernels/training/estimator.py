@@ -47,9 +47,16 @@ class Estimator(ABC, Generic[Settings, Data, Model]):
 
     @in_float32()
     def fit(self, data: Data, progress: bool = False, checkpoint: Path | str | None = None) -> Self:
-        """Trains anew on labelled data, and returns itself. If that fails, nothing changes.
+        """Trains a new network. If the training fails, the estimator stays as it was.
 
-        With `checkpoint`, that file is written after each epoch, and the same call resumes from it.
+        Args:
+            data: Labelled scenes, videos or clips, depending on the estimator.
+            progress: Whether to show a progress bar.
+            checkpoint: A file to write after each epoch. If the training is killed, the same call
+                resumes from that file and ends with the same weights.
+
+        Returns:
+            The estimator itself.
         """
         trained = copy(self)
         trained._fit(data, progress, checkpoint)
@@ -58,14 +65,32 @@ class Estimator(ABC, Generic[Settings, Data, Model]):
 
     @abstractmethod
     def predict(self, data: Data) -> Sequence[Any]:
-        """A result for each scene, video or clip. Their own labels are not read."""
+        """Runs the trained network.
+
+        Args:
+            data: Scenes, videos or clips. Their own labels are not read.
+
+        Returns:
+            A result for each of them.
+        """
 
     @abstractmethod
     def score(self, data: Data) -> float:
-        """How well the predictions match the data's labels, from 0 to 1."""
+        """Compares the predictions with the data's labels.
+
+        Args:
+            data: Labelled scenes, videos or clips.
+
+        Returns:
+            A score from 0 to 1, where higher is better.
+        """
 
     def save(self, folder: Path | str) -> None:
-        """Stores a run in a new or empty folder. It appears whole or not at all."""
+        """Stores the trained estimator as a run, which appears whole or not at all.
+
+        Args:
+            folder: A folder that is new or empty.
+        """
         run = Run({"settings": asdict(self.settings)}, self.model.state_dict())
         self._describe(run)
         save_run(Path(folder), self.format, run)
@@ -73,7 +98,18 @@ class Estimator(ABC, Generic[Settings, Data, Model]):
     @classmethod
     @in_float32()
     def load(cls, folder: Path | str, device: torch.device | str = "cpu") -> Self:
-        """Opens a run of any version up to this one's. Raises ValueError if it is damaged."""
+        """Opens a run that `save` or a `train` command stored, in this or any earlier version.
+
+        Args:
+            folder: The run's folder.
+            device: Where the estimator will predict.
+
+        Returns:
+            The trained estimator.
+
+        Raises:
+            ValueError: If the run is damaged, of another kind, or from a later version.
+        """
         run = read_run(Path(folder), cls.format)
         with blaming(f"{folder}: {DAMAGED}"):
             estimator = cls(run.settings(cls.format), device)

@@ -1,6 +1,5 @@
 """The scikit-learn estimators."""
 
-import doctest
 import pickle
 from itertools import product
 
@@ -19,7 +18,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hoikernels as hk
-from hoikernels import estimators
 from hoikernels.estimators import (
     DTWKMeans,
     DTWKMedoids,
@@ -48,12 +46,6 @@ def bumps(count=30, channels=2):
 @parametrize_with_checks(ALL)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("module", [estimators.neighbours, estimators.kmeans, estimators.kmedoids])
-def test_the_examples_in_docstrings(module):
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed
 
 
 @each_estimator

@@ -42,13 +42,29 @@ def dtw_barycenter(
     iterations: int = 10,
     **options: Unpack[Options],
 ) -> Tensor:
-    """The DTW barycentre average (DBA) of x [count, time, D], as [frames, D].
+    """Averages series whose timing differs, by DTW barycentre averaging (DBA).
 
-    With `groups`, a number from 0 for each series, gives one for each group: [groups, frames, D].
-    Each round aligns every series with its average, and moves each frame of that to the mean of the
-    frames it met. The start is `initial`, or else the mean of the series stretched to `frames` (by
-    default the longest length). It takes `x_lengths`, a window and `penalty`, and refuses a
-    series with a NaN.
+    Each round aligns every series with the average, and then moves each frame of the average to
+    the mean of the frames that were matched with it. A series that holds a NaN is refused.
+
+    Args:
+        x: Series [count, time, D], [count, time] for one channel, or a list, as for `dtw`.
+        groups: A group number for each series, counting from 0 with none missing. Each group then
+            gets an average of its own.
+        frames: The length of the average. The default is that of `initial`, or else that of the
+            longest series.
+        initial: The average to start from, shaped like the result. The default is the mean of the
+            series, each stretched to `frames`.
+        iterations: The number of rounds.
+        **options: `x_lengths`, `radius`, `itakura`, `penalty` and `memory_limit`, as for `dtw`.
+
+    Returns:
+        The average [frames, D], or with `groups`, [groups, frames, D]. It has no gradient.
+
+    Examples:
+        >>> peaks = torch.tensor([[0.0, 2.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 4.0, 0.0]])
+        >>> hk.dtw_barycenter(peaks, initial=peaks[0]).flatten()
+        tensor([0., 3., 0., 0., 0.])
     """
     if others := set(options) - _TAKEN:
         raise TypeError(f"{', '.join(sorted(others))}: not an option of dtw_barycenter")

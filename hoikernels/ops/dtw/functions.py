@@ -1,7 +1,4 @@
-"""Dynamic time warping. Every function takes the keywords of `Options`; see docs/guide/dtw.md.
-
-Costs have the dtype of the series, but those of half-precision series are float32.
-"""
+"""Dynamic time warping (DTW): costs, paths and alignments. See docs/guide/dtw.md."""
 
 from typing import NamedTuple
 
@@ -21,33 +18,108 @@ def _pairs(x: Series, y: Series, options: Options) -> tuple[Batch, Batch]:
 
 
 def dtw(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """The cost of x[i] against y[i]: [count, n, D] and [count, m, D] give [count].
+    """Computes the dynamic time warping (DTW) cost of each pair of series, x[i] against y[i].
 
-    It is the sum of the frames' costs (by default squared distances) along the best path, with no
-    root; with `gamma` > 0, soft-DTW. Frames past `x_lengths` and `y_lengths` are never read.
+    DTW matches the frames of two series in order, and may match a frame several times. The cost is
+    the sum of the matched frames' costs along the best such path. By default those are squared
+    distances, and no root is taken. The cost is differentiable in both series.
+
+    Args:
+        x: A tensor or array [count, n, D], or a list of series [time, D] or [time] whose lengths
+            may differ. In NumPy input, frames at the end that are all NaN or masked are padding.
+        y: The same, [count, m, D].
+        **options: The keywords below. The other DTW functions take them too.
+
+    Keyword Args:
+        x_lengths: The number of frames in each series of x, [count], if x is padded. Frames past
+            a series' length are never read.
+        y_lengths: The same for y.
+        cost: The cost of two frames: "sqeuclidean" (the default), "euclidean", "manhattan" or
+            "cosine".
+        gamma: Above 0, gives soft-DTW, whose minimum over paths is smoothed by this much.
+            Default: 0.
+        radius: Keeps the path within this many frames of the diagonal (a Sakoe-Chiba band, widened
+            by the difference in length). Default: no band.
+        itakura: Keeps the path within a parallelogram with this steepest slope. It cannot be
+            combined with `radius` or an open end.
+        penalty: Added for each step that advances only one of the series. Default: 0.
+        diagonal_weight: Multiplies the cost of each step that advances both. Default: 1.
+        open_begin: Whether the match may start at any frame of y. Default: False.
+        open_end: Whether the match may end at any frame of y. Default: False.
+        monotonic: Whether every step must advance x, so that each frame of x meets one frame of y.
+            Default: False.
+        memory_limit: The working memory, in bytes. Default: 512 MB.
+
+    Returns:
+        Costs [count] in the dtype of the series, or in float32 if that is half precision.
+
+    Examples:
+        >>> x = [torch.tensor([0.0, 1.0, 2.0])]
+        >>> y = [torch.tensor([0.0, 0.0, 1.0, 4.0])]
+        >>> hk.dtw(x, y)
+        tensor([4.])
     """
     return totals(*arguments("each", *_pairs(x, y, options), options))
 
 
 def dtw_matrix(x: Series, y: Series | None = None, **options: Unpack[Options]) -> Tensor:
-    """The cost of every pair: [nx, n, D] and [ny, m, D] give [nx, ny].
+    """Computes the DTW cost of every series of x against every series of y.
 
-    [count, time] is one channel. `y=None` compares x with itself in half the time.
-    Working memory stays within `memory_limit` bytes however many pairs there are.
+    The working memory stays within `memory_limit`, however many pairs there are.
+
+    Args:
+        x: Series [nx, n, D], [nx, n] for one channel, or a list of series, as for `dtw`.
+        y: The same, [ny, m, D]. None compares x with itself, which takes half the time.
+        **options: As for `dtw`.
+
+    Returns:
+        Costs [nx, ny], which are differentiable in the series.
+
+    Examples:
+        >>> hk.dtw_matrix(torch.tensor([[0.0, 1.0, 1.0], [0.0, 0.0, 3.0]]))
+        tensor([[0., 5.],
+                [5., 0.]])
     """
     return totals(*arguments("all", *batches(x, y, options, sets=True), options))
 
 
 def dtw_from_costs(costs: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Like `dtw`, from your costs [count, n, m]. They may be negative; inf forbids a cell."""
+    """Computes the DTW cost from your own cost for each pair of frames.
+
+    Args:
+        costs: [count, n, m]. They may be negative, and inf forbids a pair of frames.
+        **options: As for `dtw`, except `cost`. `x_lengths` count rows, and `y_lengths` columns.
+
+    Returns:
+        The sum along each best path, [count]. It is differentiable in the costs.
+
+    Examples:
+        >>> hk.dtw_from_costs(torch.tensor([[[1.0, 2.0, 9.0], [9.0, 9.0, 3.0]]]))
+        tensor([6.])
+    """
     return totals(*cost_arguments(costs, options))
 
 
 def soft_dtw_divergence(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """dtw(x, y) - (dtw(x, x) + dtw(y, y)) / 2, which unlike soft-DTW is 0 for equal series.
+    """Computes a soft-DTW loss that is 0 for equal series, which soft-DTW itself is not.
 
-    `gamma` is 1 unless given. A window is wider for series of unequal length, so the two self terms
-    have theirs widened by the difference in length. Otherwise the result could be negative.
+    It is `dtw(x, y) - (dtw(x, x) + dtw(y, y)) / 2`. A band or parallelogram is wider for series of
+    unequal length, so those of the last two terms are widened by the difference in length.
+    Otherwise the result could be negative.
+
+    Args:
+        x: Series [count, n, D], or a list of series, as for `dtw`.
+        y: The same, [count, m, D].
+        **options: As for `dtw`, but the default of `gamma` is 1.
+
+    Returns:
+        The divergence of each pair, [count]. It is differentiable in both series.
+
+    Examples:
+        >>> prediction = torch.randn(4, 50, 3, requires_grad=True)
+        >>> hk.soft_dtw_divergence(prediction, torch.randn(4, 60, 3), gamma=0.1).mean().backward()
+        >>> prediction.grad.shape
+        torch.Size([4, 50, 3])
     """
     first, second = (side.widened() for side in _pairs(x, y, options))
     given: Options = {"gamma": 1.0, **options}
@@ -61,19 +133,42 @@ def soft_dtw_divergence(x: Series, y: Series, **options: Unpack[Options]) -> Ten
 
 
 def dtw_alignment(x: Series, y: Series, **options: Unpack[Options]) -> Tensor:
-    """[count, n, m]: how much each cell counts in the cost of its pair.
+    """Says, as a matrix, which frames of x[i] DTW matches with which frames of y[i].
 
-    That is 1 on the best path and 0 off it, or with `gamma` > 0 the probability that a path passes;
-    diagonal steps count `diagonal_weight` times.
+    An entry is 1 on the best path and 0 off it. With `gamma` above 0, it is the probability that a
+    path passes there, and is differentiable. Diagonal steps count `diagonal_weight` times.
+
+    Args:
+        x: Series [count, n, D], or a list of series, as for `dtw`.
+        y: The same, [count, m, D].
+        **options: As for `dtw`.
+
+    Returns:
+        Alignments [count, n, m] in the dtype of the series.
+
+    Examples:
+        >>> hk.dtw_alignment([torch.tensor([0.0, 5.0])], [torch.tensor([0.0, 0.0, 5.0])])
+        tensor([[[1., 1., 0.],
+                 [0., 0., 1.]]])
     """
     first, second = _pairs(x, y, options)
     return Alignment(*arguments("each", first, second, options)).run().to(first.values.dtype)
 
 
 def dtw_alignment_from_costs(costs: Tensor, **options: Unpack[Options]) -> Tensor:
-    """Like `dtw_alignment`, from your costs [count, n, m], and with their shape and dtype.
+    """Does what `dtw_alignment` does, from your own cost for each pair of frames.
 
-    Costs may be negative, and inf forbids a cell. A soft alignment is differentiable in them.
+    Args:
+        costs: [count, n, m]. They may be negative, and inf forbids a pair of frames.
+        **options: As for `dtw_from_costs`.
+
+    Returns:
+        Alignments with the shape and dtype of `costs`. A soft alignment is differentiable in them.
+
+    Examples:
+        >>> scores = torch.tensor([[[9.0, 0.0], [8.0, 1.0], [0.0, 9.0]]])  # 3 frames, 2 tokens
+        >>> hk.dtw_alignment_from_costs(-scores, monotonic=True).sum(1)  # frames for each token
+        tensor([[2., 1.]])
     """
     return Alignment(*cost_arguments(costs, options)).run().to(costs.dtype)
 
@@ -95,15 +190,46 @@ def _paths(costs: Tensor, first: Tensor, last: Tensor, columns: int) -> Paths:
 
 
 def dtw_path(x: Series, y: Series, **options: Unpack[Options]) -> Paths:
-    """The best path of each pair: [count, n, D] and [count, m, D] give `Paths`. No gradients.
+    """Finds the best warping path of each pair of series, x[i] against y[i].
 
-    Among equally good steps the diagonal wins, and then the one that advances x. The path is exact
-    and the same at any `memory_limit`, and takes memory in proportion to the lengths.
+    Among equally good steps the diagonal one is taken, and then the one that advances x. The path
+    is exact, is the same at any `memory_limit`, and takes memory in proportion to the lengths.
+
+    Args:
+        x: Series [count, n, D], or a list of series, as for `dtw`.
+        y: The same, [count, m, D].
+        **options: As for `dtw`, but `gamma` must be 0.
+
+    Returns:
+        A named tuple, without gradients.
+
+        - `costs` [count]: as from `dtw`.
+        - `cells` [count, n + m - 1, 2]: each path from its start, as (frame of x, frame of y),
+          padded with -1.
+        - `lengths` [count]: the number of cells on each path, or 0 if its cost is not finite.
+
+    Examples:
+        >>> path = hk.dtw_path([torch.tensor([0.0, 5.0])], [torch.tensor([0.0, 0.0, 5.0])])
+        >>> path.cells[0, : path.lengths[0]].tolist()
+        [[0, 0], [0, 1], [1, 2]]
     """
     first, second = _pairs(x, y, options)
     return _paths(*spans(*arguments("each", first, second, options)), second.values.shape[1])
 
 
 def dtw_path_from_costs(costs: Tensor, **options: Unpack[Options]) -> Paths:
-    """Like `dtw_path`, from your costs [count, n, m]. They may be negative; inf forbids a cell."""
+    """Does what `dtw_path` does, from your own cost for each pair of frames.
+
+    Args:
+        costs: [count, n, m]. They may be negative, and inf forbids a pair of frames.
+        **options: As for `dtw_from_costs`, but `gamma` must be 0.
+
+    Returns:
+        `costs`, `cells` and `lengths`, as from `dtw_path`.
+
+    Examples:
+        >>> path = hk.dtw_path_from_costs(torch.tensor([[[1.0, 2.0, 9.0], [9.0, 9.0, 3.0]]]))
+        >>> path.cells[0, : path.lengths[0]].tolist()
+        [[0, 0], [0, 1], [1, 2]]
+    """
     return _paths(*spans(*cost_arguments(costs, options)), costs.shape[2])

@@ -182,12 +182,27 @@ class Search(Comparison):
 def dtw_knn(
     x: Series, y: Series | None, k: int, *, exclude_self: bool = False, **options: Unpack[Options]
 ) -> Neighbours:
-    """The k series of y nearest to each of x, exactly, without ever holding the whole matrix.
+    """Finds the k series of y that are nearest to each series of x under DTW.
 
-    `y=None` searches x itself. `exclude_self` leaves y[i] out for x[i]. Equal costs go by index.
-    A series with a NaN is refused. The costs have gradients. Series of one length with the default
-    cost and steps are pruned by lower bounds, which changes no result. See
-    docs/guide/dtw-search.md.
+    The search is exact, and never holds the whole matrix of costs. Series of one length are pruned
+    by lower bounds, which changes no result; docs/guide/dtw-search.md says when. Equal costs are
+    ordered by index. A series that holds a NaN is refused.
+
+    Args:
+        x: The queries: [nx, n, D], [nx, n] for one channel, or a list of series, as for `dtw`.
+        y: The candidates, [ny, m, D]. None searches x itself.
+        k: The number of neighbours.
+        exclude_self: Whether to leave y[i] out of the search for x[i].
+        **options: As for `dtw`.
+
+    Returns:
+        A named tuple of `costs` [nx, k], nearest first, and their `indices` [nx, k] in y. The
+        costs are differentiable in the series.
+
+    Examples:
+        >>> series = torch.tensor([[0.0, 1.0, 0.0], [5.0, 5.0, 5.0], [0.0, 2.0, 0.0]])
+        >>> hk.dtw_knn(series, None, k=1, exclude_self=True).indices.flatten()
+        tensor([2, 2, 0])
     """
     search = Search(x, y, k, exclude_self, options)
     costs, indices = map(torch.cat, zip(*map(search.of_block, search.blocks()), strict=True))

@@ -125,24 +125,31 @@ def dtw_search(
     normalize: bool = True,
     memory_limit: int = DEFAULTS["memory_limit"],
 ) -> Matches:
-    """The k windows of a stream that best match a query under DTW and do not overlap, exactly.
+    """Finds the k windows of a long stream that best match a query under DTW.
 
-    It takes the best window of the query's length, then the best that overlaps none taken, and so
-    on. Equal costs go by position. A window with a NaN or an infinity never matches.
+    The search is exact. It takes the best window of the query's length, then the best that overlaps
+    none already taken, and so on. Equal costs are ordered by position. A window that holds a NaN or
+    an infinity never matches.
 
     Args:
-        query: [m] or [m, D], or a batch of these.
+        query: [m] or [m, D], or a batch of queries, [count, m] or [count, m, D].
         stream: [n] or [n, D]. It is read a piece at a time, so it may be memory-mapped, or stay on
             the host while the query is on a GPU.
         k: The number of matches, at most n // m.
-        radius: A Sakoe-Chiba band, in frames.
-        normalize: Scale the query and each window to mean 0 and deviation 1 in each channel. A
-            flat channel becomes 0.
-        memory_limit: Working memory, in bytes.
+        radius: Keeps the path within this many frames of the diagonal. 5 to 10% of m is usual, and
+            is much faster than no band.
+        normalize: Whether to scale the query and each window to mean 0 and standard deviation 1 in
+            each channel. A constant channel becomes 0.
+        memory_limit: The working memory, in bytes.
 
     Returns:
-        `costs` and `starts`, each [k] or [count, k], best first. Where no window is left they are
-        inf and -1. The costs have gradients.
+        A named tuple of `costs` and of the windows' `starts`, each [k] or [count, k], best first.
+        Where no window is left, they are inf and -1. The costs are differentiable.
+
+    Examples:
+        >>> stream = torch.randn(10_000).cumsum(0)
+        >>> hk.dtw_search(2 * stream[700:764] + 5, stream, radius=6).starts
+        tensor([700])
     """
     search = StreamSearch(query, stream, k, radius, normalize, memory_limit)
     for first in search.pieces():

@@ -248,19 +248,29 @@ def aggregate(
     *,
     reduce: str = "sum",
 ) -> Tensor:
-    """sum_w A_vw M_vw at each receiver v. A receiver with no edges gets zero.
+    """Adds up the weighted messages that arrive at each node.
 
-    Dense: weights [B, N, M] and messages [B, N, M, D] give [B, N, D].
-    Packed: weights [E] and messages [E, D] give [V, D].
+    The result at the receiver v is the sum of `weights[v, w] * messages[v, w]` over its senders w.
+    A receiver with no edges gets zero. If each message is only its sender's features, use
+    `propagate`, which needs no tensor of messages.
 
     Args:
-        weights: A, or None for ones. A trailing dimension H splits the channels into H heads.
-        messages: M.
-        graph: the packed edges, or None if the tensors are dense.
-        normalize: "mean" to divide by the receiver's number of edges, or "softmax" to take that of
-            the weights over them.
-        reduce: "max" or "min" for the largest or smallest term in each channel, in place of the
-            "sum". Edges that tie share the gradient equally, as in `torch.amax`.
+        weights: One for each edge, [B, N, M] if dense or [E] if packed. None stands for ones. A
+            further last dimension of size H splits the channels into H heads, each with its weight.
+        messages: One for each edge, [B, N, M, D] or [E, D].
+        graph: The edges of packed tensors, or None for dense ones.
+        normalize: "mean" divides by the receiver's number of edges. "softmax" first replaces the
+            weights by their softmax over the receiver's edges, where -inf masks an edge.
+        reduce: "sum", or "max" or "min" for the largest or smallest term in each channel. Edges
+            that tie share the gradient equally, as in `torch.amax`.
+
+    Returns:
+        A row for each receiver, [B, N, D] or [V, D].
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.tensor([[0, 1], [2, 2]]), num_nodes=3)
+        >>> hk.aggregate(torch.tensor([1.0, 10.0]), torch.tensor([[2.0], [3.0]]), graph).flatten()
+        tensor([ 0.,  0., 32.])
     """
     return _reduced(Aggregate, weights, messages, graph, normalize, reduce)
 
@@ -273,9 +283,26 @@ def propagate(
     *,
     reduce: str = "sum",
 ) -> Tensor:
-    """sum_w A_vw h_w at each receiver v, with no per-edge tensor.
+    """Adds up the weighted features of each node's senders.
 
-    Like `aggregate`, with the senders' features, [B, M, D] or [V, D], as the messages. With neither
-    weights nor a graph, each of the M nodes receives from all.
+    The result at the receiver v is the sum of `weights[v, w] * senders[w]` over its senders w. That
+    is the product of an adjacency matrix and the features. Features are never copied to the edges.
+
+    Args:
+        weights: [B, N, M] or [E], with an optional last dimension of heads, or None for ones. With
+            neither weights nor a graph, each of the M nodes receives from all.
+        senders: The senders' features, [B, M, D] if dense or [V, D] if packed.
+        graph: The edges of packed tensors, or None for dense ones.
+        normalize: None, "mean" or "softmax", as for `aggregate`.
+        reduce: "sum", "max" or "min", as for `aggregate`.
+
+    Returns:
+        A row for each receiver, [B, N, D] or [V, D]. A receiver with no edges gets zero.
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.tensor([[0, 1], [2, 2]]), num_nodes=3)
+        >>> features = torch.tensor([[2.0], [4.0], [9.0]])
+        >>> hk.propagate(None, features, graph, normalize="mean").flatten()
+        tensor([0., 0., 3.])
     """
     return _reduced(Propagate, weights, senders, graph, normalize, reduce)

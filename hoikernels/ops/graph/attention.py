@@ -154,34 +154,46 @@ def attend(  # type: ignore[misc]
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """sum_w softmax_w(scale * score_vw + bias_vw) (value_w + edge_values_vw) at each receiver v.
+    """Multi-head attention over the edges of a graph.
 
-    Each head has its own scores and its own consecutive channels. No per-edge features are written,
-    forward or backward. A receiver with no edges, or with all masked, gets zero.
+    Each edge from w to v gets a score. The weights are the softmax of `scale * score + bias` over
+    the edges of the receiver v, and the result is the weighted sum of `value[w] + edge_values`.
+    A receiver with no edges, or with all of them masked, gets zero. No features are copied to the
+    edges, in the forward or the backward pass.
 
-    Shapes are packed below. Without a graph, [receivers] is [B, N], [senders] is [B, M], and [E] is
-    [B, N, M].
+    Each head has its own scores and its own consecutive channels. The shapes below are those of
+    packed tensors. For dense ones, read [B, N] for receivers, [B, M] for senders and [B, N, M]
+    for E.
 
     Args:
         query: [receivers, heads * C].
         key: [senders, heads * C].
         value: [senders, heads * F].
-        graph: The packed edges, or None if the tensors are dense.
-        heads: How many heads share the channels.
-        scale: A number, or a tensor with no dimensions. By default 1 / sqrt(C) for "dot", else 1.
-        score: With k = key_w + edge_keys_vw: "dot" is query_v · k. "gatv2" is coefficients ·
-            LeakyReLU(query_v + k). "gat" is LeakyReLU(query_v + k), where C is 1.
-        coefficients: [heads * C], for "gatv2" alone.
-        negative_slope: Of the LeakyReLU.
-        edge_keys: [E, heads * C].
-        edge_values: [E, heads * F].
-        bias: [E] or [E, heads], or what broadcasts to them.
+        graph: The edges of packed tensors, or None for dense ones.
+        heads: The number of heads.
+        scale: A number, or a tensor with no dimensions, which gets a gradient. The default is
+            1 / sqrt(C) for "dot" scores, and 1 for the others.
+        score: How an edge is scored, where `k = key[w] + edge_keys`. "dot" is `query[v] · k`.
+            "gatv2" is `coefficients · LeakyReLU(query[v] + k)`. "gat" is
+            `LeakyReLU(query[v] + k)`, and needs C = 1.
+        coefficients: [heads * C]. Only "gatv2" takes them.
+        negative_slope: The slope of the LeakyReLU below zero.
+        edge_keys: Edge features that are added to the key, [E, heads * C].
+        edge_values: Edge features that are added to the value, [E, heads * F].
+        bias: Added to the scaled scores: [E], [E, heads], or a shape that broadcasts to those.
         mask: Booleans, shaped like `bias`. An edge takes part where it is True.
-        dropout: The probability of dropping each weight, by torch's generator. Give 0 to evaluate.
-        return_weights: Whether to give the weights of the sum too, [E, heads], after dropout.
+        dropout: The probability of dropping each weight. Pass 0 when evaluating.
+        return_weights: Whether to return the attention weights too.
 
     Returns:
-        [receivers, heads * F], or that and the weights. Both are differentiable.
+        [receivers, heads * F]. With `return_weights`, a pair of that and the weights after
+        dropout, [E, heads]. Both are differentiable.
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.randint(100, (2, 700)), num_nodes=100)
+        >>> query, key, value = torch.randn(3, 100, 64)
+        >>> hk.attend(query, key, value, graph, heads=4).shape
+        torch.Size([100, 64])
     """
     query, key, value, coefficients, edge_keys, edge_values, bias = promoted(
         query, key, value, coefficients, edge_keys, edge_values, bias

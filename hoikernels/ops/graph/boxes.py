@@ -78,12 +78,25 @@ def _as_sizes(sizes: Any) -> Tensor:
 def box_pair_features(
     boxes: Tensor, image_size: Tensor | Sequence[float], graph: Graph | None = None
 ) -> Tensor:
-    """The 36 spatial features of each ordered pair of xyxy boxes; the receiver is box 1.
+    """Describes each ordered pair of boxes by 36 numbers.
 
-    Dense: boxes [B, N, 4] give [B, N, N, 36]. Packed: boxes [V, 4] give [E, 36].
+    They are the boxes' centres, sizes, areas, aspect ratios, overlap and offset, followed by the
+    logarithms of those. docs/guide/graphs.md has the formulas. The receiver is box 1.
 
-    `image_size` is (height, width): [B, 2] with a row per graph, or [2] for all. A graph from
-    `from_edge_index` has no batch, and takes a row per node instead. It gets no gradient.
+    Args:
+        boxes: Corners (x1, y1, x2, y2), [B, N, 4] if dense or [V, 4] if packed.
+        image_size: (height, width), as [2] for all images or [B, 2] with a row for each. A graph
+            from `Graph.from_edge_index` does not know its images, and takes [2] or a row for each
+            node. The size gets no gradient.
+        graph: The edges of packed tensors, or None for dense ones.
+
+    Returns:
+        [B, N, N, 36] or [E, 36].
+
+    Examples:
+        >>> boxes = torch.tensor([[[10.0, 20.0, 110.0, 220.0], [90.0, 80.0, 130.0, 120.0]]])
+        >>> hk.box_pair_features(boxes, image_size=(480, 640)).shape
+        torch.Size([1, 2, 2, 36])
     """
     check_tensor("boxes", boxes)
     if image_size is None:

@@ -69,10 +69,24 @@ class EdgeConcat(GraphOp, name="edge_concat"):
 def edge_concat(
     receivers: Tensor, senders: Tensor, edges: Tensor | None = None, graph: Graph | None = None
 ) -> Tensor:
-    """[h_v, h_w, e_vw] for each edge from w to v. The three may differ in width.
+    """Concatenates, for each edge, the features of its receiver, its sender and the edge itself.
 
-    Dense: [B, N, P], [B, M, Q] and [B, N, M, R] give [B, N, M, P + Q + R].
-    Packed: [V, P], [V, Q] and [E, R] give [E, P + Q + R].
+    If a linear layer comes next, it is cheaper to apply that to the nodes and call `edge_sum`.
+
+    Args:
+        receivers: [B, N, P] if dense or [V, P] if packed.
+        senders: [B, M, Q] or [V, Q].
+        edges: [B, N, M, R] or [E, R], or None if the edges have no features.
+        graph: The edges of packed tensors, or None for dense ones.
+
+    Returns:
+        [B, N, M, P + Q + R] or [E, P + Q + R].
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.tensor([[0], [1]]), num_nodes=2)
+        >>> nodes = torch.tensor([[1.0], [2.0]])
+        >>> hk.edge_concat(nodes, nodes, torch.tensor([[7.0]]), graph)
+        tensor([[2., 1., 7.]])
     """
     return EdgeConcat(*promoted(receivers, senders, edges), *indices(graph)).run()
 
@@ -236,12 +250,26 @@ def edge_sum(
     *,
     negative_slope: float = 0.01,
 ) -> Tensor:
-    """activation(p_v + q_w + e_vw) for each edge from w to v.
+    """Adds up, for each edge, the features of its receiver, its sender and the edge itself.
 
-    Dense: [B, N, D], [B, M, D] and [B, N, M, D] give [B, N, M, D].
-    Packed: [V, D], [V, D] and [E, D] give [E, D].
+    The result for the edge from w to v is `activation(receivers[v] + senders[w] + edges[v, w])`.
 
-    `activation` is None, "relu", "silu", or "leaky_relu" with its `negative_slope`.
+    Args:
+        receivers: [B, N, D] if dense or [V, D] if packed.
+        senders: [B, M, D] or [V, D].
+        edges: [B, N, M, D] or [E, D], or None if the edges have no features.
+        graph: The edges of packed tensors, or None for dense ones.
+        activation: None, "relu", "leaky_relu" or "silu".
+        negative_slope: The slope of "leaky_relu" below zero.
+
+    Returns:
+        [B, N, M, D] or [E, D].
+
+    Examples:
+        >>> nodes = torch.tensor([[[1.0], [3.0]]])
+        >>> hk.edge_sum(nodes, -nodes, activation="relu")[0, :, :, 0]
+        tensor([[0., 0.],
+                [2., 0.]])
     """
     tensors = promoted(receivers, senders, edges)
     return EdgeSum(*tensors, *indices(graph), activation, negative_slope).run()

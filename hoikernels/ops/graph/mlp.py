@@ -168,15 +168,39 @@ def edge_mlp(
     gated_senders: Tensor | None = None,
     graph: Graph | None = None,
 ) -> Tensor:
-    """One number for each edge from w to v: linear(relu(linear(relu(p_v + q_w + e_vw)))).
+    """Scores each edge with a small network, without storing the network's hidden layers.
 
-    The first three arguments are as for `edge_sum`, with D channels. `weight` [U, D], `bias` [U],
-    `readout` [1, U] and `readout_bias` [1] are those of two `nn.Linear`s. The result is
-    [B, N, M], or [E] with a graph.
+    For the edge from w to v it computes::
 
-    With a `gate` g shaped like the result, e_vw becomes g_vw (p'_v + q'_w + e_vw), where p' and q'
-    are `gated_receivers` and `gated_senders`, if given. Under autocast, everything is cast to the
-    dtype of `receivers`.
+        first  = relu(receivers[v] + senders[w] + edges[v, w])
+        second = relu(weight @ first + bias)
+        result = readout @ second + readout_bias
+
+    With a gate, `edges[v, w]` is replaced by
+    `gate[v, w] * (gated_receivers[v] + gated_senders[w] + edges[v, w])`. Under autocast, all
+    arguments are cast to the dtype of `receivers`.
+
+    Args:
+        receivers: [B, N, D] if dense or [V, D] if packed.
+        senders: [B, M, D] or [V, D].
+        edges: [B, N, M, D] or [E, D], or None if the edges have no features.
+        weight: [U, D], as in `nn.Linear(D, U)`.
+        bias: [U].
+        readout: [1, U], as in `nn.Linear(U, 1)`.
+        readout_bias: [1].
+        gate: A factor for each edge, [B, N, M] or [E].
+        gated_receivers: An optional term under the gate, shaped like `receivers`.
+        gated_senders: An optional term under the gate, shaped like `senders`.
+        graph: The edges of packed tensors, or None for dense ones.
+
+    Returns:
+        A number for each edge, [B, N, M] or [E].
+
+    Examples:
+        >>> hidden, readout = torch.nn.Linear(16, 32), torch.nn.Linear(32, 1)
+        >>> nodes = torch.randn(2, 5, 16)
+        >>> hk.edge_mlp(nodes, nodes, None, *hidden.parameters(), *readout.parameters()).shape
+        torch.Size([2, 5, 5])
     """
     tensors: Sequence[Tensor | None] = (
         *(receivers, senders, edges, weight, bias, readout, readout_bias),

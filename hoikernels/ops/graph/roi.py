@@ -77,15 +77,36 @@ def union_roi_align(
     sender_boxes: Tensor | None = None,
     counts: Tensor | list[int] | None = None,
 ) -> Tensor:
-    """RoI Align of `features` [B, C, H, W] over the smallest box around each edge's two xyxy boxes.
+    """Pools image features over the smallest box around each pair of boxes.
 
-    Dense: boxes [B, N, 4] give [B, N, N, C, rows, columns]. Packed: boxes [V, 4] give
-    [E, C, rows, columns]. A self-edge pools the box itself. Boxes get no gradient.
+    The result equals torchvision's `roi_align` on those union boxes. An edge from a box to itself
+    pools that box. The features get a gradient, and the boxes do not.
 
-    The options are those of torchvision's `roi_align`. `position_sensitive` gives its
-    `ps_roi_align`, which is always aligned and divides C among the bins. `sender_boxes` is for
-    rectangular graphs. A graph from `from_edge_index` lies in one image, unless `counts` gives the
-    number of boxes in each.
+    Args:
+        features: Feature maps [B, C, H, W].
+        boxes: Corners (x1, y1, x2, y2), [B, N, 4] if dense or [V, 4] if packed.
+        output_size: The bins of the result, as (rows, columns) or one number for both.
+        graph: The edges of packed tensors, or None for dense ones.
+        spatial_scale: The factor from the boxes' coordinates to those of the feature map.
+        sampling_ratio: The samples along each side of a bin. With 0 or less, it is the bin's size
+            in pixels of the map, rounded up.
+        aligned: Whether to shift the boxes by half a pixel of the map, as in torchvision.
+        position_sensitive: Whether each bin pools its own C / (rows * columns) channels, as in
+            torchvision's `ps_roi_align`. That is always aligned.
+        sender_boxes: The senders' boxes, [B, M, 4] or [senders, 4], if they are other boxes than
+            the receivers', such as objects against people.
+        counts: The number of boxes in each image [B], for a graph from `Graph.from_edge_index`.
+            Without them, such a graph lies in one image.
+
+    Returns:
+        [B, N, M, C, rows, columns] or [E, C, rows, columns]. With `position_sensitive`, there are
+        C / (rows * columns) channels.
+
+    Examples:
+        >>> features = torch.randn(1, 8, 30, 40)  # of a 480 x 640 image
+        >>> boxes = torch.tensor([[[10.0, 20.0, 110.0, 220.0], [90.0, 80.0, 130.0, 120.0]]])
+        >>> hk.union_roi_align(features, boxes, 7, spatial_scale=1 / 16).shape
+        torch.Size([1, 2, 2, 8, 7, 7])
     """
     check_tensor("boxes", boxes)
     if sender_boxes is not None:

@@ -64,13 +64,22 @@ class EdgeDot(GraphOp, name="edge_dot"):
 def edge_dot(
     receivers: Tensor, senders: Tensor, graph: Graph | None = None, heads: int | None = None
 ) -> Tensor:
-    """The dot product p_v · q_w for each edge from w to v, with no per-edge features.
+    """Takes, for each edge, the dot product of its receiver's and its sender's features.
 
-    Dense: [B, N, D] and [B, M, D] give [B, N, M].
-    Packed: [V, D] and [V, D] give [E].
+    Args:
+        receivers: [B, N, D] if dense or [V, D] if packed.
+        senders: [B, M, D] or [V, D].
+        graph: The edges of packed tensors, or None for dense ones.
+        heads: If given, the channels are split into this many equal parts, each with its product.
 
-    With `heads`, the channels are split into that many equal parts, and the result has a trailing
-    dimension with a product for each.
+    Returns:
+        [B, N, M] or [E]. With `heads`, the result has a further last dimension of that size.
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.tensor([[0], [1]]), num_nodes=2)
+        >>> nodes = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> hk.edge_dot(nodes, nodes, graph)
+        tensor([11.])
     """
     return EdgeDot(*promoted(receivers, senders), *indices(graph), heads).run()
 
@@ -117,10 +126,20 @@ class EdgeSoftmax(GraphOp, name="edge_softmax"):
 
 
 def edge_softmax(scores: Tensor, graph: Graph | None = None) -> Tensor:
-    """The softmax of the scores over each receiver's edges, in the shape of `scores`.
+    """Takes the softmax of the scores over each receiver's edges.
 
-    Dense: [B, N, M]. Packed: [E]. Either may have a trailing dimension of heads.
+    A score of -inf masks its edge. If all of a receiver's edges are masked, they get zeros.
 
-    A score of -inf masks its edge, and a receiver whose edges are all masked gets zeros.
+    Args:
+        scores: [B, N, M] if dense or [E] if packed, with an optional last dimension of heads.
+        graph: The edges of packed tensors, or None for dense ones.
+
+    Returns:
+        Weights in the shape of `scores`.
+
+    Examples:
+        >>> graph = hk.Graph.from_edge_index(torch.tensor([[0, 1, 2], [2, 2, 0]]), num_nodes=3)
+        >>> hk.edge_softmax(torch.zeros(3), graph)
+        tensor([0.5000, 0.5000, 1.0000])
     """
     return EdgeSoftmax(scores, *indices(graph)).run()

@@ -21,9 +21,21 @@ _SIZE_TYPES = int, torch.SymInt, Integral, Tensor
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Build one with `complete`, `bipartite`, `from_edge_index` or `from_csr`, and reuse it.
+    """The edges of one graph, or of a batch of graphs packed together without padding.
 
-    Building checks the indices and sorts the edges by both ends, so the ops need do neither.
+    Build one with `complete`, `bipartite`, `from_edge_index` or `from_csr`, and not with the
+    constructor. Building checks the indices and sorts the edges by both of their ends, so reuse a
+    graph where you can. It may have up to 2^31 - 1 nodes and as many edges.
+
+    Attributes:
+        table: The sorted edges as the kernels read them, int32 [6, E].
+        receiver_offsets: Where each receiver's edges start among those, int32 [receivers + 1].
+        sender_offsets: The same for the senders, int32 [senders + 1].
+        counts: The number of receivers in each graph of the batch, or None if that is not known.
+
+    Examples:
+        >>> hk.Graph.from_edge_index(torch.tensor([[0, 1], [2, 2]]), num_nodes=3)
+        Graph(receivers=3, senders=3, edges=2, device=cpu)
     """
 
     table: Tensor  # int32 [6, E]: see csrc/core/graph/edges.h
@@ -33,9 +45,18 @@ class Graph:
 
     @classmethod
     def complete(cls, counts: Counts, device: Device = None) -> "Graph":
-        """Joins all nodes within each graph, self-edges included.
+        """Joins each node to all the nodes of its own graph, itself included.
 
-        Edges are ordered by graph, then receiver, then sender.
+        Args:
+            counts: The number of nodes in each graph of the batch.
+            device: Where to build the graph. The default is where `counts` are.
+
+        Returns:
+            A graph whose edges are ordered by graph, then by receiver, then by sender.
+
+        Examples:
+            >>> hk.Graph.complete([2, 1]).senders
+            tensor([0, 1, 0, 1, 2])
         """
         sizes = _as_counts(counts, "counts")
         return cls._joining(sizes, sizes, device)
@@ -44,7 +65,20 @@ class Graph:
     def bipartite(
         cls, receiver_counts: Counts, sender_counts: Counts, device: Device = None
     ) -> "Graph":
-        """Joins each graph's receivers to all its senders, which are numbered separately."""
+        """Joins each graph's receivers to all its senders, which are a separate set of nodes.
+
+        Args:
+            receiver_counts: The number of receivers in each graph of the batch.
+            sender_counts: The number of senders in each.
+            device: Where to build the graph. The default is where `receiver_counts` are.
+
+        Returns:
+            A graph whose edges are ordered by graph, then by receiver, then by sender.
+
+        Examples:
+            >>> hk.Graph.bipartite([1, 2], [3, 1])
+            Graph(receivers=3, senders=4, edges=5, device=cpu)
+        """
         rows = _as_counts(receiver_counts, "receiver_counts")
         columns = _as_counts(sender_counts, "sender_counts").to(rows.device)
         if len(rows) != len(columns):
@@ -58,16 +92,26 @@ class Graph:
     def from_edge_index(
         cls, edge_index: Tensor, num_nodes: int | tuple[int, int], *, self_loops: bool = False
     ) -> "Graph":
-        """From a list of edges, which keep their order.
+        """Builds a graph from a list of edges in PyTorch Geometric's format.
 
-        It can be called under `torch.compile` and `torch.export`, and waits for no GPU. A bad
-        index raises `ValueError` on the CPU, and on a GPU fails an assertion, as in torch's ops.
+        It can be called under `torch.compile` and `torch.export`, and never waits for the GPU.
 
         Args:
-            edge_index: integers [2, E]. Row 0 sends and row 1 receives.
-            num_nodes: their number, or (senders, receivers) where those are numbered separately.
-            self_loops: whether to add, after the E edges, one from sender i to receiver i for each
-                i that is both. A loop among the E edges stays.
+            edge_index: Integers [2, E], in any order. Row 0 sends and row 1 receives.
+            num_nodes: The number of nodes, or (senders, receivers) if those are separate sets.
+            self_loops: Whether to add, after the E edges, an edge from sender i to receiver i for
+                each i that is both. Any such edge among the E stays too.
+
+        Returns:
+            A graph on the device of `edge_index`, whose edges keep their order.
+
+        Raises:
+            ValueError: If an index is out of range, on the CPU. On a GPU it fails an assertion on
+                the device instead, as in torch's own indexing.
+
+        Examples:
+            >>> hk.Graph.from_edge_index(torch.tensor([[0], [1]]), 2, self_loops=True).receivers
+            tensor([1, 0, 1])
         """
         index = _as_integers(edge_index, "edge_index")
         if index.dim() != 2 or index.shape[0] != 2:
@@ -81,10 +125,19 @@ class Graph:
 
     @classmethod
     def from_csr(cls, adjacency: Tensor) -> "Graph":
-        """From a sparse CSR tensor [receivers, senders], with an edge for each stored entry.
+        """Builds a graph with an edge for each stored entry of a sparse matrix.
 
-        The edges have the order of `adjacency.values()`, so with those as its weights,
-        `propagate` is a product with the matrix.
+        Args:
+            adjacency: A sparse CSR tensor [receivers, senders].
+
+        Returns:
+            A graph whose edges have the order of `adjacency.values()`. With those values as its
+            weights, `propagate` multiplies by the matrix.
+
+        Examples:
+            >>> matrix = torch.tensor([[0.0, 2.0], [3.0, 0.0]]).to_sparse_csr()
+            >>> hk.propagate(matrix.values(), torch.ones(2, 1), hk.Graph.from_csr(matrix)).flatten()
+            tensor([2., 3.])
         """
         check_tensor("adjacency", adjacency)
         if adjacency.layout != torch.sparse_csr or adjacency.crow_indices().dim() != 1:
@@ -125,23 +178,34 @@ class Graph:
 
     @property
     def num_edges(self) -> int:
+        """The number of edges, E."""
         return self.table.shape[1]
 
     @property
     def num_receivers(self) -> int:
+        """The number of nodes that can receive, whether or not they have edges."""
         return self.receiver_offsets.shape[0] - 1
 
     @property
     def num_senders(self) -> int:
+        """The number of nodes that can send, whether or not they have edges."""
         return self.sender_offsets.shape[0] - 1
 
     def to(self, device: Device, non_blocking: bool = False) -> "Graph":
-        """The graph on `device`. With `non_blocking`, it reaches a GPU through pinned memory."""
+        """Moves the graph to a device.
+
+        Args:
+            device: Where to move it.
+            non_blocking: Whether to send it to a GPU through pinned memory, without waiting.
+
+        Returns:
+            The graph on that device.
+        """
         move = sent if non_blocking else Tensor.to
         return self._map(lambda part: move(part, device))
 
     def pin_memory(self) -> "Graph":
-        """The graph in pinned memory. A `DataLoader` with `pin_memory=True` calls this."""
+        """Returns the graph in pinned memory. A `DataLoader` with `pin_memory=True` calls this."""
         return self._map(lambda part: part.pin_memory())
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Graph":

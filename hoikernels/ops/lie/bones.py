@@ -64,14 +64,31 @@ def bone_pairs(
     ordered: bool = True,
     world: bool = False,
 ) -> Tensor:
-    """g_m^-1 g_n for every pair of bones: joints [..., J, 3] give [..., pairs, 6 or pose].
+    """Turns a skeleton's joint positions into the relative pose of each pair of its bones.
 
-    `bones` lists (start, end) joints; give a list, not a tensor, under `torch.compile`. A bone's
-    frame g sits at its `origin`, "start" or "end", and turns by the shortest arc from its row of
-    `directions` [bones, 3] (by default the x axis) to the bone. `world` adds an identity frame.
+    Each bone has a pose g. Its translation is one end of the bone, and its rotation is the
+    shortest one that turns a rest direction into the bone's direction. The result for the bones m
+    and n is `g_m^-1 g_n`, which is bone n as seen from bone m.
 
-    Pairs are in the order of m, then n: all with m != n, or with m < n if not `ordered`. `output`
-    is "twist" for their logs, or a layout of poses.
+    Args:
+        joints: Positions [..., J, 3], of at most 256 joints.
+        bones: The (start, end) joints of each bone, for at most 128 bones. Under `torch.compile`,
+            pass a list and not a tensor.
+        output: "twist" for the logarithms of the relative poses, or a layout of poses: "4x4",
+            "3x4" or "tq".
+        directions: The rest direction of each bone, [bones, 3]. The default is the x axis. They
+            are constants, and may not require a gradient.
+        origin: Which end of a bone is its position, "start" or "end".
+        ordered: Whether to give all pairs with m != n, or only those with m < n.
+        world: Whether to add the identity pose as one more bone, after the others.
+
+    Returns:
+        Twists [..., pairs, 6] or poses [..., pairs, pose]. Pairs are ordered by m, then by n.
+
+    Examples:
+        >>> joints = torch.randn(30, 4, 3)  # 30 frames of 4 joints
+        >>> hk.bone_pairs(joints, [(0, 1), (1, 2), (1, 3)]).shape
+        torch.Size([30, 6, 6])
     """
     if isinstance(directions, Tensor) and directions.requires_grad:
         raise ValueError("directions: expected a constant, got a tensor that requires a gradient")
