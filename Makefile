@@ -12,13 +12,18 @@ PIP := .venv/bin/python -m pip
 CXX_FILES := $(shell find csrc python_tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*) setup.py pyproject.toml
 
-.PHONY: demo test test-torchvision bench gpu-check build lint format clean
+.PHONY: demo docs test test-torchvision bench gpu-check build lint format clean
 
 demo: build
 	.venv/bin/hoikernels demo
 
-test: lint $(PEERS)
+test: lint docs $(PEERS)
 	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Reads every page anew, as Sphinx warns of a broken link only when it reads the page.
+docs: build
+	.venv/bin/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+	@echo "The manual is in build/docs/index.html."
 
 bench: build $(PEERS)
 	.venv/bin/python -m pytest -q bench $(ARGS)

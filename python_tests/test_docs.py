@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import chart
 import pytest
 import typer
 
@@ -77,3 +78,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_pages_that_the_code_names_exist():
+    for source in ROOT.glob("hoikernels/**/*.py"):
+        for name in re.findall(r"docs/[\w/-]+\.md", source.read_text()):
+            assert (ROOT / name).exists(), source
+
+
+def test_the_chart_shows_the_figures_of_the_tables():
+    drawn = re.findall(r">([\d.]+x [^<]+)</text>", (chart.RESULTS / "speed.svg").read_text())
+    assert drawn == [chart.caption(*row) for row in chart.speed_ups()], "run bench/chart.py"
