@@ -10,12 +10,13 @@ set(OP_SOURCES
     csrc/ops/aggregate/ops.cpp csrc/ops/dtw/ops.cpp csrc/ops/edge/box_ops.cpp csrc/ops/edge/ops.cpp csrc/core/broadcast/call.cpp
     csrc/ops/attention/ops.cpp csrc/ops/attention/weight_ops.cpp csrc/ops/product/ops.cpp
     csrc/ops/dtw_average/ops.cpp csrc/ops/dtw_search/ops.cpp
+    csrc/ops/lie/align_ops.cpp csrc/ops/lie/chain_ops.cpp
     csrc/ops/lie/curve_ops.cpp csrc/ops/lie/layout.cpp csrc/ops/lie/mean_ops.cpp csrc/ops/lie/ops.cpp
     csrc/ops/gpnn/ops.cpp csrc/ops/lstm/ops.cpp csrc/ops/mlp/ops.cpp csrc/ops/roi/ops.cpp)
 set(CPU_KERNELS
     csrc/ops/aggregate/cpu.cpp csrc/ops/dtw/cpu.cpp csrc/ops/dtw/pairs_cpu.cpp csrc/ops/edge/cpu.cpp
     csrc/ops/dtw_average/cpu.cpp csrc/ops/dtw_search/cpu.cpp
-    csrc/ops/lie/cpu.cpp csrc/ops/lie/curves_cpu.cpp
+    csrc/ops/lie/cpu.cpp csrc/ops/lie/align_cpu.cpp csrc/ops/lie/chain_cpu.cpp csrc/ops/lie/curves_cpu.cpp
     csrc/ops/lie/tangents_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
     csrc/ops/attention/cpu.cpp csrc/ops/product/cpu.cpp csrc/ops/gpnn/cpu.cpp csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
@@ -24,6 +25,7 @@ set(CUDA_KERNELS
     csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
     csrc/ops/dtw_average/cuda.cu csrc/ops/dtw_search/cuda.cu
     csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu csrc/ops/lie/tangents.cu
+    csrc/ops/lie/align.cu csrc/ops/lie/chain.cu
     csrc/ops/attention/cuda.cu csrc/ops/gpnn/cuda.cu csrc/ops/lstm/cuda.cu
     csrc/ops/mlp/cuda.cu csrc/ops/roi/cuda.cu)
 set(CUDA_SUPPORT csrc/core/common/cublas.cpp)
@@ -51,6 +53,9 @@ include_directories(SYSTEM "${TORCH_FOLDER}/include")
 add_compile_definitions(TORCH_TARGET_VERSION=0x020a000000000000)  # the stable ABI of torch 2.10
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;-fno-math-errno>")
 
+# Masks of lanes are joined by & and |, which clang takes for a slip.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-bitwise-conditional-parentheses>")
+
 add_library(hoikernels_ops MODULE ${OP_SOURCES})
 target_link_libraries(hoikernels_ops PRIVATE "${TORCH_FOLDER}/lib/libtorch_cpu.so" ${CMAKE_DL_LIBS})
 
@@ -60,7 +65,7 @@ if(HOIKERNELS_CUDA_SHIM)
 endif()
 
 target_sources(hoikernels_ops PRIVATE csrc/core/common/interrupt.cpp csrc/core/simd/isa.cpp)
-target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL
+target_link_options(hoikernels_ops PRIVATE LINKER:--no-undefined,--gc-sections LINKER:--exclude-libs,ALL
                                             $<$<CONFIG:Release>:-s>)
 
 # The baseline is linked first, so its copy of any inline function that targets share is kept.
@@ -81,10 +86,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_property(SOURCE csrc/ops/aggregate/cpu.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
 endif()
 # Long runs of arithmetic without loops, on which higher levels only spend time.
-set_source_files_properties(csrc/ops/lie/tangents_cpu.cpp PROPERTIES COMPILE_OPTIONS
-                            "$<$<CXX_COMPILER_ID:GNU>:-O1;-fexpensive-optimizations>")
+set_source_files_properties(csrc/ops/lie/tangents_cpu.cpp PROPERTIES COMPILE_OPTIONS -Os)
+# These only check arguments, and are half the size so.
+set(CHECKING_SOURCES ${OP_SOURCES})
+list(FILTER CHECKING_SOURCES INCLUDE REGEX "ops\\.cpp$")
+set_source_files_properties(${CHECKING_SOURCES} PROPERTIES COMPILE_OPTIONS -Os)
 add_cpu_target(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(baseline PRIVATE -Os)  # smaller, and only for processors without AVX2
   set(AVX2_FLAGS -mavx2 -mfma -mf16c)
   add_cpu_target(avx2 32 ${AVX2_FLAGS})
   add_cpu_target(avx512 64 ${AVX2_FLAGS} -mavx512f -mavx512vl -mavx512dq -mavx512bw
@@ -100,10 +109,12 @@ if(NVCC)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
   choose_cuda_architectures(ARCHITECTURE_FLAGS ARCHITECTURE_NAMES "7.5;8.0;9.0+PTX")
+  set(CMAKE_CUDA_FLAGS_RELEASE -DNDEBUG)  # nvcc's -O3 is for the host code, which only launches
   add_library(cuda OBJECT ${CUDA_KERNELS})
   set_target_properties(cuda PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_definitions(cuda PRIVATE HK_TARGET=cuda)
-  target_compile_options(cuda PRIVATE ${ARCHITECTURE_FLAGS} --expt-relaxed-constexpr -Xfatbin=-compress-all)
+  target_compile_options(cuda PRIVATE ${ARCHITECTURE_FLAGS} --expt-relaxed-constexpr -Xfatbin=-compress-all
+                                      -Xcompiler=-Os)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
     # CUDA 12.8 has this denser format too, but drivers before 12.4 cannot read it.
     target_compile_options(cuda PRIVATE --compress-mode=size)

@@ -33,12 +33,17 @@ def lie_cases(group, count):
         "interpolate": ([poses(count), poses(count), torch.rand(count)], {}),
         "act": ([poses(3, 1), torch.randn(3, count, 3)], {}),
         "convert": ([poses(count)], {"to": "tq" if group == "se3" else "q"}),
+        "from_euler": ([3 * tangents(3, count)], {"axes": "zyx"}),
+        "to_euler": ([poses(count)], {"axes": "zyx"}),
+        "chain": ([poses(sets, 30)], {}),
         "mean": ([poses(sets, 30)], {"iterations": 4}),
         "resample": ([poses(sets, 10, 3)], {"frames": 13}),
         "roll": ([poses(30, sets)], {}),
         "unroll": ([poses(sets, 30), hk.so3_roll(hk.so3_exp(tangents(3, 30)))], {}),
     }
     for op in filter(lambda name: name.startswith(group), hk.__all__):
+        if op in ("se3_align", "so3_random"):  # no map of tensors to one; see test_rotations.py
+            continue
         arity = 2 if "b" in inspect.signature(getattr(hk, op)).parameters else 1
         given = special.get(op[4:]) or ([poses(count) for _ in range(arity)], {})
         yield Case(op, f"{count:,} poses", *given)

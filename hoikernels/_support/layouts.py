@@ -5,7 +5,7 @@ from torch import Tensor
 from hoikernels._support.arguments import check_choice
 
 _LAYOUTS: dict[bool, dict[str, tuple[int, ...]]] = {
-    False: {"3x3": (3, 3), "q": (4,)},
+    False: {"3x3": (3, 3), "q": (4,), "wxyz": (4,), "6d": (6,)},
     True: {"4x4": (4, 4), "3x4": (3, 4), "tq": (7,)},
 }
 
@@ -16,10 +16,10 @@ def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
 
 
 def record_dims(tensor: Tensor, rigid: bool) -> int:
-    return 1 if tensor.shape[-1:] == ((7,) if rigid else (4,)) else 2
+    return 1 if tensor.shape[-1:] in ([(7,)] if rigid else [(4,), (6,)]) else 2
 
 
 def layout_name(poses: Tensor, rigid: bool) -> str:
-    """Of poses that have one."""
+    """Of poses that have one. Quaternions are taken as xyzw."""
     record = poses.shape[-record_dims(poses, rigid) :]
     return next(name for name, shape in _LAYOUTS[rigid].items() if shape == record)

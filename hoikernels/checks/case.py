@@ -40,7 +40,6 @@ class Case:
     name: str
     op: str | tuple[Function, Function]
     make: Callable[[int, int, torch.device], Arguments]
-    quaternions: bool = False
     sizes: tuple[Size, ...] = ()
     dtypes: tuple[torch.dtype, ...] = DTYPES
     gradients: bool = True
@@ -64,9 +63,8 @@ class Case:
         op, plain = (
             (getattr(hk, named), getattr(reference, named)) if isinstance(named, str) else named
         )
-        layout = {"layout": "q"} if self.quaternions else {}
         return (
-            partial(op, **{**options, **layout}),
+            partial(op, **options),
             partial(plain, **options),
             [tensor.to(dtype).to(device) for tensor in tensors],
         )

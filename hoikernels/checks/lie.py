@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+import hoikernels as hk
 from hoikernels import reference
-from hoikernels.checks.case import Arguments, Case, randn
+from hoikernels.checks.case import Arguments, Case, Function, randn
 
 
 def tangents(size: int, *batch: int, largest: float = 3.09) -> Tensor:
@@ -20,14 +22,24 @@ def tangents(size: int, *batch: int, largest: float = 3.09) -> Tensor:
 
 
 def lie_case(group: str, layout: str, name: str, variant: str = "") -> Case:
-    size, other = (
-        (6, "tq" if layout != "tq" else "4x4")
-        if group == "se3"
-        else (3, "q" if layout != "q" else "3x3")
-    )
+    size, matrix, quaternion = (6, "4x4", "tq") if group == "se3" else (3, "3x3", "q")
+    other = matrix if layout == quaternion else quaternion
 
     def poses(*batch: int, largest: float = 3.09) -> Tensor:
-        return getattr(reference, f"{group}_exp")(tangents(size, *batch, largest=largest), layout)
+        found = getattr(reference, f"{group}_exp")(tangents(size, *batch, largest=largest), layout)
+        if layout == "6d":  # other rows that stand for the same rotation
+            return torch.cat([2 * found[..., :3], found[..., 3:] - found[..., :3] / 2], -1)
+        return found
+
+    def angles(b: int, w: int) -> Tensor:
+        """Away from gimbal lock, and from the jump at a half turn."""
+        middle = torch.tensor([0, 1.5 * (variant[0] == variant[2]), 0])
+        return (2 * torch.rand(b, w, 3).double() - 1) * torch.tensor([3, 1, 3]) + middle
+
+    def chain(b: int, w: int, device: torch.device) -> Arguments:
+        """The tree has two roots, and lists children before their parents."""
+        parents = [w - 1 - joint // 2 if joint > 1 else -1 for joint in range(w)][::-1]
+        return [poses(b, w)], {"parents": parents if variant == "tree" else None}
 
     def pair(b: int, w: int) -> list[Tensor]:
         """The first is broadcast, and the two are less than a half turn apart."""
@@ -41,7 +53,7 @@ def lie_case(group: str, layout: str, name: str, variant: str = "") -> Case:
         "exp": lambda b, w, _: ([2 * tangents(size, b, w)], {"layout": layout}),
         "compose": lambda b, w, _: ([poses(b, w), poses(w)], {}),
         "relative": lambda b, w, _: (pair(b, w), {}),
-        "distance": lambda b, w, _: (pair(b, w), {}),
+        "distance": lambda b, w, _: (pair(b, w), {"squared": bool(variant)}),
         "interpolate": lambda b, w, _: ([*pair(b, w), torch.rand(w).double()], {}),
         "act": lambda b, w, _: ([pair(b, w)[0], randn(b, w, 3)], {}),
         "convert": lambda b, w, _: ([poses(b, w)], {"to": variant or other}),
@@ -55,17 +67,28 @@ def lie_case(group: str, layout: str, name: str, variant: str = "") -> Case:
             {"iterations": 4},
         ),
         "resample": ragged,
+        "chain": chain,
+        "from_euler": lambda b, w, _: (
+            [angles(b, w) * (100 if variant.isupper() else 2)],
+            {"axes": variant, "layout": layout, "degrees": variant.isupper()},
+        ),
+        "to_euler": lambda b, w, _: (
+            [reference.so3_from_euler(angles(b, w), variant, layout)],
+            {"axes": variant, "degrees": variant.isupper()},
+        ),
         "roll": lambda b, w, _: ([poses(min(w, 9), b, 2, largest=1.5)[:, :, 1]], {}),
         "unroll": lambda b, w, _: (
-            [poses(b, w, largest=2), reference.so3_roll(poses(w, largest=1))],
+            [poses(b, w, largest=2), reference.so3_roll(poses(w, largest=1), layout=layout)],
             {},
         ),
     }
+
+    def make(b: int, w: int, device: torch.device) -> Arguments:
+        tensors, options = makers.get(name, lambda b, w, _: ([poses(b, w)], {}))(b, w, device)
+        return tensors, options | ({"layout": layout} if group == "so3" and layout else {})
+
     return Case(
-        "-".join(filter(None, [f"{group}_{name}", layout, variant])),
-        f"{group}_{name}",
-        makers.get(name, lambda b, w, _: ([poses(b, w)], {})),
-        layout == "q",
+        "-".join(filter(None, [f"{group}_{name}", layout, variant])), f"{group}_{name}", make
     )
 
 
@@ -85,6 +108,50 @@ def lie_cases() -> Iterator[Case]:
     )
 
 
+def layout_cases() -> Iterator[Case]:
+    """Every kernel of "6d", and each way in which the other ops reach these two layouts."""
+    conversions = [("6d", "3x3"), ("6d", "wxyz"), ("3x3", "6d"), ("wxyz", "6d"), ("wxyz", "q")]
+    yield from (lie_case("so3", layout, "convert", to) for layout, to in conversions)
+    yield from (lie_case("so3", "6d", name) for name in ("distance", "compose"))
+    yield from (lie_case("so3", "wxyz", name) for name in ("exp", "interpolate"))
+
+
+def euler_cases() -> Iterator[Case]:
+    for layout, axes in (("3x3", "xyz"), ("wxyz", "ZXZ")):
+        yield from (lie_case("so3", layout, name, axes) for name in ("from_euler", "to_euler"))
+
+
+def chain_cases() -> Iterator[Case]:
+    """A product's rounding grows with its factors, of which the widest size has 176."""
+    for group, layout, variant in (
+        ("se3", "4x4", ""),
+        ("se3", "tq", "tree"),
+        ("so3", "3x3", "tree"),
+        ("so3", "wxyz", ""),
+    ):
+        case = lie_case(group, layout, "chain", variant)
+        yield case if variant else replace(case, float32_tolerance=1e-5)
+
+
+def align_case(scale: bool) -> Case:
+    def flattened(align: Callable[..., tuple[Tensor, Tensor]]) -> Function:
+        def call(*tensors: Tensor) -> Tensor:
+            pose, factor = align(*tensors, scale=scale)
+            return torch.cat([pose[..., :3, :].flatten(-2), factor[..., None]], -1)
+
+        return call
+
+    def make(batch: int, width: int, device: torch.device) -> Arguments:
+        """One source serves all sets. Its first points span space."""
+        source = torch.cat([torch.eye(3), -torch.eye(3), randn(width - 2, 3)]) + 1
+        moved = reference.se3_act(reference.se3_exp(randn(batch, 1, 6)), 1.5 * source)
+        weights = 0.5 + torch.rand(batch, len(source)).double()
+        return [source, moved + 0.5 * torch.randn_like(moved), weights], {}
+
+    ops = flattened(hk.se3_align), flattened(reference.se3_align)
+    return Case("se3_align" + "-scaled" * scale, ops, make)
+
+
 def bones_case(**options: Any) -> Case:
     def make(batch: int, width: int, device: torch.device) -> Arguments:
         """A chain that heads roughly along x, and so has no pair near a half turn."""
@@ -102,6 +169,12 @@ def bones_case(**options: Any) -> Case:
 
 CASES = [
     *lie_cases(),
+    lie_case("se3", "4x4", "distance", "squared"),
+    *layout_cases(),
+    *euler_cases(),
+    *chain_cases(),
+    align_case(scale=False),
+    align_case(scale=True),
     bones_case(output="twist"),
     bones_case(output="4x4", ordered=False),
     bones_case(output="3x4", ordered=False, world=True),

@@ -1,17 +1,50 @@
 """The layouts of rotations and poses, and the group operations on them once unpacked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hoikernels._support.layouts import record_dims
+from hoikernels._support.layouts import layout_shape, record_dims
 from hoikernels.reference import rotations as rot
 from hoikernels.reference.common import widened
 
 
 def nan_where(mask: Tensor) -> Tensor:
     return torch.where(mask, torch.nan, 1.0)
+
+
+def plain_shape(layout: str, rigid: bool) -> tuple[int, ...]:
+    """The record that a layout is computed in."""
+    return (3, 3) if (layout, rigid) == ("6d", False) else layout_shape(layout, rigid)
+
+
+def stored_as(plain: Tensor, layout: str | None) -> Tensor:
+    """From matrices to "6d", and from xyzw to "wxyz". Other layouts are already so."""
+    if layout == "6d":
+        return torch.cat([plain[..., 0, :], plain[..., 1, :]], -1)
+    return plain.roll(1, -1) if layout == "wxyz" else plain
+
+
+def in_any_layout(
+    function: Callable[..., Tensor], rotations: int = 1, gives_rotations: bool = True
+) -> Callable[..., Tensor]:
+    """Adds `layout` to an SO(3) function whose first arguments are so many rotations."""
+
+    def plain(rotation: Tensor, layout: str) -> Tensor:
+        wide = widened(rotation, "rotation", ..., *layout_shape(layout, False))
+        return rot.gram_schmidt(wide) if layout == "6d" else wide.roll(-1, -1)
+
+    def call(*arguments: Any, layout: str | None = None, **options: Any) -> Tensor:
+        if layout not in ("6d", "wxyz"):
+            return function(*arguments, **options)
+        given = (plain(rotation, layout) for rotation in arguments[:rotations])
+        result = function(*given, *arguments[rotations:], **options).to(arguments[0].dtype)
+        return stored_as(result, layout) if gives_rotations else result
+
+    return call
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,15 @@ import torch
 from torch import Tensor
 
 from hoikernels._support.arguments import check_choice
-from hoikernels._support.layouts import layout_shape
 from hoikernels.reference import rotations as rot
 from hoikernels.reference.common import widened
-from hoikernels.reference.layouts import Pose
+from hoikernels.reference.layouts import Pose, plain_shape, stored_as
 
 
 def exp(rigid: bool, tangent: Tensor, layout: str | None = None) -> Tensor:
-    record = layout_shape(("4x4" if rigid else "3x3") if layout is None else layout, rigid)
-    return Pose.exp(widened(tangent, "tangent", ..., 6 if rigid else 3), record).write(
-        tangent.dtype
-    )
+    layout = ("4x4" if rigid else "3x3") if layout is None else layout
+    twist = widened(tangent, "tangent", ..., 6 if rigid else 3)
+    return stored_as(Pose.exp(twist, plain_shape(layout, rigid)).write(tangent.dtype), layout)
 
 
 def log(rigid: bool, pose: Tensor) -> Tensor:
@@ -33,15 +31,10 @@ def relative(rigid: bool, a: Tensor, b: Tensor) -> Tensor:
     return Pose.read(a, "a", rigid).inverse().compose(Pose.read(b, "b", rigid)).write(a.dtype)
 
 
-def distance(rigid: bool, a: Tensor, b: Tensor) -> Tensor:
-    squared = (
-        Pose.read_checked(a, "a", rigid)
-        .until(Pose.read_checked(b, "b", rigid))
-        .log()
-        .square()
-        .sum(-1)
-    )
-    return (torch.where(squared == 0, 1.0, squared).sqrt() * (squared != 0)).to(a.dtype)
+def distance(rigid: bool, a: Tensor, b: Tensor, *, squared: bool = False) -> Tensor:
+    step = Pose.read_checked(a, "a", rigid).until(Pose.read_checked(b, "b", rigid))
+    square = step.log().square().sum(-1)
+    return (square if squared else rot.root(square)).to(a.dtype)
 
 
 def interpolate(rigid: bool, a: Tensor, b: Tensor, t: Tensor | float) -> Tensor:
@@ -55,9 +48,8 @@ def act(rigid: bool, pose: Tensor, points: Tensor) -> Tensor:
 
 
 def convert(rigid: bool, pose: Tensor, to: str) -> Tensor:
-    return (
-        Pose.read_checked(pose, "pose", rigid).converted(layout_shape(to, rigid)).write(pose.dtype)
-    )
+    converted = Pose.read_checked(pose, "pose", rigid).converted(plain_shape(to, rigid))
+    return stored_as(converted.write(pose.dtype), to)
 
 
 def nearest(rigid: bool, pose: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""The Lie ops over sets of poses: means, curves and skeletons."""
+"""The Lie ops over sets of poses: means, chains, alignments, curves and skeletons."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -42,6 +42,72 @@ def mean(poses: Tensor, weights: Tensor | None, rigid: bool, iterations: int = 1
     if not centre.is_matrix:
         centre = Pose(rot.positive(centre.r), centre.t, centre.record)
     return centre.write(poses.dtype).squeeze(-1 - len(centre.record))
+
+
+def chain(rigid: bool, poses: Tensor, parents: Sequence[int] | Tensor | None = None) -> Tensor:
+    axis = -1 - record_dims(poses, rigid)
+    links = [Pose.read(link, "poses", rigid) for link in poses.unbind(axis)]
+    above = list(range(-1, len(links) - 1)) if parents is None else [int(k) for k in parents]
+    products = {joint: links[joint] for joint, parent in enumerate(above) if parent < 0}
+    for joint in range(len(links)):
+        path = [joint]
+        while path[-1] not in products and len(path) <= len(links):
+            path.append(above[path[-1]])
+        for step in path[-2::-1]:
+            products[step] = products[above[step]].compose(links[step])
+    found = [products[joint].write(poses.dtype) for joint in range(len(links))]
+    return torch.stack(found, axis) if found else poses.clone()
+
+
+def similarity(
+    source: Tensor,
+    target: Tensor,
+    weights: Tensor,
+    *,
+    scale: bool,
+    nearest: Callable[[Tensor], Tensor] = rot.nearest_rotation,
+) -> Tensor:
+    """The aligning 4x4 pose, with the scale in its last corner."""
+    source, target, weights = torch.broadcast_tensors(source, target, weights[..., None])
+    source, target = (x.where(x.isfinite() | (weights != 0), 0) for x in (source, target))
+    total = weights[..., :1].sum(-2, keepdim=True)
+    shares = weights[..., :1] / total.where(total > 0, torch.nan)
+
+    def centred(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The centre, the points from it, and their mean square before rounding was taken out."""
+        rough = (shares * points).sum(-2, keepdim=True).detach()
+        rest = (shares * (points - rough)).sum(-2, keepdim=True)
+        square = (shares * (points - rough).square()).sum((-1, -2))
+        return (rough + rest)[..., 0, :], points - rough - rest, square.detach()
+
+    (start, source, source_square), (end, target, target_square) = centred(source), centred(target)
+    noise = rot.noise(source.dtype)
+    covariance = rot.product((shares * target).mT, source)
+    shapeless = covariance.norm(dim=(-1, -2)) <= noise * source_square.sqrt() * target_square.sqrt()
+    identity = torch.eye(3, dtype=source.dtype, device=source.device)
+    rotation = nearest(identity.where(shapeless[..., None, None], covariance))
+    factor = torch.ones_like(source_square)
+    if scale:
+        variance = (shares * source.square()).sum((-1, -2))
+        fixed = variance <= noise * source_square
+        factor = factor.where(
+            fixed, (rotation * covariance).sum((-1, -2)) / variance.where(~fixed, 1)
+        )
+    shift = end - factor[..., None] * rot.apply(rotation, start)
+    last_row = torch.nn.functional.pad(factor[..., None, None], (3, 0))
+    return torch.cat([torch.cat([rotation, shift[..., None]], -1), last_row], -2)
+
+
+def se3_align(
+    source: Tensor, target: Tensor, weights: Tensor | None = None, *, scale: bool = False
+) -> tuple[Tensor, Tensor]:
+    points = (
+        widened(source, "source", ..., "points", 3),
+        widened(target, "target", ..., "points", 3),
+    )
+    given = points[0].new_ones(()) if weights is None else weights.to(points[0].dtype)
+    fit = similarity(*points, given, scale=scale)
+    return Pose.read(fit, "pose", True).write(source.dtype), fit[..., 3, 3].to(source.dtype)
 
 
 def samples_between(

@@ -149,6 +149,11 @@ def unit(vector: Tensor) -> Tensor:
     return vector / dot(vector, vector).sqrt()
 
 
+def root(square: Tensor) -> Tensor:
+    """With a gradient of zero at zero."""
+    return torch.where(square == 0, 1.0, square).sqrt() * (square != 0)
+
+
 def positive(quaternion: Tensor) -> Tensor:
     return torch.where(quaternion[..., 3:] < 0, -quaternion, quaternion)
 
@@ -172,16 +177,36 @@ def quaternion_matrix(quaternion: Tensor) -> Tensor:
     return combination(s * s - dot(u, u), 2 * s, 2 * torch.ones_like(s), u)
 
 
+def gram_schmidt(rows: Tensor) -> Tensor:
+    """Two rows [..., 6] to a rotation. Rows that are parallel give NaN."""
+    x, second = unit(rows[..., :3]), rows[..., 3:]
+    rest = second - dot(x, second) * x
+    rest = rest - dot(x, rest) * x
+    y = unit(rest) * torch.where(dot(rest, rest) > 1e-30 * dot(second, second), 1.0, torch.nan)
+    return torch.stack([x, y, cross(x, y)], -2)
+
+
+def noise(dtype: torch.dtype) -> float:
+    """What is this small, beside the numbers that it came from, is taken for zero."""
+    return 100 * torch.finfo(torch.promote_types(dtype, torch.float32)).eps
+
+
 def nearest_rotation(matrix: Tensor) -> Tensor:
-    """From the SVD, whose own derivative fails at a rotation; two Newton steps give it instead."""
+    """From the SVD, whose own derivative fails at a rotation; two Newton steps give it instead.
+
+    They leave out any axis about which all rotations are equally near.
+    """
     matrix = matrix / matrix.detach().abs().amax((-1, -2), keepdim=True).clamp(min=1e-300)
-    left, _, right = torch.linalg.svd(matrix.detach().nan_to_num())
-    last = left[..., 2:] * determinant(left @ right)[..., None]
-    rotation = torch.cat([left[..., :2], last], -1) @ right
+    left, values, right = torch.linalg.svd(matrix.detach().nan_to_num())
+    signs = torch.nn.functional.pad(determinant(left @ right), (2, 0), value=1)
+    rotation, values = (left * signs[..., None, :]) @ right, values * signs
+    is_free = values.sum(-1, keepdim=True) - values <= noise(matrix.dtype)
+    free = (right.mT * is_free[..., None, :]) @ right
     identity = torch.eye(3, dtype=matrix.dtype, device=matrix.device)
     for _ in range(2):
         p = product(rotation.mT, matrix)
         skew = (p - p.mT)[..., [2, 0, 1], [1, 2, 0]]
         trace = p.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
-        rotation = product(rotation, matrix_exp(solve(trace * identity - (p + p.mT) / 2, skew)))
+        turn = solve(trace * identity - (p + p.mT) / 2 + free, skew - apply(free, skew))
+        rotation = product(rotation, matrix_exp(turn))
     return rotation

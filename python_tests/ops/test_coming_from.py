@@ -52,6 +52,7 @@ def test_lie_groups(library, theirs, ours):
     names = {"x": x, "w": w, "p": v, "T": hk.se3_exp(other)}
     names.update(R=hk.so3_exp(w), S=hk.so3_exp(v), q=hk.so3_exp(w, "q"), r=hk.so3_exp(v, "q"))
     names.update(g=hk.se3_exp(other, "tq"), h=hk.se3_exp(x, "tq"))
+    names.update(d=x.clone(), P=x[:, :3].clone(), Q=other[:, :3].clone(), torch=torch)
     assert_close(*both_sides(library, theirs, ours, names), rtol=0, atol=1e-9)
 
 

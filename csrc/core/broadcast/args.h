@@ -20,6 +20,8 @@ template <int... Values>
 struct Sizes {
   static constexpr int kCount = sizeof...(Values), kTotal = (Values + ...);
   static constexpr int kLargest = std::max({Values...});
+  template <int Size>
+  static constexpr bool kHas = ((Values == Size) || ...);
   template <int More>
   using With = Sizes<Values..., More>;
   template <int... First>
@@ -41,32 +43,12 @@ struct Sizes {
   }
 };
 
+// What a formula is told beside its records. Each says which of these it reads.
 struct MapOptions {
   double number;
   bool flag;
-};
-
-// An op with `In`, `kOut`, forward(in, out, options) and backward(in, grad, out, options), as two
-// formulas. The backward pass recomputes from the inputs, which is cheaper than reading anything
-// saved.
-template <class Op>
-struct Forward {
-  using In = typename Op::In;
-  using Out = Sizes<Op::kOut>;
-  template <class V>
-  static HK_FN void apply(const V* in, V* out, const MapOptions& options) {
-    Op::forward(in, out, options);
-  }
-};
-
-template <class Op>
-struct Backward {
-  using In = typename Op::In::template With<Op::kOut>;
-  using Out = typename Op::In;
-  template <class V>
-  static HK_FN void apply(const V* in, V* out, const MapOptions& options) {
-    Op::backward(in, in + Out::kTotal, out, options);
-  }
+  bool real_first, result_real_first;  // quaternions are wxyz: the arguments, and the result
+  float table[12];
 };
 
 // Strides count values, and may be 0.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/broadcast/args.h"
+#include "core/simd/packed_records.h"
 #include "core/simd/records.h"
 
 namespace hk::HK_TARGET {
@@ -14,6 +15,7 @@ template <class S>
 struct Records {
   S* data;
   int64_t pitch;
+  float corner = 0;  // see MapOutput
 };
 
 template <class S>
@@ -123,7 +125,7 @@ HK_FN Records<S> start_writing(const RecordMap& map, const MapOutput& output, in
       output.dtype == map.dtype && !output.summed &&
       round_up(tile.count, kStepRecords<S>) + (size * sizeof(S) < 16) <= records_owned;
   return {in_place ? static_cast<S*>(output.data) + tile.first * output.pitch : buffer,
-          output.pitch};
+          output.pitch, output.corner};
 }
 
 template <int K, class S>
@@ -139,7 +141,7 @@ __attribute__((noinline)) void finish_writing(const MapOutput& output, const Til
     memcpy(records + segment * pitch, sums, sizeof(sums));
   }
   const S last_row[4] = {0, 0, 0, output.corner};
-  for (int record = 0; pitch > K && record < count; ++record) {
+  for (int record = 0; !kMixesPacks && pitch > K && record < count; ++record) {
     memcpy(records + record * pitch + K, last_row, sizeof(last_row));
   }
   if (!buffered) return;
@@ -149,18 +151,33 @@ __attribute__((noinline)) void finish_writing(const MapOutput& output, const Til
   });
 }
 
-// Inlining the shuffles into every formula pays only for wide float packs, and is slow to compile.
+// Inlining the shuffles into every formula pays only for many lanes, and is slow to compile.
 template <class Formula, class V>
-constexpr bool kInlineMoves = kIsFloat<V> && kLanes<V> > 4;
+constexpr bool kInlineMoves = kLanes<V> > 4;
 
 template <int K, class V>
 __attribute__((noinline)) void call_load(const Scalar<V>* data, int64_t pitch, V* fields) {
   load_records<K>(data, pitch, fields);
 }
 
+// Whole packs are up to twice as fast as parts of records, and take a 4x4 pose's last row along.
 template <int K, class V>
-__attribute__((noinline)) void call_store(Scalar<V>* data, int64_t pitch, const V* fields) {
-  store_records<K>(data, pitch, fields);
+HK_FN void store_output(Scalar<V>* data, int64_t pitch, float corner, const V* fields) {
+  if constexpr (kMixesPacks) {
+    V record[K == 12 ? 16 : K] = {};
+    HK_UNROLL
+    for (int k = 0; k < K; ++k) record[k] = fields[k];
+    if (pitch == K) return store_packs<K>(data, kLanes<V>, record);
+    if constexpr (K == 12) record[15] = splat<V>(corner), store_packs<16>(data, kLanes<V>, record);
+  } else {
+    store_records<K>(data, pitch, fields);
+  }
+}
+
+template <int K, class V>
+__attribute__((noinline)) void call_store(Scalar<V>* data, int64_t pitch, float corner,
+                                          const V* fields) {
+  store_output<K>(data, pitch, corner, fields);
 }
 
 // Formulas that are long chains of dependent steps ask for two packs side by side.
@@ -175,21 +192,23 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
                                                  const Records<S>* targets, int count,
                                                  MapOptions options) {
   using V = Pack<S>;
-  constexpr int kPacks = kInterleaves<Formula> && kInlineMoves<Formula, V> ? 2 : 1;
+  constexpr int kPacks = kInterleaves<Formula> && kIsFloat<V> && kInlineMoves<Formula, V> ? 2 : 1;
   Records<const S> inputs[Formula::In::kCount];  // local copies cannot alias the stores
   Records<S> outputs[Formula::Out::kCount];
   Formula::In::each([&](int k, auto, auto) { inputs[k] = {sources[k].data, sources[k].pitch}; });
-  Formula::Out::each([&](int k, auto, auto) { outputs[k] = {targets[k].data, targets[k].pitch}; });
+  Formula::Out::each([&](int k, auto, auto) {
+    outputs[k] = {targets[k].data, targets[k].pitch, targets[k].corner};
+  });
   V in[Formula::In::kTotal] = {};
   for (int64_t first = 0; first < count; first += kPacks * kLanes<V>) {
     V out[kPacks][Formula::Out::kTotal];
     HK_UNROLL
     for (int pack = 0; pack < kPacks; ++pack) {
       Formula::In::each([&](int index, auto size, auto field) {
-        const auto [data, pitch] = inputs[index];
+        const int64_t pitch = inputs[index].pitch;
         if (kOftenBroadcast<Formula> && index == 0 && pitch == 0 && first > 0)
           return;  // broadcast, and still there
-        const S* records = data + (first + pack * kLanes<V>)*pitch;
+        const S* records = inputs[index].data + (first + pack * kLanes<V>)*pitch;
         if constexpr (kInlineMoves<Formula, V>)
           return load_records<size>(records, pitch, in + field);
         call_load<size>(records, pitch, in + field);
@@ -203,8 +222,8 @@ __attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources
         if (Formula::Out::kCount > 1 && !outputs[index].data) return;
         S* records = outputs[index].data + (first + pack * kLanes<V>)*pitch;
         if constexpr (kInlineMoves<Formula, V>)
-          return store_records<size>(records, pitch, out[pack] + field);
-        call_store<size>(records, pitch, out[pack] + field);
+          return store_output<size>(records, pitch, outputs[index].corner, out[pack] + field);
+        call_store<size>(records, pitch, outputs[index].corner, out[pack] + field);
       });
     }
   }

@@ -10,18 +10,22 @@ namespace hk::HK_TARGET {
 template <class V>
 constexpr int kPartLanes = kLanes<Part<Scalar<V>>>;
 
+// The values of a and b, laid end to end, at these places.
+template <size_t... Source, class V>
+HK_FN V shuffled(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Source...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{Source...});
+#endif
+}
+
 // In each 16-byte part, alternates the lanes of the low (or high) halves of a and b.
 template <bool High, class V, size_t... Lane>
 HK_FN V interleave(V a, V b, std::index_sequence<Lane...>) {
   constexpr size_t kPart = kPartLanes<V>;
-#define HK_SOURCE \
-  (Lane / kPart * kPart + Lane % kPart / 2 + High * kPart / 2 + Lane % 2 * kLanes<V>)
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, HK_SOURCE...);
-#else
-  return __builtin_shuffle(a, b, Mask<V>{HK_SOURCE...});
-#endif
-#undef HK_SOURCE
+  return shuffled<(Lane / kPart * kPart + Lane % kPart / 2 + High * kPart / 2 +
+                   Lane % 2 * kLanes<V>)...>(a, b);
 }
 
 template <class V>

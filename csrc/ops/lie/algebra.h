@@ -77,6 +77,7 @@ struct Mat3 {
   // The gradient of g . (this * p).
   HK_FN Mat3 action_grad(const Vec3<V>& p, const Vec3<V>& g) const { return outer(g, p); }
 
+  HK_FN V inner(const Mat3& b) const { return dot(x, b.x) + dot(y, b.y) + dot(z, b.z); }
   HK_FN V trace() const { return x.x + y.y + z.z; }
   // The vector a with <this, hat(w)> = a . w.
   HK_FN Vec3<V> skew() const { return {z.y - y.z, x.z - z.x, y.x - x.y}; }
@@ -94,9 +95,14 @@ struct Mat3 {
   // A mask of reflections, and of matrices that are flat or stretched far past any rounding. Only a
   // rotation has both determinant 1 and a squared norm of 3.
   HK_FN auto is_no_rotation() const {
-    return (determinant() < Scalar<V>(0.5)) | (dot(x, x) + dot(y, y) + dot(z, z) > Scalar<V>(4.5));
+    return (determinant() < Scalar<V>(0.5)) | (inner(*this) > Scalar<V>(4.5));
   }
 };
+
+template <class M, class V>
+HK_FN Mat3<V> choose(M mask, Mat3<V> a, Mat3<V> b) {
+  return {choose(mask, a.x, b.x), choose(mask, a.y, b.y), choose(mask, a.z, b.z)};
+}
 
 // u + s. As a rotation it must have length 1.
 template <class V>

@@ -4,7 +4,7 @@
 
 namespace hk {
 
-// One of the formulas in formulas.h or mean.h.
+// One of the formulas that choice.h lists, or of those in mean.h.
 struct LieMap {
   enum class Op {
     exp,
@@ -17,6 +17,9 @@ struct LieMap {
     act,
     to_matrix,
     to_quaternion,
+    to_6d,
+    from_euler,
+    to_euler,
     nearest,
     adjoint,
     jacobian,
@@ -32,12 +35,52 @@ struct LieMap {
   static constexpr int newton_sums(bool rigid) { return rigid ? 24 : 12; }
 
   Op op;
-  bool rigid, matrix, backward;
+  bool rigid, matrix, six_d, backward;
   const RecordMap& map;
 };
 
 // The same along a tangent of each of the op's arguments, which follow the other inputs.
 struct LieTangentMap : LieMap {};
+
+// One of the formulas in align.h.
+struct AlignMap {
+  enum class Step { centres, moments, fit, fit_grad, gradients };
+  static constexpr int kCentres = 7, kMoments = 17, kSlopes = 22;
+
+  Step step;
+  const RecordMap& map;
+};
+
+// One joint of a tree, in depth-first order. Joints with several children keep their pose in a
+// slot.
+struct ChainStep {
+  static constexpr int32_t kNone = -1, kPrevious = -2;
+  int32_t joint;
+  int32_t parent;  // its slot, kPrevious for the step before, or kNone for a root
+  int32_t slot;    // or kNone
+};
+
+// A pass along contiguous chains in the compute type. Each is cut into segments of `steps` poses,
+// which run side by side. `starts`, `ends` and `carries` hold a record for each segment, with no
+// last row and as xyzw, and are null if there is only one.
+struct ChainPass {
+  bool rigid, matrix, real_first;
+  int pitch;
+  DType dtype;
+  int64_t chains, length, steps, segments;  // `steps` is at most 2^20
+  const ChainStep* tree;                    // null for a plain chain
+  int slots;
+  const void *poses, *grad;  // `grad` is null in the forward pass
+  void* output;              // may be null
+  bool of_products;          // the output is each product's whole gradient, and not each pose's
+  const void* starts;        // the product up to the end of each segment
+  const void* carries;       // the gradient of that product, from later segments
+  void* ends;  // each segment's own product; or the gradient that the next segment gives to it
+
+  HK_FN int64_t lanes() const { return chains * segments; }
+  // Of poses, for each lane.
+  HK_FN int64_t scratch() const { return slots + (grad ? steps : 0); }
+};
 
 // Sample f of a curve of n poses lies at f (n - 1) / (frames - 1).
 struct Sampling {
@@ -89,6 +132,8 @@ struct BonePairs {
 
 HK_KERNEL(LieMap)
 HK_KERNEL(LieTangentMap)
+HK_KERNEL(AlignMap)
+HK_KERNEL(ChainPass)
 HK_KERNEL(PlanSamples)
 HK_KERNEL(GatherSampleGrads)
 HK_KERNEL(BonePairs)

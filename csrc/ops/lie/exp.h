@@ -2,8 +2,8 @@
 //   R = cos I + a K + b w w^T        t = a v + b K v + c w w^T v
 #pragma once
 
-#include "core/simd/series.h"
 #include "ops/lie/algebra.h"
+#include "ops/lie/trigonometry.h"
 
 namespace hk::HK_TARGET {
 
@@ -44,29 +44,17 @@ struct ExpCoefficients {
   // Below an angle of 1 these are power series in x. Above, the same series give the sine and
   // cosine of the angle less its quarter turns.
   static HK_FN ExpCoefficients of(const Angle<V>& angle) {
-    using S = Scalar<V>;
-    // pi/2 in three parts, the first two short enough for exact multiples.
-    constexpr S kHigh = 1.5703125, kMiddle = 4.837512969970703125e-4;
-    constexpr S kLow = 7.54978995489188216916e-8;
-    const V turns = round_to_bits<0>(angle.value * S(M_2_PI));
-    V r = ((angle.coarse - turns * kHigh) - turns * kMiddle) + (angle.fine - turns * kLow);
-    // Absurd angles still give a rotation.
-    r = choose(r > 1, splat<V>(1), choose(r < -1, splat<V>(-1), r));
-
+    const auto parts = QuarterTurns<V>::of(angle.value, angle.coarse, angle.fine);
     const auto small = angle.squared < 1;
-    const V y = choose(small, angle.squared, r * r);
-    const V f4 = factorial_series<4>(y), f5 = factorial_series<5>(y);
-    const V f2 = S(0.5) - y * f4, f3 = S(1.0 / 6) - y * f5;
-    const V cos_r = 1 - y * f2, sin_r = r - r * y * f3;
-
-    const V quadrant = turns - 4 * round_to_bits<0>(turns * S(0.25));  // -2 to 2
-    const V size = quadrant * quadrant;
-    const V cos = choose(size == 1, -quadrant * sin_r, choose(size == 4, -cos_r, cos_r));
-    const V sin = choose(size == 1, quadrant * cos_r, choose(size == 4, -sin_r, sin_r));
+    const V y = choose(small, angle.squared, parts.rest * parts.rest);
+    const SineSeries<V> series(y);
+    const auto [f4, f5, f2, f3] = series;
+    const auto rest = SineCosine<V>::of(parts.rest, y, series);
+    const auto [sin, cos] = rest.after(parts.turns);
 
     const V inverse = 1 / angle.squared;
     const V a = sin / angle.value, b = (1 - cos) / angle.squared, c = (1 - a) * inverse;
-    return {choose(small, cos_r, cos),
+    return {choose(small, rest.cos, cos),
             choose(small, 1 - y * f3, a),
             choose(small, f2, b),
             choose(small, f3, c),

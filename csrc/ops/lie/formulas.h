@@ -4,16 +4,7 @@
 #include "ops/lie/args.h"
 #include "ops/lie/group.h"
 #include "ops/lie/jacobian.h"
-
-// The two passes of an op, with its inputs `in`, its result or its inputs' gradients `out`, and the
-// result's gradient `grad`.
-#define HK_FORWARD   \
-  template <class V> \
-  static HK_FN void forward(const V* in, V* out, [[maybe_unused]] const MapOptions& options)
-#define HK_BACKWARD                                              \
-  template <class V>                                             \
-  static HK_FN void backward(const V* in, const V* grad, V* out, \
-                             [[maybe_unused]] const MapOptions& options)
+#include "ops/lie/passes.h"
 
 namespace hk::HK_TARGET {
 
@@ -77,7 +68,8 @@ struct Relative : Two {
   }
 };
 
-// |log(a^-1 b)|. At zero, where it has a corner, the gradient is zero.
+// |log(a^-1 b)|, or with options.flag its square. At zero the length has a corner, and its gradient
+// is zero.
 template <class G, class Two = TwoPoses<G>>
 struct Distance : Two {
   static constexpr int kOut = 1;
@@ -85,16 +77,19 @@ struct Distance : Two {
     const auto step = G::step(G::read_checked(in), G::checked(Two::second(in)));
     if constexpr (G::kRigid) {
       const Twist<V> twist = G::log(step);
-      out[0] = square_root(G::inner(twist, twist));
+      const V squared = G::inner(twist, twist);
+      out[0] = choose(options.flag, squared, square_root(squared));
     } else {
-      out[0] = 2 * Logarithm<V>(G::quaternion(step)).half_angle;
+      const V angle = 2 * Logarithm<V>(G::quaternion(step)).half_angle;
+      out[0] = choose(options.flag, angle * angle, angle);
     }
   }
   HK_BACKWARD {
     const auto a = G::read_checked(in), b = G::checked(Two::second(in)), step = G::step(a, b);
     const Twist<V> twist = G::log(step);
     const V length = square_root(G::inner(twist, twist));
-    const Twist<V> by_twist = twist.scaled(choose(length == 0, V{}, grad[0] / length));
+    const V slope = choose(options.flag, 2 * grad[0], choose(length == 0, V{}, grad[0] / length));
+    const Twist<V> by_twist = twist.scaled(slope);
     Two::write_grads(in, G::step_grad(a, b, G::log_grad(step, by_twist)), out);
   }
 };
@@ -164,14 +159,18 @@ struct Convert {
   }
 };
 
+// options.number is the rounding of the compute type.
 template <class G>
 struct Nearest {
   using In = Sizes<G::kSize>;
   static constexpr int kOut = G::kSize;
-  HK_FORWARD { G::write(G::from(nearest_quaternion(G::read(in).r), G::read(in).t), out); }
+  HK_FORWARD {
+    G::template write<V>({nearest_rotation(G::read(in).r, options.number), G::read(in).t}, out);
+  }
   HK_BACKWARD {
-    G::write_grad(in, {nearest_rotation_grad(G::read(in).r, G::read(grad).r), G::read(grad).t},
-                  out);
+    const Mat3<V> m = G::read(in).r, rotation = nearest_rotation(m, options.number);
+    const auto g = G::read(grad);
+    G::write_grad(in, {nearest_rotation_grad(m, rotation, g.r, options.number), g.t}, out);
   }
 };
 

@@ -226,4 +226,11 @@ struct Group {
   }
 };
 
+// Calls body(the Group that `args.rigid` and `args.matrix` name).
+template <class Args, class Body>
+void with_group(const Args& args, const Body& body) {
+  if (args.rigid) return args.matrix ? body(Group<true, true>{}) : body(Group<true, false>{});
+  args.matrix ? body(Group<false, true>{}) : body(Group<false, false>{});
+}
+
 }  // namespace hk::HK_TARGET

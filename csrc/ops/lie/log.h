@@ -1,8 +1,8 @@
 // The logarithms. Every layout goes through a quaternion, which is well conditioned at 0 and pi.
 #pragma once
 
-#include "core/simd/series.h"
 #include "ops/lie/algebra.h"
+#include "ops/lie/trigonometry.h"
 
 namespace hk::HK_TARGET {
 
@@ -18,15 +18,8 @@ class Logarithm {
 
   HK_FN explicit Logarithm(const Quaternion<V>& q) : q_(q), norm2_(dot(q.u, q.u)) {
     const V n = square_root(norm2_), s = choose(q.s < 0, -q.s, q.s);
-    // atan2(n, s) = base + atan(z), with |z| <= tan(pi/8).
-    const auto low = n <= s * S(M_SQRT2 - 1);
-    const auto high = n > s * S(M_SQRT2 + 1);
-    const V below = choose(low, s, choose(high, n, n + s));
-    const V z = choose(low, n, choose(high, -s, n - s)) / below;
-    const V tail = odd_reciprocal_series<kIsFloat<V> ? 9 : 20>(-z * z);
-    const V atan_over_z = 1 - z * z * tail;
-    half_angle =
-        choose(low, V{}, choose(high, splat<V>(M_PI_2), splat<V>(M_PI_4))) + z * atan_over_z;
+    const auto [low, z, tail, atan_over_z, angle] = Arctangent<V>(n, s);
+    half_angle = angle;
 
     const V f = 2 * choose(low, atan_over_z, half_angle) / choose(low, s, n);
     f_ = choose(q.s < 0, -f, f);

@@ -2,14 +2,13 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/lie/layout.h"
+#include "ops/lie/sets.h"
 
 namespace hk {
 namespace {
 
 using Op = LieMap::Op;
 
-// Means keep a dimension of size 1 where the poses have their set, and so broadcast against them.
 class Mean {
  public:
   Mean(const Tensor& poses, const Tensor& weights, bool rigid)
@@ -19,8 +18,9 @@ class Mean {
         device_(poses),
         poses_(layout_.poses(poses, name_)),
         weights_(scalars(weights, "weights", poses_)),
-        batch_(broadcast_batch({poses_, weights_})) {
-    HK_CHECK(poses_.batch_dims() > 0 && batch_.back() > 0, name_,
+        sets_{device_, dtype_, broadcast_batch({poses_, weights_}),
+              [this](MapCall& call, Op op) { return layout_.run(device_, call, op); }} {
+    HK_CHECK(poses_.batch_dims() > 0 && sets_.batch.back() > 0, name_,
              ": expected a set of at least one along the last batch dimension, got ",
              describe(poses));
   }
@@ -29,51 +29,32 @@ class Mean {
     HK_CHECK(iterations >= 1 && iterations <= 1000, "iterations: expected 1 to 1000, got ",
              iterations);
     const DType compute = compute_dtype(dtype_);
-    const RecordTensor seed = summed(Op::mean_seed_terms, {poses_, weights_}, LieMap::kSeedSums);
-    RecordTensor mean = per_set(Op::mean_seed, {seed}, layout_.record(), compute);
+    const RecordTensor seed =
+        sets_.summed(Op::mean_seed_terms, {poses_, weights_}, LieMap::kSeedSums);
+    RecordTensor mean = sets_.per_set(Op::mean_seed, {seed}, layout_.record(), compute);
     for (bool last = false; !last;) {
       const RecordTensor sums = newton_sums(mean);
       last = --iterations == 0 || has_converged(sums.tensor);
-      mean = per_set(Op::mean_step, {mean, sums}, layout_.record(), last ? dtype_ : compute);
+      mean = sets_.per_set(Op::mean_step, {mean, sums}, layout_.record(), last ? dtype_ : compute);
     }
-    return torch::stable::squeeze(mean.tensor, batch_.size() - 1);
+    return sets_.result(mean);
   }
 
   std::tuple<Tensor, Tensor> backward(const Tensor& grad, const Tensor& output,
                                       int64_t wanted) const {
     const RecordTensor mean = with_set_dimension(output, "mean");
-    const RecordTensor multiplier =
-        per_set(Op::mean_multiplier, {mean, newton_sums(mean), with_set_dimension(grad, "grad")},
-                {layout_.rigid ? 6 : 3}, compute_dtype(dtype_));
-    MapCall call = call_on(batch_, {poses_, weights_, mean, multiplier});
-    call.gradients_of({poses_, weights_}, wanted);
-    const auto results = layout_.run(device_, call, Op::mean_gradients);
+    const RecordTensor multiplier = sets_.per_set(
+        Op::mean_multiplier, {mean, newton_sums(mean), with_set_dimension(grad, "grad")},
+        {layout_.rigid ? 6 : 3}, compute_dtype(dtype_));
+    const auto results =
+        sets_.gradients(Op::mean_gradients, {poses_, weights_, mean, multiplier}, 2, wanted);
     return {results[0], results[1]};
   }
 
  private:
-  MapCall call_on(const Shape& batch, const std::vector<RecordTensor>& inputs) const {
-    MapCall call(device_, dtype_, batch);
-    for (const RecordTensor& input : inputs) call.input(input);
-    return call;
-  }
-
-  RecordTensor summed(Op op, const std::vector<RecordTensor>& inputs, int64_t size) const {
-    MapCall call = call_on(batch_, inputs);
-    call.sum_over_last(1, {size});
-    return {layout_.run(device_, call, op)[0], 1, "sums"};
-  }
-
-  RecordTensor per_set(Op op, const std::vector<RecordTensor>& inputs, const Shape& record,
-                       DType dtype) const {
-    MapCall call = call_on(inputs[0].batch(), inputs);
-    const Tensor output = call.output(record, dtype);
-    layout_.run(device_, call, op);
-    return {output, static_cast<int>(record.size()), "mean"};
-  }
-
   RecordTensor newton_sums(const RecordTensor& mean) const {
-    return summed(Op::mean_terms, {mean, poses_, weights_}, LieMap::newton_sums(layout_.rigid));
+    return sets_.summed(Op::mean_terms, {mean, poses_, weights_},
+                        LieMap::newton_sums(layout_.rigid));
   }
 
   // Whether every rotation's residual is down to rounding. Asking a GPU would stall its stream.
@@ -96,8 +77,7 @@ class Mean {
 
   RecordTensor with_set_dimension(const Tensor& tensor, const char* name) const {
     check_alike(tensor, name, poses_.tensor, name_);
-    check_shape(tensor, name, joined(Shape(batch_.begin(), batch_.end() - 1), layout_.record()));
-    return layout_.records(torch::stable::unsqueeze(tensor, batch_.size() - 1), name);
+    return sets_.given(tensor, name, layout_.record());
   }
 
   const char* name_;
@@ -105,7 +85,7 @@ class Mean {
   const DType dtype_;
   const DeviceScope device_;
   const RecordTensor poses_, weights_;
-  const Shape batch_;
+  const SetMaps<Op> sets_;
 };
 
 Tensor lie_mean(const Tensor& poses, const Tensor& weights, bool rigid, int64_t iterations) {

@@ -88,8 +88,7 @@ HK_FN V inverse_norm(const Mat3<V>& m) {
   for (int k = 0; k < 9; ++k) largest = greater(largest, greater(entries[k], -entries[k]));
   const V shrink = 1 / largest;
   const Mat3<V> small = m.scaled(shrink);
-  return shrink / square_root(greater(splat<V>(1), dot(small.x, small.x) + dot(small.y, small.y) +
-                                                       dot(small.z, small.z)));
+  return shrink / square_root(greater(splat<V>(1), small.inner(small)));
 }
 
 // For any matrix, reflections included: squares a positive definite K until it has rank one. A
@@ -117,14 +116,56 @@ HK_FN Quaternion<V> nearest_quaternion(const Mat3<V>& m) {
   return (k * (k * k.largest())).unit();
 }
 
-// With R^T M = P, a change of M turns R by w, where (tr P - P) w = skew(R^T dM).
+// What is this many roundings small, beside the numbers that it came from, is taken for zero.
+constexpr int kRoundingsOfNoise = 100;
+
+// The shortest w with A w = b, for a symmetric A whose eigenvalues lie from 0 to about 1. Those
+// under `noise` count as zero: adding the projection N on their eigenvectors makes A regular.
 template <class V>
-HK_FN Mat3<V> nearest_rotation_grad(const Mat3<V>& m, const Mat3<V>& g) {
-  const Mat3<V> rotation = nearest_quaternion(m).matrix();
+HK_FN Vec3<V> least_norm_solution(const Mat3<V>& a, const Vec3<V>& b, Scalar<V> noise) {
+  const Mat3<V> adjugate = a.adjugate();
+  const V sum = a.trace(), pair_sum = adjugate.trace();  // of eigenvalues, and of their products
+  const auto rank_0 = sum <= noise, rank_1 = pair_sum <= sum * noise;
+  const auto rank_2 = a.determinant() <= pair_sum * noise;
+  const Mat3<V> null =
+      choose(rank_0 | rank_1, a.scaled(choose(rank_0, V{}, -1 / sum)).plus_identity(),
+             adjugate.scaled(choose(rank_2, 1 / pair_sum, V{})));
+  return (a + null).solve(b - null * b);
+}
+
+// With R^T M = P, a change of M turns R by w, where (tr P - P) w = skew(R^T dM). About an axis that
+// M leaves free, as for a matrix of rank 1, R is held still.
+template <class V>
+HK_FN Mat3<V> nearest_rotation_grad(const Mat3<V>& m, const Mat3<V>& rotation, const Mat3<V>& g,
+                                    Scalar<V> rounding) {
   const V shrink = inverse_norm(m);
   const Mat3<V> p = rotation.until(m.scaled(-shrink));
-  const Vec3<V> turn = p.plus(-p.trace(), Vec3<V>{}).solve(rotation.until(g).skew()) * shrink;
+  const Vec3<V> turn = least_norm_solution(p.plus(-p.trace(), Vec3<V>{}), rotation.until(g).skew(),
+                                           kRoundingsOfNoise * rounding) *
+                       shrink;
   return {cross(rotation.x, turn), cross(rotation.y, turn), cross(rotation.z, turn)};
+}
+
+template <class V>
+HK_FN Mat3<V> nearest_rotation(const Mat3<V>& m, Scalar<V>) {
+  return nearest_quaternion(m).matrix();
+}
+
+// Slopes would grow without bound in the search for a rotation that is not unique. The Jacobian is
+// symmetric, so the gradient's formula gives them.
+template <class V>
+HK_FN Mat3<Dual<V>> nearest_rotation(const Mat3<Dual<V>>& m, Scalar<V> rounding) {
+  Dual<V> entries[9];
+  V values[9], slopes[9];
+  m.write(entries, 3);
+  HK_UNROLL
+  for (int k = 0; k < 9; ++k) values[k] = entries[k].value, slopes[k] = entries[k].slope;
+  const Mat3<V> at = Mat3<V>::read(values, 3), rotation = nearest_rotation(at, rounding);
+  nearest_rotation_grad(at, rotation, Mat3<V>::read(slopes, 3), rounding).write(slopes, 3);
+  rotation.write(values, 3);
+  HK_UNROLL
+  for (int k = 0; k < 9; ++k) entries[k] = {values[k], slopes[k]};
+  return Mat3<Dual<V>>::read(entries, 3);
 }
 
 }  // namespace hk::HK_TARGET

@@ -10,28 +10,32 @@ from torch import Tensor
 from typing_extensions import Self
 
 from hoikernels import reference
-from hoikernels._support.layouts import layout_shape, record_dims
+from hoikernels._support.layouts import layout_name, layout_shape, record_dims
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.op import Op
 from hoikernels.ops.tensors import contiguous_like, number_tensor
 from hoikernels.ops.transforms import Tensors
 
-# name: (the kind of each argument, the kind of the result), as in csrc/ops/lie/ops.cpp
-_SIGNATURES = {
-    "exp": ({"tangent": "vector", "layout": "option"}, "pose"),
-    "log": ({"pose": "pose"}, "tangent"),
-    "inverse": ({"a": "pose"}, "pose"),
-    "compose": ({"a": "pose", "b": "pose"}, "pose"),
-    "relative": ({"a": "pose", "b": "pose"}, "pose"),
-    "distance": ({"a": "pose", "b": "pose"}, "scalar"),
-    "interpolate": ({"a": "pose", "b": "pose", "t": "scalar"}, "pose"),
-    "act": ({"pose": "pose", "points": "vector"}, "point"),
-    "convert": ({"pose": "pose", "layout": "option"}, "pose"),
-    "nearest": ({"pose": "pose"}, "pose"),
-    "adjoint": ({"pose": "pose"}, "square"),
-    "jacobian": ({"tangent": "vector", "side": "option"}, "square"),
-    "unroll": ({"pose": "pose", "rolled": "vector"}, "point"),
+# name: (the kind of each tensor, the options, the kind of the result), as in csrc/ops/lie/ops.cpp.
+# An SO(3) op that takes rotations has their `layout` as its first option.
+_SIGNATURES: dict[str, tuple[dict[str, str], dict[str, type], str]] = {
+    "exp": ({"tangent": "vector"}, {"to": str}, "pose"),
+    "log": ({"pose": "pose"}, {}, "tangent"),
+    "inverse": ({"a": "pose"}, {}, "pose"),
+    "compose": ({"a": "pose", "b": "pose"}, {}, "pose"),
+    "relative": ({"a": "pose", "b": "pose"}, {}, "pose"),
+    "distance": ({"a": "pose", "b": "pose"}, {"squared": bool}, "scalar"),
+    "interpolate": ({"a": "pose", "b": "pose", "t": "scalar"}, {}, "pose"),
+    "act": ({"pose": "pose", "points": "vector"}, {}, "point"),
+    "convert": ({"pose": "pose"}, {"to": str}, "pose"),
+    "nearest": ({"pose": "pose"}, {}, "pose"),
+    "adjoint": ({"pose": "pose"}, {}, "square"),
+    "jacobian": ({"tangent": "vector"}, {"side": str}, "square"),
+    "unroll": ({"pose": "pose", "rolled": "vector"}, {}, "point"),
+    "from_euler": ({"angles": "vector"}, {"to": str, "axes": str, "degrees": bool}, "pose"),
+    "to_euler": ({"pose": "pose"}, {"axes": str, "degrees": bool}, "point"),
 }
+_ROTATIONS_ONLY = ("unroll", "from_euler", "to_euler")
 _OWN_NAMES = {"so3": {"tangent": "rotvec", "pose": "rotation"}, "se3": {"tangent": "twist"}}
 
 
@@ -81,8 +85,8 @@ class LieMap(RecordOp):
             return {"tangent": (size,), "square": (size, size), "point": (3,), "scalar": ()}[
                 self.result
             ]
-        if "layout" in self.names:
-            return layout_shape(self.arguments()["layout"], self.is_rigid())
+        if "to" in self.names:
+            return layout_shape(self.arguments()["to"], self.is_rigid())
         return getattr(self, first).shape[self.batch_dims(first) :]
 
     def fake(self) -> Tensor:
@@ -118,10 +122,12 @@ class LieMap(RecordOp):
 
     def composed(self) -> Tensor:
         plain = getattr(reference, self.name)
-        if "side" not in self.names:
-            return plain(*self.values())
-        tangent, side = self.values()
-        return plain(tangent, side.removesuffix(" inverse"), side.endswith(" inverse"))
+        options = {name: getattr(self, name) for name in self.names if name not in self.kinds}
+        if "to" in options and "pose" not in self.kinds.values():
+            options["layout"] = options.pop("to")
+        if side := options.get("side"):
+            options = {"side": side.removesuffix(" inverse"), "inverse": side.endswith(" inverse")}
+        return plain(*self.values()[: len(self.kinds)], **options)
 
     def _all_tangents(self, tangents: Tensors) -> list[Tensor]:
         def of(name: str) -> Tensor:
@@ -136,24 +142,22 @@ class LieMap(RecordOp):
         return dict(zip(self.kinds, gradients if len(self.kinds) > 1 else [gradients], strict=True))
 
 
-def _define(group: str, name: str, signature: dict[str, str], result: str) -> type[LieMap]:
+def _define(
+    group: str, name: str, tensors: dict[str, str], options: dict[str, type], result: str
+) -> type[LieMap]:
     own = _OWN_NAMES[group] | ({"pose": "matrix"} if (group, name) == ("so3", "nearest") else {})
-    kinds = {own.get(key, key): kind for key, kind in signature.items()}
-    members = {
-        "__annotations__": {
-            key: str if kind == "option" else Tensor for key, kind in kinds.items()
-        },
-        "kinds": {key: kind for key, kind in kinds.items() if kind != "option"},
-        "result": result,
-    }
+    kinds = {own.get(key, key): kind for key, kind in tensors.items()}
+    layout = {"layout": str} if group == "so3" and "pose" in kinds.values() else {}
+    fields = dict.fromkeys(kinds, Tensor) | layout | options
+    members = {"__annotations__": fields, "kinds": kinds, "result": result}
     op: Any = type(f"{group}_{name}", (LieMap,), members, name=f"{group}_{name}")
 
     def fake_tangent(*values_then_tangents: Any) -> Tensor:
-        return op(*values_then_tangents[: len(kinds)]).fake()
+        return op(*values_then_tangents[: len(op.names)]).fake()
 
     def fake_gradients(grad: Tensor, *arguments: Any) -> Any:
         *values_then_tangents, mask = arguments
-        gradients = op(*values_then_tangents[: len(kinds)]).fake_gradients(mask)
+        gradients = op(*values_then_tangents[: len(op.names)]).fake_gradients(mask)
         return gradients if len(gradients) > 1 else gradients[0]
 
     fakes: dict[str, Any] = {"backward": fake_gradients, "jvp": fake_tangent, "hvp": fake_gradients}
@@ -165,13 +169,24 @@ _MAPS: dict[str, Any] = {
     f"{group}_{name}": _define(group, name, *signature)
     for name, signature in _SIGNATURES.items()
     for group in ("so3", "se3")
-    if (group, name) != ("se3", "unroll")
+    if group == "so3" or name not in _ROTATIONS_ONLY
 }
 
 
 def run_map(name: str, *arguments: Any) -> Tensor:
     """The op of this name, such as "se3_exp"."""
     return _MAPS[name](*arguments).run()
+
+
+def run_in_group(rigid: bool, name: str, poses: Tensor, *others: Any) -> Tensor:
+    """The op, such as "log", in either group and in the layout of `poses`. Rotations come first,
+    then any other tensors, then any options."""
+    if rigid:
+        return run_map(f"se3_{name}", poses, *others)
+    count = len(_MAPS[f"so3_{name}"].kinds) - 1
+    return run_map(
+        f"so3_{name}", poses, *others[:count], layout_name(poses, False), *others[count:]
+    )
 
 
 def as_scalars(value: Any, poses: Tensor) -> Tensor:

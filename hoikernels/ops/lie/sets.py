@@ -1,7 +1,8 @@
 """The Lie ops over sets of poses: means, and resampled curves."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -9,15 +10,11 @@ from typing_extensions import Self
 
 from hoikernels._support.layouts import layout_name
 from hoikernels.ops.library import fake_of
-from hoikernels.ops.lie.maps import RecordOp, as_scalars, run_map
+from hoikernels.ops.lie.maps import RecordOp, as_scalars, run_in_group, run_map
 from hoikernels.ops.op import Op
 from hoikernels.ops.tensors import contiguous_like, promoted, widened_half
 from hoikernels.ops.transforms import Tensors
 from hoikernels.reference.lie_sets import samples_between
-
-
-def _group(rigid: bool) -> str:
-    return "se3" if rigid else "so3"
 
 
 @fake_of("lie_mean_backward")
@@ -51,23 +48,22 @@ class Mean(RecordOp, name="lie_mean"):
     def composed(self) -> Tensor:
         """Newton's method from the mean itself, taken as a constant. A step doubles the number of
         derivatives that are right, and adds one."""
-
-        def run(name: str, *arguments: Any) -> Tensor:
-            return run_map(f"{_group(self.rigid)}_{name}", *arguments)
-
+        run, group = partial(run_in_group, self.rigid), "se3" if self.rigid else "so3"
         poses, weights = widened_half(self.poses), widened_half(self.weights)
         dims = poses.dim() - self.batch_dims("poses")
         constant = self.replace(poses=poses.detach(), weights=weights.detach())
         mean = constant.run().unsqueeze(-dims - 1)
-        padding = run("distance", mean, constant.poses).isnan() & (weights == 0)
+        padding = run("distance", mean, constant.poses, False).isnan() & (weights == 0)
         poses = torch.where(padding[(..., *[None] * dims)], mean, poses)
         layout = layout_name(poses, self.rigid)
         for _ in range(2):
             twists = run("log", run("relative", mean, poses))
-            slope = (weights[..., None, None] * run("jacobian", twists, "left inverse")).sum(-3)
+            slope = (
+                weights[..., None, None] * run_map(f"{group}_jacobian", twists, "left inverse")
+            ).sum(-3)
             residual = (weights[..., None] * twists).sum(-2)
             step = (torch.linalg.inv_ex(slope).inverse * residual[..., None, :]).sum(-1)
-            mean = run("compose", mean, run("exp", step[..., None, :], layout))
+            mean = run("compose", mean, run_map(f"{group}_exp", step[..., None, :], layout))
         return mean.squeeze(-dims - 1).to(self.poses.dtype)
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
@@ -103,7 +99,7 @@ class Resample(Op, name="lie_resample"):
     def composed(self) -> Tensor:
         before, after, fractions = samples_between(*self.values())
         fractions = fractions.to(torch.promote_types(before.dtype, torch.float32))
-        return run_map(f"{_group(self.rigid)}_interpolate", before, after, fractions)
+        return run_in_group(self.rigid, "interpolate", before, after, fractions)
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         lengths = None if self.lengths is None else self.lengths.flatten(0, 1)

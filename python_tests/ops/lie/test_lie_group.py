@@ -20,13 +20,13 @@ class Group:
     """`group.compose` is `hk.se3_compose`, and so on."""
 
     def __init__(self, layout):
-        self.layout, self.rigid = layout, layout not in ("3x3", "q")
+        self.layout, self.rigid = layout, layout in ("4x4", "3x4", "tq")
         self.prefix, self.size = ("se3", 6) if self.rigid else ("so3", 3)
 
     def __getattr__(self, name):
         function = getattr(hk, f"{self.prefix}_{name}")
-        takes_quaternions = self.layout == "q" and name not in ("exp", "jacobian")
-        return partial(function, layout="q") if takes_quaternions else function
+        takes_layout = not self.rigid and name not in ("exp", "jacobian")
+        return partial(function, layout=self.layout) if takes_layout else function
 
     def of(self, tangent):
         return self.exp(tangent[..., -self.size :], self.layout)

@@ -1,0 +1,3 @@
+#include "core/broadcast/cuda.cuh"
+
+#include "ops/lie/align.h"

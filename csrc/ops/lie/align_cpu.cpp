@@ -1,0 +1,3 @@
+#include "core/broadcast/cpu.h"
+
+#include "ops/lie/align.h"

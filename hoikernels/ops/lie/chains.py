@@ -1,0 +1,73 @@
+"""Running products along chains and trees of poses."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from typing_extensions import Self
+
+from hoikernels._support.layouts import layout_name, record_dims
+from hoikernels.ops.library import fake_of
+from hoikernels.ops.lie.maps import run_in_group
+from hoikernels.ops.op import Op
+from hoikernels.ops.tensors import contiguous_like, widened_half
+from hoikernels.ops.transforms import Tensors
+
+Parents = Sequence[int] | np.ndarray | Tensor | None
+
+
+@fake_of("lie_chain_backward")
+def _backward(grad: Tensor, poses: Tensor, *tree_and_options: object) -> Tensor:
+    return contiguous_like(poses)
+
+
+class Chain(Op, name="lie_chain"):
+    poses: Tensor
+    parents: Tensor | None  # int64, on the host
+    rigid: bool
+    real_first: bool
+
+    def fake(self) -> Tensor:
+        return contiguous_like(self.poses)
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        return {"poses": _backward(grad, *self.values())}
+
+    def composed(self) -> Tensor:
+        """Each round joins a joint's product to its ancestor's, and so doubles its reach."""
+        dims = record_dims(self.poses, self.rigid)
+        axis, device = -1 - dims, self.poses.device
+        joints = self.poses.shape[axis]
+        above = torch.arange(joints, device=device) - 1 if self.parents is None else self.parents
+        above = above.to(device)
+        products = widened_half(self.poses.roll(-1, -1) if self.real_first else self.poses)
+        if dims == 1:  # to unit length
+            products = run_in_group(
+                self.rigid, "convert", products, layout_name(products, self.rigid)
+            )
+        elif products.shape[-2] == 4:  # the last row has no gradient
+            products = torch.cat([products[..., :3, :], products[..., 3:, :].detach()], -2)
+        for _ in range(int(joints - 1).bit_length()):
+            known = above.clamp(min=0)
+            joined = run_in_group(
+                self.rigid, "compose", products.index_select(axis, known), products
+            )
+            products = joined.where((above >= 0).view(-1, *[1] * dims), products)
+            above = above[known].where(above >= 0, -1)
+        return (products.roll(1, -1) if self.real_first else products).to(self.poses.dtype)
+
+    def merged(self, size: int, varying: Collection[str]) -> Self | None:
+        # Without a chain in each sample, the samples would be taken for one.
+        if "parents" in varying or self.poses.dim() < 2 + record_dims(self.poses, self.rigid):
+            return None
+        return self if self.parents is None else self.replace(parents=self.parents[0])
+
+
+def run_chain(poses: Tensor, parents: Parents, rigid: bool, real_first: bool = False) -> Tensor:
+    if parents is not None:
+        parents = parents if isinstance(parents, Tensor) else torch.tensor(parents, device="cpu")
+        if parents.numel() and (parents.is_floating_point() or parents.dtype == torch.bool):
+            raise ValueError(f"parents: expected integers, got {parents.dtype}")
+        parents = parents.to("cpu", torch.int64)
+    return Chain(poses, parents, rigid, real_first).run()
