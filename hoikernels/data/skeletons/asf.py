@@ -1,18 +1,23 @@
 """Acclaim skeleton files (ASF), and the joint positions that a motion's angles give."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hoikernels.data.io.files import MAX_COORDINATE, blaming
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
+from hoikernels.ops.lie.se3 import se3_chain
+from hoikernels.ops.lie.so3 import so3_act, so3_compose, so3_from_euler, so3_inverse
 
 _INCH = 0.0254
-_FRAMES_AT_ONCE = 1024  # as the rotations take six times the memory of the result
-_RADIANS = {"deg": np.pi / 180, "rad": 1.0}
+_FRAMES_AT_ONCE = 1024  # as the poses take many times the memory of the result
 _TURNS, _SHIFTS = ("rx", "ry", "rz"), ("tx", "ty", "tz")
+_NO_TURN = torch.tensor([0, 0, 0, 1], dtype=torch.float64, device="cpu")
 
 # The joint at the far end of each bone.
 _LIMB_ENDS = {
@@ -45,13 +50,19 @@ _ENDS = {
 class Bone:
     name: str
     offset: np.ndarray  # from its start to its end at rest, in the file's unit
-    axes: np.ndarray  # the frame that it turns in
+    axes: Tensor  # the frame that it turns in, as a quaternion
     channels: tuple[str, ...]
+
+    @property
+    def order(self) -> str:
+        """Of its turns about fixed axes. Those that it lacks are zero, and may come anywhere."""
+        own = "".join(channel[1] for channel in self.channels if channel in _TURNS)
+        return "xyz" if list(own) == sorted(own) else "".join(dict.fromkeys(own + "xyz"))
 
 
 @dataclass(frozen=True)
 class Rig:
-    skeleton: Skeleton  # joint k is the end of bone k; a parent's pair precedes its children's
+    skeleton: Skeleton  # joint k is the end of bone k
     bones: list[Bone]  # the root first
     metres: float  # in one unit of length
     angle_unit: str
@@ -65,31 +76,30 @@ class Rig:
         return joints
 
     def _ends(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
-        columns = iter(motion.T.astype(np.float64))
-        turns, ends = [], np.zeros((len(motion), len(self.bones), 3))
-        for bone in self.bones:
-            turn = np.eye(3)
-            for channel, values in zip(bone.channels, columns, strict=False):
-                if channel in _SHIFTS:
-                    ends[:, 0, _SHIFTS.index(channel)] = values
-                else:
-                    turn = _rotation(channel[1], values * _RADIANS[angle_unit]) @ turn
-            turns.append(bone.axes @ turn @ bone.axes.T)
-        for parent, child in self.skeleton.bones:
-            turns[child] = turns[parent] @ turns[child]
-            ends[:, child] = ends[:, parent] + turns[child] @ self.bones[child].offset
-        return ends
+        channels = [(k, channel) for k, bone in enumerate(self.bones) for channel in bone.channels]
+        columns = {channel: column for column, channel in enumerate(channels)}
+        values = np.pad(motion.astype(np.float64), ((0, 0), (0, 1)))  # zeros for absent channels
 
+        def of(bones: list[int], names: Sequence[str]) -> Tensor:
+            places = [[columns.get((bone, name), -1) for name in names] for bone in bones]
+            return torch.from_numpy(values[:, places])
 
-def _rotation(axis: str, angles: np.ndarray) -> np.ndarray:
-    k = "xyz".index(axis)
-    i, j = (k + 1) % 3, (k + 2) % 3
-    matrix = np.zeros((*angles.shape, 3, 3))
-    matrix[..., k, k] = 1
-    matrix[..., i, i] = matrix[..., j, j] = np.cos(angles)
-    matrix[..., j, i] = np.sin(angles)
-    matrix[..., i, j] = -matrix[..., j, i]
-    return matrix
+        by_order = defaultdict(list)
+        for number, bone in enumerate(self.bones):
+            by_order[bone.order].append(number)
+        turns = _NO_TURN.new_empty(len(motion), len(self.bones), 4)
+        for order, bones in by_order.items():
+            angles = of(bones, [f"r{axis}" for axis in order])
+            turns[:, bones] = so3_from_euler(angles, order, "q", angle_unit == "deg")
+        axes = torch.stack([bone.axes for bone in self.bones])
+        turns = so3_compose(axes, turns, layout="q")
+        turns = so3_compose(turns, so3_inverse(axes, layout="q"), layout="q")
+        offsets = torch.from_numpy(np.stack([bone.offset for bone in self.bones]))
+        shifts = so3_act(turns, offsets, layout="q")
+        shifts[:, :1] = of([0], _SHIFTS)
+        above = {child: parent for parent, child in self.skeleton.bones}
+        parents = [above.get(joint, -1) for joint in range(len(self.bones))]
+        return se3_chain(torch.cat([shifts, turns], -1), parents)[..., :3].numpy()
 
 
 class _Block:
@@ -133,13 +143,13 @@ def parse_asf(text: bytes) -> Rig:
     if scale < 1 / MAX_COORDINATE:
         raise units.fault("length", "a positive number")
     angle_unit = "".join(units.words("angle", "deg"))[:3]
-    if angle_unit not in _RADIANS:
+    if angle_unit not in ("deg", "rad"):
         raise units.fault("angle", "deg or rad")
     if root.numbers("orientation", 3, "0 0 0").any():
         raise root.fault("orientation", "0 0 0")
-    bones = [Bone("root", np.zeros(3), np.eye(3), root.channels("order", _SHIFTS + _TURNS, None))]
+    bones = [Bone("root", np.zeros(3), _NO_TURN, root.channels("order", _SHIFTS + _TURNS, None))]
     for block in bone_blocks:
-        bones.append(_bone(block, _RADIANS[angle_unit]))
+        bones.append(_bone(block, angle_unit == "deg"))
         if bones[-1].name in (bone.name for bone in bones[:-1]):
             raise block.fault("name", "one that no other bone has")
     skeleton = _skeleton([bone.name for bone in bones], hierarchy, sections[":hierarchy"].line)
@@ -175,13 +185,12 @@ def _blocks(text: bytes) -> tuple[dict[str, _Block], list[_Block], list[tuple[in
     return sections, bones, hierarchy
 
 
-def _bone(block: _Block, radians: float) -> Bone:
+def _bone(block: _Block, degrees: bool) -> Bone:
     order = "".join(block.words("axis")[3:])
     if sorted(order) != ["x", "y", "z"]:
         raise block.fault("axis", "three angles and their order, such as 0 0 20 XYZ")
-    angles, axes = block.numbers("axis", 3, spare=1) * radians, np.eye(3)
-    for axis in order:
-        axes = _rotation(axis, angles["xyz".index(axis)]) @ axes
+    angles = block.numbers("axis", 3, spare=1)[["xyz".index(axis) for axis in order]]
+    axes = so3_from_euler(torch.from_numpy(angles), order, "q", degrees)
     offset = block.numbers("direction", 3) * block.numbers("length", 1)
     return Bone(" ".join(block.words("name")), offset, axes, block.channels("dof", _TURNS, ""))
 
