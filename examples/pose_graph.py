@@ -68,10 +68,7 @@ def measure(
 
 
 def dead_reckoning(start: Tensor, odometry: Tensor) -> Tensor:
-    poses = [start]
-    for step in odometry:
-        poses.append(hk.se3_compose(poses[-1], step))
-    return torch.stack(poses)
+    return hk.se3_chain(torch.cat([start[None], odometry]))
 
 
 def position_errors(truth: Tensor) -> tuple[float, float]:
