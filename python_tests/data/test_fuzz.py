@@ -12,7 +12,7 @@ import pytest
 from mutations import mutated, mutated_npz
 from PIL import Image
 from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text
-from sample_keypoints import coco_results, csv_text, openpose_frame, pixels, wide_csv
+from sample_keypoints import BVH, coco_results, csv_text, openpose_frame, pixels, wide_csv
 from sample_scenes import official_vcoco, write_vcoco
 from sample_videos import write_cad120, write_mot, write_tracks
 
@@ -46,6 +46,7 @@ TEXTS = {
 }
 
 KEYPOINT_TEXTS = {
+    "a.bvh": BVH,
     "wide.csv": wide_csv(pixels(4), frame=[0, 0, 1, 2], track_id="1211", label="aaab"),
     "long.csv": csv_text(["frame", "joint", "x", "y"], [[k // 3, k % 3, k, 5] for k in range(9)]),
     "bare.csv": csv_text(None, pixels(3).reshape(3, -1)),

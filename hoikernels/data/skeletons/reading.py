@@ -14,7 +14,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from hoikernels.data.io.files import blaming
-from hoikernels.data.skeletons import g3d, hdm05, msr, ntu
+from hoikernels.data.skeletons import bvh, g3d, hdm05, msr, ntu
 from hoikernels.data.skeletons.archive import read_archive
 from hoikernels.data.skeletons.axes import up_axis
 from hoikernels.data.skeletons.clip_folders import Layout
@@ -33,6 +33,7 @@ Value = TypeVar("Value")
 
 _READERS = {
     ".amc": hdm05.read_amc,
+    ".bvh": bvh.read_bvh,
     ".npz": read_archive,
     ".skeleton": ntu.read_ntu,
     ".txt": msr.read_msr,
