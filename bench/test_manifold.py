@@ -11,9 +11,11 @@ import hoikernels as hk
 from hoikernels import reference
 from hoikernels.models import ManifoldNetwork
 from hoikernels.nn import PackedClips
-from hoikernels.nn.manifold import bones
+from hoikernels.nn.manifold import augmentation
+from hoikernels.tasks import ActionSettings
 
 CLIPS, FRAMES, JOINTS, CLASSES = 64, 40, 20, 16
+QUICK = ActionSettings.preset("quick")  # which trains the blocks on SE(3)
 
 
 def reference_flattened(joints, fractions, bones, directions, weights, balances, rolled):
@@ -28,10 +30,10 @@ def reference_flattened(joints, fractions, bones, directions, weights, balances,
 
 def peer_flattened(geometry, network, clips, *_):
     """Draws what the network draws. The few ops on weights and joints are left to hoikernels."""
-    joints, fractions = clips.around(bones._warped(clips.even_times(network.settings.frames)))
+    joints, fractions = clips.around(augmentation.warped(clips.even_times(network.settings.frames)))
     spatial, temporal = network.blocks
     flat = geometry(
-        bones._turned(joints),
+        augmentation.turned(joints),
         fractions,
         network.curves.bones,
         network.curves.mean_directions,
@@ -86,7 +88,7 @@ def step_workload(device):
     def make():
         chain = [(joint, joint + 1) for joint in range(JOINTS - 1)]
         spans = torch.randn(JOINTS, 3) + torch.randn(CLIPS * FRAMES, JOINTS, 3) / 5
-        return [ManifoldNetwork(chain, JOINTS, CLASSES), spans.cumsum(1)]
+        return [ManifoldNetwork(chain, JOINTS, CLASSES, QUICK), spans.cumsum(1)]
 
     peers = {"compiled torch": torch_manifold.flattened, "compiled reference": reference_flattened}
     contenders = [

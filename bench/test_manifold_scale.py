@@ -8,7 +8,7 @@ import torch
 
 from hoikernels.data import Clip, ClipSet
 from hoikernels.data.skeletons.skeleton import NTU
-from hoikernels.tasks import ActionRecognizer
+from hoikernels.tasks import ActionRecognizer, ActionSettings
 
 
 def swaying_clips(count, frames, skeleton, classes):
@@ -29,7 +29,7 @@ def test_many_clips(device, count, capsys):
     torch.manual_seed(0)
     train, test = swaying_clips(count, 300, NTU, 60).split(range(7))
     start = time.perf_counter()
-    accuracy = ActionRecognizer(device=device).fit(train).score(test)
+    accuracy = ActionRecognizer(ActionSettings(epochs=12), device).fit(train).score(test)
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     with capsys.disabled():

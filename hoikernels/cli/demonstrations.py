@@ -73,7 +73,7 @@ def action_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]
     train, test = synthetic_clips(8, 4, seed).split([1, 3, 5, 7])
     start = time.perf_counter()
     recognizer = ActionRecognizer(ActionSettings(seed=seed), device).fit(train, progress=True)
-    found = recognizer.explain(test)
+    found = recognizer.explain(test, unknown=False)
     seconds = time.perf_counter() - start
 
     pictures = [str(path) for path in draw_results(recognizer, test, found, folder)]

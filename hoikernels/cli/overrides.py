@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import typer
 
@@ -26,7 +26,8 @@ def overridden(settings: Settings, overrides: list[str] | None) -> Settings:
         if name not in known:
             raise ValueError(f"--set: expected one of {', '.join(known)}, got '{name}'")
         with blaming(f"--set {override}"):
-            known[name] = _value(text, known[name])
+            takes_text = str in get_args(get_type_hints(type(settings))[name])  # it may be None
+            known[name] = _value(text, "" if takes_text else known[name])
     return replace(settings, **known)
 
 

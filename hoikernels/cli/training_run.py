@@ -23,7 +23,7 @@ from hoikernels.training.runs import check_free
 class Training:
     device: torch.device
     out: Path | None
-    epochs: int
+    epochs: int | None
     overrides: list[str] | None
     seed: int
     as_json: bool
@@ -31,7 +31,8 @@ class Training:
     _folds: list[Path] = field(default_factory=list)
 
     def settings(self, base: Settings) -> Settings:
-        return overridden(replace(base, epochs=self.epochs, seed=self.seed), self.overrides)
+        epochs = self.epochs or base.epochs
+        return overridden(replace(base, epochs=epochs, seed=self.seed), self.overrides)
 
     def make_folder(self, pictures: Path | None) -> None:
         """Early, so that a bad name costs no work. A folder inside the run's waits for the run."""
@@ -78,7 +79,7 @@ class Training:
 @contextmanager
 def training(
     out: Annotated[Path | None, typer.Option(help="A new folder to store the run in.")] = None,
-    epochs: Annotated[int, typer.Option(min=1)] = 1,
+    epochs: Annotated[int | None, typer.Option(min=1)] = None,
     overrides: Overrides = None,
     device: Device = "auto",
     seed: Seed = 0,

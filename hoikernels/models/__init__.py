@@ -2,8 +2,9 @@
 
 from hoikernels.models.boxes import BoxGPNN, PairMLP
 from hoikernels.models.gpnn import GPNN, ParseGraph
-from hoikernels.models.manifold.classifier import ClassScores, ManifoldClassifier
+from hoikernels.models.manifold.classifier import ManifoldClassifier
 from hoikernels.models.manifold.network import ManifoldNetwork
+from hoikernels.models.manifold.scores import ClassScores
 from hoikernels.models.manifold.settings import ManifoldSettings
 from hoikernels.models.video import VideoGPNN, VideoGraph, VideoParse
 

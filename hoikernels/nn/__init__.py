@@ -9,6 +9,7 @@ from hoikernels.nn.losses import SoftDTWLoss
 from hoikernels.nn.manifold.bones import BonePairCurves
 from hoikernels.nn.manifold.clips import PackedClips, normalize_clips
 from hoikernels.nn.manifold.encoder import FrameEncoder
+from hoikernels.nn.manifold.graph_encoder import GraphEncoder
 from hoikernels.nn.manifold.group_blocks import SpatialBlock, TemporalBlock
 from hoikernels.nn.manifold.label_propagation import (
     diffusion_weights,
@@ -24,6 +25,7 @@ from hoikernels.nn.standardize import Standardize
 __all__ = [
     "BonePairCurves",
     "FrameEncoder",
+    "GraphEncoder",
     "LandmarkRidge",
     "Link",
     "LinkGCN",

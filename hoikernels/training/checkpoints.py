@@ -25,6 +25,13 @@ class Checkpoint:
         facts = {"version": _VERSION, "identity": self.identity, "epochs": str(epochs)}
         write_file(self.path, serialized(tensors, facts))
 
+    def is_stored(self) -> bool:
+        """Whether the file is there, whole, and of this training."""
+        try:
+            return read_tensors(self.path)[1].get("identity") == self.identity
+        except (OSError, ValueError):
+            return False
+
     def restore(self, model: nn.Module, optimizer: AdamW) -> int:
         """Returns the epochs already done."""
         if not self.path.exists():

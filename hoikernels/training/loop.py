@@ -71,6 +71,11 @@ def batches_within(
         yield batch
 
 
+def identity_of(schedule: Schedule, data: Iterable[object]) -> str:
+    """A hash that tells trainings apart."""
+    return digest_of(chain([schedule], data), shapes=True)
+
+
 def train(
     model: nn.Module,
     schedule: Schedule,
@@ -90,7 +95,7 @@ def train(
     device = parameters[0].device
     optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
     is_compared = checkpoint or processes.count() > 1
-    identity = digest_of(chain([schedule], data), shapes=True) if is_compared else ""
+    identity = identity_of(schedule, data) if is_compared else ""
     processes.check_same(identity, "data and settings")
     saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None
     first = saved.restore(model, optimizer) if saved else 0

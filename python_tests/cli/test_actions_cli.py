@@ -35,7 +35,7 @@ def test_train_then_predict_and_cluster(run, archive, tmp_path):
     assert run("actions", "predict", "run", unlabelled).startswith("new.npz[0]\twave\t")
     first = run("actions", "predict", "run", unlabelled, "--json")["predictions"][0]
     assert 50 < first["confidence"] <= 100
-    assert [near["clip"] for near in first["nearest"][:2]] == ["clips.npz[0]", "clips.npz[1]"]
+    assert [near["clip"] for near in first["nearest"][:2]] == ["training clip 0", "training clip 1"]
     assert "has no label" in run("actions", "train", unlabelled)
 
     found = run("actions", "cluster", unlabelled, "--largest", "4", "--pictures", "graph", "--json")
@@ -115,6 +115,7 @@ def test_two_processes_train_one_run(archive, tmp_path):
     command = ["-m", "hoikernels", "actions", "train", archive, "--split", "1", *QUICK, "--json"]
     command += [
         "--set=cluster_names=true",
+        "--set=keep_clips=true",
         "--mirror",
         "--device",
         "cpu",
@@ -125,7 +126,7 @@ def test_two_processes_train_one_run(archive, tmp_path):
     done = subprocess.run([*launch, *command], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["accuracy"] > 80
-    moved = weights(tmp_path / "run")["blocks.1.map.parametrizations.weight.original"]
+    moved = weights(tmp_path / "run")["encoder.pair_bias"]
     assert torch.count_nonzero(moved) > 0
 
     # Each process made a part of the neighbours, of the links and of the ridge's sums.

@@ -8,7 +8,7 @@ import pytest
 from hoikernels.cli.actions.reading import splits
 from hoikernels.data import ClipSet, read_clips, synthetic_clips, write_archive
 from hoikernels.tasks import ActionRecognizer, ActionSettings
-from hoikernels.tasks.actions.orientation import Orientation
+from hoikernels.tasks.actions.record import TrainingRecord
 from hoikernels.training.checkpoints import Checkpoint
 
 QUICK = "--frames", "8", "--epochs", "1"
@@ -159,7 +159,7 @@ def test_real_people_who_lie_or_bend_are_taken_and_turned_sets_are_not(real_data
         archive.extractall(tmp_path, filter="data")
     for path, split in (tmp_path, "standard"), (real_data / "skeletons/utkinect.npz", "1"):
         train, test = read_clips(path).standard_split(split)
-        orientation = Orientation(train)
+        orientation = TrainingRecord.of(train).orientation
         assert orientation.check(test) == []
         for up, reflect in ("-y", False), ("z", False), ("x", True), ("y", True):
             with pytest.raises(ValueError, match="in training"):

@@ -16,11 +16,11 @@ from hoikernels.nn.manifold import cast
 from hoikernels.tasks import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.actions.episodes import draw_epoch, neighbour_groups
 from hoikernels.tasks.actions.mirroring import mirrored_labels, with_mirror_images
-from hoikernels.tasks.actions.orientation import Orientation
+from hoikernels.tasks.actions.record import TrainingRecord
 from hoikernels.tasks.actions.settings import PRESETS
 
 TRAIN, TEST = synthetic_clips(4, 2).split([1, 3])
-QUICK = {"frames": 12, "epochs": 2}
+QUICK = {"frames": 12, "epochs": 5}
 
 
 def fitted(data=TRAIN, preset="default", **changes):
@@ -33,8 +33,10 @@ def changed(data, change):
 
 def assert_same(first, second):
     assert [one.label for one in first] == [one.label for one in second]
-    names = [[[near.clip.name for near in one.nearest] for one in side] for side in (first, second)]
-    assert names[0] == names[1]
+    for one, other in zip(first, second, strict=True):
+        assert [near.clip.label for near in one.nearest] == [n.clip.label for n in other.nearest]
+        costs = [near.cost for near in other.nearest]
+        assert [near.cost for near in one.nearest] == pytest.approx(costs, rel=0.01, abs=1e-3)
     assert [one.confidence for one in first] == pytest.approx([o.confidence for o in second], 1e-3)
 
 
@@ -79,7 +81,9 @@ def test_bodies_that_point_another_way_are_refused(recognizer, up):
 def test_one_turned_file_among_many_is_refused():
     mixed = replace(TEST, clips=TEST.clips[2:] + TEST.turned("z").clips[:2])
     with pytest.raises(ValueError, match="second: the bodies point another way"):
-        Orientation(TRAIN).check(mixed, [("first", 22), ("empty", 0), ("second", 2)])
+        TrainingRecord.of(TRAIN).check_orientation(
+            mixed, [("first", 22), ("empty", 0), ("second", 2)]
+        )
 
 
 def test_reflected_bodies_are_refused(recognizer):
@@ -126,7 +130,7 @@ def test_small_blocks_give_the_same_model_with_no_whole_matrix(recognizer, monke
     for name, value in {"_KEPT_BYTES": 0, "_POSES": 9000}.items():
         monkeypatch.setattr(features, name, value)
     monkeypatch.setattr(cast, "_PACKED_FRAMES", 200)
-    monkeypatch.setattr(features, "_BLOCK_BYTES", 12 * recognizer.model.gallery.series.bytes_each)
+    monkeypatch.setattr(features, "_BLOCK_BYTES", 12 * recognizer.model.gallery.features.bytes_each)
     few = replace(TEST, clips=TEST.clips[:13])
     settings = replace(recognizer.settings, landmarks=0)
     ActionRecognizer(settings).fit(TRAIN)
@@ -142,7 +146,7 @@ def test_shuffled_training_labels_give_chance(preset):
     assert fitted(changed(train, lambda _: {"label": labels.pop()}), preset).score(test) < 0.4
 
 
-@pytest.mark.parametrize("preset", ["default", "paper-g3d"])
+@pytest.mark.parametrize("preset", ["quick", "paper-g3d"])
 def test_the_graphs_loss_moves_the_backbone(preset):
     model = fitted(preset=preset, epochs=1, landmarks=0).model
     network, graph = model.network.train(), model.gallery
@@ -155,7 +159,7 @@ def test_the_graphs_loss_moves_the_backbone(preset):
 
 
 def test_the_papers_presets_have_its_frames_and_neighbours():
-    presets = [ActionSettings.preset(name) for name in PRESETS if name != "default"]
+    presets = [ActionSettings.preset(name) for name in PRESETS if name.startswith("paper")]
     found = [(one.frames, one.neighbours, one.second_neighbours) for one in presets]
     assert found == [(100, 1, 11), (300, 1, 7), (300, 1, 20)]
     assert presets[2].joined == 200
@@ -166,7 +170,9 @@ def test_the_papers_presets_have_its_frames_and_neighbours():
     [
         {"frames": 0},
         {"pooling": "max"},
-        {"flattening": "joints"},
+        {"flattening": "joints", "pooling": "mean"},
+        {"encoder": "joints"},
+        {"least_familiarity": 2},
         {"mirror_labels": [("a", "b")]},
         {"learning_rate": -0.1},
     ],
@@ -297,7 +303,7 @@ def test_numbers_as_labels_and_names_that_are_not_unicode_are_stored(tmp_path):
     def odd(clip):
         return {"name": "\udce9" + clip.name, "label": len(clip.label), "subject": "07"}
 
-    fitted(data := changed(TRAIN, odd), epochs=1).save(tmp_path)
+    fitted(data := changed(TRAIN, odd), epochs=1, keep_clips=True).save(tmp_path)
     for loaded, clip in zip(
         ActionRecognizer.load(tmp_path).training.clips, data.clips, strict=True
     ):

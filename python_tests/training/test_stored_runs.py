@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny_trainings import TRAININGS, outputs
+from tiny_trainings import TRAININGS, clips, outputs
 from torch.testing import assert_close
 
 from hoikernels.data import Clip, ClipSet, Features, Scene, SceneSet, Tracks, Video
@@ -77,12 +77,18 @@ def action_scores(folder):
     return torch.cat([action_distances(folder), probabilities.log()], 1)
 
 
+def action_scores_without_clips(folder):
+    scores = ActionRecognizer.load(folder).assess(clips(5))
+    return torch.cat([scores.probabilities, scores.distances, scores.familiarity[:, None]], 1)
+
+
 @pytest.mark.parametrize(
     ("name", "predict"),
     [
         ("hoi-1", hoi_scores),
         ("actions-1", action_distances),
         ("actions-2", action_scores),
+        ("actions-3", action_scores_without_clips),
         ("hoi-2", hoi_scores_with_features),
         ("video-1", video_scores),
         ("video-2", video_segments),

@@ -22,7 +22,6 @@ from hoikernels.cli.common import (
 )
 from hoikernels.data.io.files import blaming
 from hoikernels.tasks import ActionRecognizer, cluster_clips
-from hoikernels.tasks.actions.overlap import copies
 from hoikernels.tasks.actions.recognizer import Prediction
 
 app = group("Recognise actions in skeleton clips.")
@@ -48,18 +47,18 @@ def evaluate_actions(
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)  # early, so that a bad name costs no work
     recognizer = unchecking(ActionRecognizer.load(run, chosen_device(device)))
-    clips = reader.labelled(data, recognizer.training)
+    clips = reader.labelled(data, recognizer.record)
     ((name, part),) = splits(clips, train_subjects, split).items()
     held_out = [part.test if name else clips, part.validation]
     with blaming(data):
-        repeated = [name for one in held_out for name in copies(one, recognizer.training)]
+        repeated = [name for one in held_out for name in recognizer.record.copies(one)]
         test, validation = (without(one, set(repeated)) for one in held_out)
         if not test.clips:
             reason = "the run was trained on all of them" if repeated else "the split has none"
             raise ValueError(f"no clips are left to score: {reason}")
         reader.notes.add("trained_on", repeated)
-        reader.check_scorable([test, validation], recognizer.training)
-    found = recognizer.explain(test, progress=True)
+        reader.check_scorable([test, validation], recognizer.record)
+    found = recognizer.explain(test, progress=True, unknown=False)
     score, validated = percent(test, found), score_of(recognizer, validation)
     report(
         as_json,

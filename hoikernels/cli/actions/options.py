@@ -22,7 +22,7 @@ Folds = Annotated[
 ]
 Preset = Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")]
 Frames = Annotated[int | None, Option(help="Resample to so many, instead of the preset's.")]
-BatchSize = Annotated[int, Option(help="Clips in a step; a process takes 32 at a time.")]
+BatchSize = Annotated[int | None, Option(min=4, help="Clips in a step, if not the preset's.")]
 Mirror = Annotated[
     bool, Option("--mirror", help="Also train on mirror images; labels that name a side swap.")
 ]

@@ -16,8 +16,7 @@ from hoikernels.data.skeletons.keypoint_files.interpretation import Trained
 from hoikernels.data.skeletons.keypoints import COORDINATES
 from hoikernels.data.skeletons.known import SKELETONS
 from hoikernels.tasks import ActionRecognizer
-from hoikernels.tasks.actions.orientation import Orientation
-from hoikernels.tasks.actions.overlap import copies
+from hoikernels.tasks.actions.record import TrainingRecord
 
 _UP = Option(help=f"The files' up axis: {', '.join(UP_AXES)}. Default: their format's.")
 _REFLECT = Option("--reflect", help="The files' axes have the other handedness than in training.")
@@ -98,14 +97,14 @@ class ClipReader:
 
     def together(self, files: list[Path], recognizer: ActionRecognizer | None) -> ClipSet:
         """All the clips, with their joints in the order of the run's, or else the first file's."""
-        sets = self._read(files, recognizer.training if recognizer else None)
-        clips = ClipSet(recognizer.training.skeleton if recognizer else sets[0].skeleton)
+        sets = self._read(files, recognizer.record if recognizer else None)
+        clips = ClipSet(recognizer.record.skeleton if recognizer else sets[0].skeleton)
         for path, data in zip(files, sets, strict=True):
             with blaming(path):
                 clips.clips += data.arranged_like(clips.skeleton).clips
         if recognizer:
             counts = [(path, len(data.clips)) for path, data in zip(files, sets, strict=True)]
-            self._check_bodies(clips, Orientation(recognizer.training), counts)
+            self._check_bodies(clips, recognizer.record, counts)
         return clips
 
     def check_splits(self, parts: dict[str, Split], split: str | None) -> dict[str, set[str]]:
@@ -118,7 +117,8 @@ class ClipReader:
         for name, (train, test, validation) in parts.items():
             if not train.clips:
                 raise ValueError("there are no clips to train on")
-            found = copies(test, train) | copies(validation, train)
+            record = TrainingRecord.of(train)
+            found = record.copies(test) | record.copies(validation)
             if found and (not split or name == FOLDER_SPLIT or len(found) == len(test.clips)):
                 copy, original = next(iter(found.items()))
                 raise ValueError(
@@ -126,20 +126,20 @@ class ClipReader:
                     f"{copy} has the same coordinates as {original}; keep each on one side only"
                 )
             self.notes.add("trained_on", found)
-            self.check_scorable([test, validation], train)
+            self.check_scorable([test, validation], record)
             repeats[name] = set(found)
         return repeats
 
-    def check_scorable(self, held_out: list[ClipSet], train: ClipSet) -> None:
+    def check_scorable(self, held_out: list[ClipSet], record: TrainingRecord) -> None:
         """Raises if a score would mean nothing, and remarks on what will lower it."""
-        orientation, known = Orientation(train), {clip.label for clip in train.clips}
+        known = set(record.labels)
         for test in (data for data in held_out if data.clips):
-            self._check_bodies(test, orientation, [])
+            self._check_bodies(test, record, [])
             unknown = [clip for clip in test.clips if clip.label not in known]
             if len(unknown) == len(test.clips):
                 raise ValueError(
                     f"none of the labels to score, such as '{unknown[0].label}', is among those of "
-                    f"training, such as '{train.clips[0].label}'"
+                    f"training, such as '{record.labels[0]}'"
                 )
             self.notes.add("unknown_labels", [clip.name for clip in unknown])
 
@@ -162,11 +162,11 @@ class ClipReader:
         return sets
 
     def _check_bodies(
-        self, data: ClipSet, seen: Orientation, files: list[tuple[Path, int]]
+        self, data: ClipSet, seen: TrainingRecord, files: list[tuple[Path, int]]
     ) -> None:
         if not self.any_orientation:
-            self.notes.add("oddly_oriented", seen.check(data, files))
-        if seen.training.people == 1:
+            self.notes.add("oddly_oriented", seen.check_orientation(data, files))
+        if seen.people == 1:
             self.notes.add(
                 "ignored_partners", [c.name for c in data.clips if c.partner is not None]
             )

@@ -20,7 +20,11 @@ def percent(test: ClipSet, found: list[Prediction]) -> float:
 
 
 def score_of(recognizer: ActionRecognizer, test: ClipSet) -> float | None:
-    return percent(test, recognizer.explain(test, 0, True, shared=True)) if test.clips else None
+    return (
+        percent(test, recognizer.explain(test, 0, True, shared=True, unknown=False))
+        if test.clips
+        else None
+    )
 
 
 def without(data: ClipSet, names: Collection[str]) -> ClipSet:

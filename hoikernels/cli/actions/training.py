@@ -30,7 +30,7 @@ class _Outcome:
     lines: list[object]
 
 
-@sharing(training, epochs=ActionSettings.epochs)
+@sharing(training)
 @sharing(ClipReader)
 def train_actions(
     reader: ClipReader,
@@ -41,14 +41,14 @@ def train_actions(
     folds: options.Folds = None,
     preset: options.Preset = "default",
     frames: options.Frames = None,
-    batch_size: options.BatchSize = ActionSettings.batch_size,
+    batch_size: options.BatchSize = None,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
     pictures: options.Pictures = None,
 ) -> None:
     """Train the manifold network, and score it on clips that were held out."""
     settings = options.settings(preset, frames, mirror, mirror_labels)
-    settings = job.settings(replace(settings, batch_size=batch_size))
+    settings = job.settings(replace(settings, batch_size=batch_size or settings.batch_size))
     if split == "all" and (job.out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
     job.make_folder(pictures)
@@ -105,7 +105,9 @@ def _on_folds(
     recognizer = unchecking(ActionRecognizer(settings, job.device))
     scores, found = [], []
     for (train, test), checkpoint in zip(folds, job.fold_checkpoints(), strict=False):
-        own = recognizer.fit(train, True, checkpoint).explain(test, progress=True, shared=True)
+        own = recognizer.fit(train, True, checkpoint).explain(
+            test, progress=True, shared=True, unknown=False
+        )
         scores.append(percent(test, own))
         found += own
     if job.out:
@@ -148,7 +150,7 @@ def _on_splits(
         recognizer.fit(part.train, True, job.checkpoint)
         test, found = without(part.test, repeated[name]), []
         if test.clips:
-            every = recognizer.explain(part.test, progress=True, shared=True)
+            every = recognizer.explain(part.test, progress=True, shared=True, unknown=False)
             pairs = zip(part.test.clips, every, strict=True)
             found = [each for clip, each in pairs if clip.name not in repeated[name]]
             scores[name] = percent(test, found)
@@ -176,7 +178,7 @@ def _on_splits(
     return _Outcome(recognizer, test, found, material, figures, lines)
 
 
-@sharing(training, omit="out", epochs=ActionSettings.epochs)
+@sharing(training, omit="out")
 @sharing(ClipReader)
 def ablate_actions(
     reader: ClipReader,

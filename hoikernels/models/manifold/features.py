@@ -26,17 +26,39 @@ class Share(NamedTuple):
 WHOLE = Share(_ALL, torch.cat, lambda sums: sums)
 
 
+def clips_at_once(curves: BonePairCurves) -> int:
+    return max(1, _POSES // (curves.frames * curves.pairs))
+
+
+def nearest_by_class(costs: Tensor, classes: Tensor, count: int) -> Tensor:
+    """[clips, count]: of costs [clips, gallery], the least to each of the gallery's `classes`."""
+    least = costs.new_full((len(costs), count), torch.inf)
+    return least.scatter_reduce_(1, classes.expand_as(costs), costs, "amin")
+
+
 class ClipFeatures:
     """What `make` gives for slices of `count` clips: tensors with a row for each clip."""
 
-    def __init__(
-        self, make: Callable[[slice], Sequence[Tensor]], count: int, curves: BonePairCurves
-    ) -> None:
-        self.make, self.count = make, count
-        self.step = max(1, _POSES // (curves.frames * curves.pairs))
-        self.example = make(slice(1))
-        self.bytes_each = sum(tensor.nbytes for tensor in self.example)
-        self.kept = self._made(0, count) if count * self.bytes_each <= _KEPT_BYTES else None
+    def __init__(self, make: Callable[[slice], Sequence[Tensor]], count: int, step: int) -> None:
+        """`step` clips are made at once."""
+        self.make, self.count, self.step = make, count, step
+        self.example = make(slice(count if count <= step else 1))
+        self.bytes_each = sum(tensor[0].nbytes for tensor in self.example)
+        self.kept: Sequence[Tensor] | None = None
+        if count <= step:
+            self.kept = self.example
+        elif count * self.bytes_each <= _KEPT_BYTES:
+            self.kept = self._made(0, count)
+
+    @classmethod
+    def of(cls, tensors: Sequence[Tensor]) -> "ClipFeatures":
+        """Features that are at hand."""
+        return cls(lambda rows: [one[rows] for one in tensors], len(tensors[0]), len(tensors[0]))
+
+    def copy_to(self, tensors: Sequence[Tensor]) -> None:
+        for rows, block in self.blocks():
+            for whole, part in zip(tensors, block, strict=True):
+                whole[rows] = part
 
     def blocks(
         self, most: int | None = None, within: slice = _ALL

@@ -1,77 +1,139 @@
 """The training clips as a trained network sees them: their neighbour graph, and links into it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from hoikernels.models.manifold.features import WHOLE, ClipFeatures, Share
+from hoikernels.models.manifold.features import (
+    WHOLE,
+    ClipFeatures,
+    Share,
+    clips_at_once,
+    nearest_by_class,
+)
 from hoikernels.models.manifold.network import Links, ManifoldNetwork
 from hoikernels.nn import PackedClips
 
+_SAMPLE = 32  # clips that the usual cost is taken from
 
-def series_of(
+
+class Matches(NamedTuple):
+    """What the network finds for some clips."""
+
+    nodes: Tensor  # [clips, size]: training clips, nearest first
+    link_logits: Tensor  # [clips, size]; -inf for a node that does not count
+    costs: Tensor  # [clips, size], by DTW; infinite for such a node
+    class_costs: Tensor  # [clips, classes]: to each class's nearest clip, over the usual cost
+    class_logits: Tensor  # [clips, classes]: the mean of the encoder's heads
+    motions: Tensor  # [clips]
+
+
+def encoded(
     network: ManifoldNetwork, clips: PackedClips, classes: Tensor | None = None
 ) -> ClipFeatures:
-    """What the network makes of the clips, a block at a time."""
+    """The clips' series, their motions and the logits of each head, a block at a time."""
 
     def make(rows: slice) -> list[Tensor]:
-        return [network(clips[rows], None if classes is None else classes[rows])]
+        series, logits = network.encode(clips[rows], None if classes is None else classes[rows])
+        return [series, clips[rows].motions(), *logits]
 
-    return ClipFeatures(make, len(clips), network.curves)
+    return ClipFeatures(make, len(clips), clips_at_once(network.curves))
 
 
-@dataclass
+class GalleryState(nn.Module):
+    """All that prediction needs of the training clips, in place of their joints."""
+
+    series: Tensor
+    motions: Tensor
+
+    def __init__(self, clips: int, series_shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.register_buffer("series", torch.zeros(clips, *series_shape))
+        self.register_buffer("motions", torch.zeros(clips))
+
+
 class Gallery:
-    network: ManifoldNetwork
-    clips: PackedClips
-    classes: Tensor
-    groups: Tensor  # clips of one group are never neighbours
+    """Clips of one group, such as a subject, are never neighbours.
+
+    Their features are read from `state` if there is one, and else made from `clips` as needed.
+    """
+
+    clips: PackedClips  # in training, and wherever there is no state
+    groups: Tensor
+
+    def __init__(
+        self, network: ManifoldNetwork, classes: Tensor, count: int, state: GalleryState | None
+    ) -> None:
+        self.network, self.classes, self.count, self.state = network, classes, count, state
+
+    def fill_state(self) -> None:
+        if self.state:
+            made = encoded(self.network, self.clips, self.classes)
+            for rows, (series, motions, *_) in made.blocks():
+                self.state.series[rows], self.state.motions[rows] = series, motions
 
     @cached_property
-    def series(self) -> ClipFeatures:
-        return series_of(self.network, self.clips, self.classes)
+    def features(self) -> ClipFeatures:
+        if self.state:
+            return ClipFeatures.of([self.state.series, self.state.motions])
+        return encoded(self.network, self.clips, self.classes)
 
     @cached_property
     def means(self) -> Tensor:
-        return torch.cat([series.mean(1) for _, (series,) in self.series.blocks()])
+        return torch.cat([block[0].mean(1) for _, block in self.features.blocks()])
+
+    @cached_property
+    def class_sizes(self) -> Tensor:
+        return self.classes.bincount(minlength=self.count).clamp(min=1).float()
+
+    @cached_property
+    def least_motions(self) -> Tensor:
+        """[classes]: of each one's stillest clip."""
+        motions = torch.cat([block[1] for _, block in self.features.blocks()])
+        return nearest_by_class(motions[None], self.classes, self.count)[0]
+
+    @cached_property
+    def usual_cost(self) -> Tensor:
+        """The mean DTW cost among an even sample of the clips."""
+        sample = slice(None, None, -(-len(self.classes) // _SAMPLE))
+        return self.network.costs(self.features.make(sample)[0]).mean().clamp(min=1e-6)
 
     def costs(
         self, pivots: ClipFeatures, progress: bool = False, share: Share = WHOLE
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Blocks of the pivots' series, with their DTW costs [block, gallery]."""
-        for rows, (series,), costs in pivots.against(self.series, self._compare, progress, share):
-            if pivots is self.series:
+    ) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """Blocks of the pivots' features, with their DTW costs [block, gallery]."""
+        for rows, block, costs in pivots.against(self.features, self._compare, progress, share):
+            if pivots is self.features:
                 costs.masked_fill_(self.groups[rows, None] == self.groups, torch.inf)
-            yield series, costs
+            yield block, costs
 
-    def links(
-        self, pivots: ClipFeatures, neighbours: Tensor, progress: bool = False
-    ) -> tuple[Links, Tensor]:
-        """Each pivot's links, nearest first, and their DTW costs."""
-        blocks = zip(*self._linked(pivots, neighbours, progress, WHOLE), strict=True)
-        nodes, logits, costs = map(torch.cat, blocks)
-        costs, order = costs.where(logits.isfinite(), torch.inf).sort(dim=1, stable=True)
-        return Links(nodes.gather(1, order), logits.gather(1, order)), costs
+    def matches(self, clips: PackedClips, neighbours: Tensor, progress: bool = False) -> Matches:
+        blocks = []
+        for (series, motions, *heads), costs in self.costs(encoded(self.network, clips), progress):
+            nodes, logits = self.network.links(costs, neighbours, series.mean(1), self.means)
+            linked = costs.gather(1, nodes).where(logits.isfinite(), torch.inf)
+            linked, order = linked.sort(dim=1, stable=True)
+            by_class = nearest_by_class(costs, self.classes, self.count) / self.usual_cost
+            by_heads = torch.stack(heads).mean(0) if heads else torch.zeros_like(by_class)
+            links = nodes.gather(1, order), logits.gather(1, order)
+            blocks.append((*links, linked, by_class, by_heads, motions))
+        return Matches(*map(torch.cat, zip(*blocks, strict=True)))
 
     def own_links(self, neighbours: Tensor, progress: bool, share: Share) -> Links:
         """The links of the gallery's clips to each other."""
-        blocks = list(self._linked(self.series, neighbours, progress, share))
+        blocks = [
+            self.network.links(costs, neighbours, block[0].mean(1), self.means)
+            for block, costs in self.costs(self.features, progress, share)
+        ]
         return Links(*(share.joined([block[k] for block in blocks]) for k in range(2)))
 
     def neighbours(self, progress: bool = False, share: Share = WHOLE) -> Tensor:
         """[clips, k], nearest first."""
-        blocks = self.costs(self.series, progress, share)
+        blocks = self.costs(self.features, progress, share)
         return share.joined([self.network.neighbours(costs) for _, costs in blocks])
 
-    def _linked(
-        self, pivots: ClipFeatures, neighbours: Tensor, progress: bool, share: Share
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        for series, costs in self.costs(pivots, progress, share):
-            nodes, logits = self.network.links(costs, neighbours, series.mean(1), self.means)
-            yield nodes, logits, costs.gather(1, nodes)
-
     def _compare(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
-        return self.network.costs(*first, *second)
+        return self.network.costs(first[0], second[0])

@@ -6,7 +6,13 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from hoikernels.models.manifold.features import WHOLE, ClipFeatures, Share
+from hoikernels.models.manifold.features import (
+    WHOLE,
+    ClipFeatures,
+    Share,
+    clips_at_once,
+    nearest_by_class,
+)
 from hoikernels.nn import LandmarkRidge, MotionViews, PackedClips
 from hoikernels.nn.manifold.clips import shuffled_by_class
 
@@ -24,6 +30,7 @@ class LandmarkClassifier(nn.Module):
 
     If a clip's mirror image is nearer to a landmark than the clip, the share `tolerance` of the gap
     is forgiven, so that a left-hander matches right-handers. The rest tells left kicks from right.
+    With `stores_views`, the landmarks' views are in `state_dict`, and prediction needs no clips.
     """
 
     chosen: Tensor
@@ -36,12 +43,16 @@ class LandmarkClassifier(nn.Module):
         classes: int,
         twins: list[int] | None,
         tolerance: float,
+        stores_views: bool,
     ) -> None:
         super().__init__()
         self.views, self.tolerance = views, tolerance if twins else 0
         self.ridge = LandmarkRidge(count, classes)
         self.register_buffer("chosen", torch.zeros(count, dtype=torch.long))
         self.register_buffer("twins", torch.tensor(twins or [], dtype=torch.long))
+        self.stored = nn.Module()
+        for index, shape in enumerate(views.shapes if stores_views else []):
+            self.stored.register_buffer(str(index), torch.zeros(count, *shape))
 
     def remember(self, training: PackedClips, classes: Tensor) -> None:
         self.training_clips = training
@@ -49,24 +60,43 @@ class LandmarkClassifier(nn.Module):
 
     def fit(self, classes: Tensor, progress: bool = False, share: Share = WHOLE) -> None:
         self.views.fit(self.training_clips[self.chosen])
+        if stored := list(self.stored.buffers()):
+            self._made_views().copy_to(stored)
         clips, classes = self.training_clips[share.rows], classes[share.rows]
         blocks = self._distances(clips, progress) if len(clips) else ()
         self.ridge.fit(((distances, classes[rows]) for rows, distances in blocks), share.summed)
 
-    def forward(self, clips: PackedClips, progress: bool = False) -> Tensor:
-        return torch.cat([self.ridge(block) for _, block in self._distances(clips, progress)])
+    def forward(
+        self, clips: PackedClips, classes: Tensor, progress: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The ridge's scores, and the distance to each class's nearest landmark: [clips, classes].
+
+        `classes` are those of the training clips.
+        """
+        count, classes = self.ridge.weight.shape[1], classes[self.chosen]
+        blocks = [
+            (self.ridge(block), nearest_by_class(block, classes, count))
+            for _, block in self._distances(clips, progress)
+        ]
+        scores, distances = map(torch.cat, zip(*blocks, strict=True))
+        return scores, distances
 
     @cached_property
     def _landmarks(self) -> ClipFeatures:
+        stored = list(self.stored.buffers())
+        return ClipFeatures.of(stored) if stored else self._made_views()
+
+    def _made_views(self) -> ClipFeatures:
         views, clips = self.views, self.training_clips[self.chosen]
-        return ClipFeatures(lambda rows: views(clips[rows]), len(clips), views.curves)
+        step = clips_at_once(views.curves)
+        return ClipFeatures(lambda rows: views(clips[rows]), len(clips), step)
 
     def _distances(self, clips: PackedClips, progress: bool) -> Iterator[tuple[slice, Tensor]]:
         def make(rows: slice) -> list[Tensor]:
             images = self.views(clips[rows].mirrored(self.twins)) if self.tolerance else []
             return self.views(clips[rows]) + images
 
-        queries = ClipFeatures(make, len(clips), self.views.curves)
+        queries = ClipFeatures(make, len(clips), clips_at_once(self.views.curves))
         for rows, _, distances in queries.against(self._landmarks, self._compare, progress):
             yield rows, distances
 

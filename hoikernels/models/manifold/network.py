@@ -12,6 +12,7 @@ from hoikernels.models.manifold.settings import ManifoldSettings
 from hoikernels.nn import (
     BonePairCurves,
     FrameEncoder,
+    GraphEncoder,
     LinkGCN,
     PackedClips,
     SpatialBlock,
@@ -32,12 +33,26 @@ class Links(NamedTuple):
     logits: Tensor  # [pivots, size]; -inf for a node that does not count
 
 
+class Encoded(NamedTuple):
+    series: Tensor  # [clips, frames, channels]
+    logits: list[Tensor]  # [clips, classes], from each of the encoder's heads
+
+
 class ManifoldNetwork(nn.Module):
     """Normalised clips to series for DTW, and their costs to links between clips of one class.
 
-    Bone pairs -> the two blocks -> flattening -> the encoder -> DTW -> subgraphs -> the link GCN.
-    These are the stages of `ManifoldClassifier` that learn by gradients. `settings` can leave some
-    out. Call `fit` before anything else.
+    Bone pairs -> any blocks -> flattening -> the encoder -> DTW -> subgraphs -> the link GCN.
+    These are the stages of `ManifoldClassifier` that learn by gradients. Call `fit` before anything
+    else.
+
+    Args:
+        bones: (start, end) joints.
+        joints: Their number.
+        classes: Their number.
+        settings: Which stages there are, and their sizes.
+
+    Attributes:
+        series_shape: The frames and the channels of a clip's series.
     """
 
     def __init__(
@@ -62,9 +77,20 @@ class ManifoldNetwork(nn.Module):
 
         shape = {"joints": (joints, 3), "stretch": (pairs, 12)}.get(settings.flattening, (pairs, 6))
         width = settings.encoder_width
-        self.encoder = FrameEncoder(*shape, width, _CHANNELS) if width else None
-        self.head = nn.Linear(width, classes) if width else None
+        self.encoder: GraphEncoder | FrameEncoder | None = None
+        self.heads: list[nn.Linear] = []
+        if settings.has_graph_encoder:
+            is_paired = settings.flattening != "joints"
+            receivers = self.curves.pair_joints if is_paired else [[k] for k in range(joints)]
+            self.encoder = GraphEncoder(bones, joints, receivers, shape[1], width, _CHANNELS)
+            self.head, self.pair_head = (nn.Linear(n, classes) for n in self.encoder.summary_widths)
+            self.heads = [self.head, self.pair_head]
+        elif width:
+            self.encoder = FrameEncoder(*shape, width, _CHANNELS)
+            self.head = nn.Linear(width, classes)
+            self.heads = [self.head]
         channels = _CHANNELS if width else shape[0] * shape[1]
+        self.series_shape = frames, channels
         self.gcn = LinkGCN(2 + channels * settings.differences) if settings.graph else None
 
     @torch.no_grad()
@@ -73,7 +99,7 @@ class ManifoldNetwork(nn.Module):
         self.curves.fit(clips.sample(16 * _SAMPLE))
         self.fit_mean_curves(clips, classes)
         if self.encoder:
-            self.encoder.fit(self.flattened(clips.sample(2 * _SAMPLE)))
+            self.encoder.fit(*self._encoder_inputs(clips.sample(2 * _SAMPLE)))
 
     @torch.no_grad()
     def fit_mean_curves(self, clips: PackedClips, classes: Tensor) -> None:
@@ -103,7 +129,17 @@ class ManifoldNetwork(nn.Module):
 
     def forward(self, clips: PackedClips, classes: Tensor | None = None) -> Tensor:
         """Series [clips, frames, channels]. Only training clips may bring their `classes`."""
-        return self._encoded(clips, classes)[0]
+        return self.encode(clips, classes).series
+
+    def encode(self, clips: PackedClips, classes: Tensor | None = None) -> Encoded:
+        """The series of `forward`, and what the encoder's heads make of the clips."""
+        # The clips of a graph encoder come augmented, since mirroring may change their classes.
+        jitter = self.training and self.settings.augment and not self.settings.has_graph_encoder
+        inputs = self._encoder_inputs(clips, classes, jitter)
+        if not self.encoder:
+            return Encoded(inputs[0].flatten(2), [])
+        series, *summaries = self.encoder(*inputs)
+        return Encoded(series, [head(one) for head, one in zip(self.heads, summaries, strict=True)])
 
     def costs(self, series: Tensor, gallery: Tensor | None = None) -> Tensor:
         return hk.dtw_matrix(series, gallery, radius=self.settings.radius)
@@ -136,7 +172,7 @@ class ManifoldNetwork(nn.Module):
 
         Clips of one group, such as a subject, are never neighbours.
         """
-        series, summaries = self._encoded(clips, classes)
+        series, class_logits = self.encode(clips, classes)
         blocks = [self.costs(episode) for episode in series.split(list(episodes))]
         together = torch.block_diag(*map(torch.ones_like, blocks)).bool()
         allowed = together & (groups[:, None] != groups)
@@ -151,16 +187,22 @@ class ManifoldNetwork(nn.Module):
                 logits.where(present, 0), truth, reduction="none"
             )
             losses["links"] = _mean(each, present)
-        if self.head:
+        if class_logits:
             closeness = -costs / (_TEMPERATURE * series.shape[1])
             everyone, own = (closeness.where(mask, -1e4).logsumexp(1) for mask in (allowed, alike))
             losses["neighbourhood"] = _mean(everyone - own, alike.any(1))
-            losses["head"] = cross_entropy(self.head(summaries), classes, label_smoothing=0.1)
+            losses["head"] = torch.stack(
+                [cross_entropy(one, classes, label_smoothing=0.1) for one in class_logits]
+            ).sum()
         return losses
 
-    def _encoded(self, clips: PackedClips, classes: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        flat = self.flattened(clips, classes, self.training and self.settings.augment)
-        return self.encoder(flat) if self.encoder else (flat.flatten(2), None)
+    def _encoder_inputs(
+        self, clips: PackedClips, classes: Tensor | None = None, jitter: bool = False
+    ) -> list[Tensor]:
+        flat = self.flattened(clips, classes, jitter)
+        if self.settings.has_graph_encoder:
+            return [flat, clips.at(clips.even_times(flat.shape[1]))]
+        return [flat]
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

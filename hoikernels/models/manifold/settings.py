@@ -1,29 +1,63 @@
 """Which stages the manifold network has, and their sizes."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from hoikernels._support.arguments import check_choice, check_range
 
 
 @dataclass(frozen=True)
 class ManifoldSettings:
-    frames: int = 32
-    translation_weight: float = 0.5  # of a mean bone length, against a radian
-    radius: int | None = None  # of DTW's band
-    neighbours: int = 10  # of a pivot
-    second_neighbours: int = 0  # of each of those
-    joined: int = 5  # nearest clips that a node of a subgraph is joined to
-    pooling: str | None = "mean"  # or "largest"; None leaves the two blocks out
-    flattening: str = "roll"  # or "log", "stretch", or "joints" for no bone pairs at all
-    class_means: bool = False  # roll along a mean curve for each class, not a shared one
-    encoder_width: int = 64  # 0 leaves the encoder out
-    graph: bool = True  # without the link GCN, all of a pivot's neighbours are linked alike
-    differences: bool = False  # the GCN also sees each node's features less the pivot's
+    """The stages of the manifold network, and their sizes.
+
+    Attributes:
+        frames: That a clip is resampled to.
+        translation_weight: Of a mean bone length, against a radian.
+        radius: Of DTW's band, or None for no band.
+        neighbours: The nearest training clips that a clip is linked to.
+        second_neighbours: Those of each of these that join its subgraph.
+        joined: The nearest clips that each node of a subgraph is joined to.
+        pooling: In the spatial and the temporal block on SE(3): "mean" or "largest". None leaves
+            the blocks out.
+        flattening: Of the rotations: "roll" along a mean curve, their "log", or "stretch" for
+            their matrices' entries. "joints" takes the joints in place of the bone pairs.
+        class_means: Whether each class has its own mean curve to roll along.
+        encoder_width: Channels of the encoder. 0 leaves it out.
+        graph: Whether a GCN predicts the links. Without it, all neighbours are linked alike.
+        differences: Whether the GCN also sees each node's features less the clip's.
+        augment: Whether training clips are changed at random.
+        most_bones: Of a larger skeleton, an even choice of so many is paired.
+        landmarks: The most training clips that the ridge classifier measures distances to. 0
+            leaves it out.
+        mirror_tolerance: From 0 to 1: how nearly a mirror image counts as the same action.
+        cluster_names: Whether a training clip votes for its cluster's commonest label.
+        encoder: "graph" for `GraphEncoder`, or "frames" for the smaller `FrameEncoder`, which
+            has milder augmentation and takes part in a prediction only through the links.
+        compact_views: Whether the ridge's fixed features are cut to their principal components.
+        keep_clips: Whether a stored run holds the training clips, with their names and subjects,
+            in place of their features. A run with no encoder always does.
+    """
+
+    frames: int = 16
+    translation_weight: float = 0.5
+    radius: int | None = None
+    neighbours: int = 10
+    second_neighbours: int = 0
+    joined: int = 5
+    pooling: str | None = None
+    flattening: str = "roll"
+    class_means: bool = False
+    encoder_width: int = 128
+    graph: bool = True
+    differences: bool = False
     augment: bool = True
-    most_bones: int = 48  # of a larger skeleton, an even choice is paired
-    landmarks: int = 2048  # at most, for the ridge classifier; 0 leaves it out
-    mirror_tolerance: float = 0.8  # of the ridge classifier, from 0 to 1
-    cluster_names: bool = False  # a training clip votes for its cluster's name, not its own label
+    most_bones: int = 24
+    landmarks: int = 2048
+    mirror_tolerance: float = 0.8
+    cluster_names: bool = False
+    _: KW_ONLY
+    encoder: str = "graph"
+    compact_views: bool = True
+    keep_clips: bool = False
 
     def __post_init__(self) -> None:
         check_range(self, "frames", "neighbours", least=1, most=1024)
@@ -35,6 +69,7 @@ class ManifoldSettings:
         check_range(self, "mirror_tolerance", least=0, most=1)
         check_choice("pooling", self.pooling, ["mean", "largest", None])
         check_choice("flattening", self.flattening, ["roll", "log", "stretch", "joints"])
+        check_choice("encoder", self.encoder, ["graph", "frames"])
         if self.pooling and (self.flattening == "joints" or not self.learns):
             raise ValueError(
                 "pooling: expected None, as the blocks need bone pairs, and the graph or the "
@@ -50,4 +85,15 @@ class ManifoldSettings:
 
     @property
     def learns(self) -> bool:
+        """Whether any stage is trained by gradients."""
         return self.graph or self.encoder_width > 0
+
+    @property
+    def has_graph_encoder(self) -> bool:
+        """Whether there is an encoder, and it is a `GraphEncoder`."""
+        return self.encoder == "graph" and self.encoder_width > 0
+
+    @property
+    def holds_clips(self) -> bool:
+        """Whether a run holds the clips. Without an encoder, features would hide nothing."""
+        return self.keep_clips or not self.encoder_width

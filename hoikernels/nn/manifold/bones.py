@@ -1,17 +1,15 @@
 """From joint positions to curves of bone-pair poses."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 import hoikernels as hk
+from hoikernels.nn.manifold.augmentation import turned, warped
 from hoikernels.nn.manifold.clips import PackedClips
-
-_CROP = 0.15  # the largest share cut from each end of a clip
-_WARP = 0.3  # the spread of the log of the power that time is raised to
-_TURN = 0.15  # the spread of the turn about y, in radians; half as much about x and z
 
 
 def spread_bones(bones: Sequence[Sequence[int]], most: int) -> list[Sequence[int]]:
@@ -36,6 +34,12 @@ class BonePairCurves(nn.Module):
         self.pairs = len(bones) * (len(bones) + 1) // 2
         self.register_buffer("mean_directions", torch.eye(3)[0].repeat(len(bones), 1))
 
+    @property
+    def pair_joints(self) -> list[list[int]]:
+        """For each pair, the joints at which its bones end. The world has none."""
+        ends = [[end] for _, end in self.bones]
+        return [first + second for first, second in combinations([*ends, []], 2)]
+
     def fit(self, clips: PackedClips) -> None:
         starts, ends = map(list, zip(*self.bones, strict=True))
         joints = clips.at(clips.even_times(self.frames))
@@ -45,10 +49,10 @@ class BonePairCurves(nn.Module):
     def forward(self, clips: PackedClips, jitter: bool = False) -> Tensor:
         """With `jitter`, each clip is cropped, warped in time and turned a little, at random."""
         times = clips.even_times(self.frames)
-        joints, fractions = clips.around(_warped(times) if jitter else times)
+        joints, fractions = clips.around(warped(times) if jitter else times)
         # Only the frames next to a sample are posed, so a long clip costs no more than a short one.
         before, after = hk.bone_pairs(
-            _turned(joints) if jitter else joints,
+            turned(joints) if jitter else joints,
             self.bones,
             output="tq",
             directions=self.mean_directions,
@@ -57,15 +61,3 @@ class BonePairCurves(nn.Module):
             world=True,
         )
         return hk.se3_interpolate(before, after, fractions[..., None])
-
-
-def _warped(times: Tensor) -> Tensor:
-    first, cut = _CROP * torch.rand(2, len(times), 1, device=times.device)
-    power = (_WARP * torch.randn_like(first)).exp()
-    return first.lerp(1 - cut, times**power)
-
-
-def _turned(joints: Tensor) -> Tensor:
-    rotvecs = _TURN * joints.new_empty(joints.shape[1], 1, 1, 3).normal_()
-    rotvecs[..., ::2] /= 2
-    return hk.so3_act(hk.so3_exp(rotvecs), joints)

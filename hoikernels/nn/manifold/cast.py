@@ -1,7 +1,7 @@
 """The people in a clip, as one skeleton."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from hoikernels.nn.manifold.clips import PackedClips, normalize_clips
 
 _PACKED_FRAMES = 2**16  # normalised at once
+_SAMPLE = 256  # clips that `joints_across` looks at
 
 
 class JointTree(Protocol):
@@ -18,7 +19,7 @@ class JointTree(Protocol):
     @property
     def bones(self) -> Sequence[tuple[int, int]]: ...
     @property
-    def hips(self) -> tuple[int, int]: ...
+    def hips(self) -> tuple[int, int] | None: ...
     @property
     def joints(self) -> int: ...
     def mirror_order(self) -> list[int]: ...
@@ -30,6 +31,7 @@ class Cast:
 
     skeleton: JointTree
     people: int
+    across: tuple[int, int] | None = field(default=None, repr=False)  # stands in for the hips
 
     @property
     def joints(self) -> int:
@@ -39,6 +41,10 @@ class Cast:
     def bones(self) -> list[tuple[int, int]]:
         firsts = range(0, self.joints, self.skeleton.joints)
         return [(first + a, first + b) for first in firsts for a, b in self.skeleton.bones]
+
+    @property
+    def hips(self) -> tuple[int, int] | None:
+        return self.skeleton.hips or self.across
 
     @property
     def twins(self) -> list[int] | None:
@@ -63,7 +69,7 @@ class Cast:
             part = slice(first, first + step)
             raw = torch.cat([self._everyone(clip) for clip in clips[part]]).to(joints)
             joints[done : done + len(raw)] = normalize_clips(
-                raw, lengths[part], self.skeleton.bones, self.skeleton.hips
+                raw, lengths[part], self.skeleton.bones, self.hips
             )
             done += len(raw)
         return PackedClips.of(joints, lengths)
@@ -75,3 +81,20 @@ class Cast:
                 f"joints: expected shape [frames, {own} or {2 * own}, 3], got {list(clip.shape)}"
             )
         return clip.repeat(1, 2, 1) if clip.shape[1] < self.joints else clip[:, : self.joints]
+
+
+def joints_across(skeleton: JointTree, clips: Sequence[Tensor]) -> tuple[int, int] | None:
+    """Two joints whose line tells which way a skeleton with no hips faces, such as its shoulders.
+
+    They are those that stay far apart in the level plane. None where there are hips, and in 2D.
+    """
+    if skeleton.hips:
+        return None
+    sample = clips[:: -(-len(clips) // _SAMPLE)]
+    packed = Cast(skeleton, 1).normalized(sample, torch.device("cpu"))
+    level = packed.at(packed.even_times(4)).flatten(0, 1)[..., ::2].contiguous()
+    if not level[..., 1].any():
+        return None
+    spread, mean = torch.std_mean(torch.cdist(level, level), 0)
+    steadiness = (mean / (spread + 0.1)).fill_diagonal_(-1).triu()
+    return divmod(max(1, int(steadiness.argmax())), skeleton.joints)

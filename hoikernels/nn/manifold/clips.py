@@ -47,7 +47,8 @@ class PackedClips:
         """
         places = times * (self.lengths[:, None] - 1)
         sides = torch.stack([places.floor(), places.ceil()]).long()
-        joints = self.joints[self.starts[:, None] + sides]
+        frames = self.starts[:, None] + sides
+        joints = self.joints.index_select(0, frames.flatten()).unflatten(0, frames.shape)
         if self.twins is not None:
             joints = mirror_joints(joints, self.twins)
         return joints, (places - sides[0]).to(joints)
@@ -56,6 +57,14 @@ class PackedClips:
         """The joints [clips, count, joints, 3] at those times, interpolated linearly."""
         (before, after), fractions = self.around(times)
         return before.lerp(after, fractions[..., None, None])
+
+    def motions(self) -> Tensor:
+        """[clips]: how far the joints stray from their mean places, as a root mean square.
+
+        Each of a few stretches of a clip is averaged first, so a tracker's jitter counts little.
+        """
+        stretches = self.at(self.even_times(32)).unflatten(1, (8, 4)).mean(2)
+        return (stretches - stretches.mean(1, keepdim=True)).square().sum(3).mean((1, 2)).sqrt()
 
 
 def shuffled_by_class(classes: Tensor) -> Tensor:
@@ -72,16 +81,26 @@ def mirror_joints(joints: Tensor, twins: Tensor) -> Tensor:
 
 
 def normalize_clips(
-    joints: Tensor, lengths: Sequence[int], bones: Sequence[Sequence[int]], hips: Sequence[int]
+    joints: Tensor,
+    lengths: Sequence[int],
+    bones: Sequence[Sequence[int]],
+    hips: Sequence[int] | None,
 ) -> Tensor:
     """Removes position, size and view from clips laid end to end, [all frames, joints, 3].
 
     In each clip, the root's mean position becomes the origin, the mean bone length becomes 1, and
     one turn about y lays the mean line of the hips along x. Joints that `bones` does not name, such
     as a second person's, move with the rest.
+
+    Args:
+        joints: With y up.
+        lengths: The frames of each clip.
+        bones: (start, end) joints. Unless they have one root, their joints' mean stands for it.
+        hips: Any two joints that lie across the body. With None, the clips are not turned.
     """
     starts, ends = map(list, zip(*bones, strict=True))
-    (root,) = set(starts) - set(ends)
+    roots = set(starts) - set(ends)
+    middle = sorted(roots if len(roots) == 1 and len(set(ends)) == len(ends) else {*starts, *ends})
     counts = torch.tensor(lengths, device=joints.device)
 
     def clip_mean(values: Tensor) -> Tensor:
@@ -89,6 +108,9 @@ def normalize_clips(
         return means.repeat_interleave(counts, 0, output_size=len(joints))[:, None]
 
     size = clip_mean((joints[:, ends] - joints[:, starts]).norm(dim=-1).mean(1, keepdim=True))
-    x, _, z = clip_mean(joints[:, hips[1]] - joints[:, hips[0]]).unbind(-1)
-    turn = hk.so3_exp(torch.atan2(z, x)[..., None] * joints.new_tensor([0, 1, 0]))
-    return hk.so3_act(turn, joints - clip_mean(joints[:, root])) / size.where(size > 1e-12, 1)
+    centred = joints - clip_mean(joints[:, middle].mean(1))
+    if hips is not None:
+        x, _, z = clip_mean(joints[:, hips[1]] - joints[:, hips[0]]).unbind(-1)
+        turn = hk.so3_exp(torch.atan2(z, x)[..., None] * joints.new_tensor([0, 1, 0]))
+        centred = hk.so3_act(turn, centred)
+    return centred / size.where(size > 1e-12, 1)

@@ -9,7 +9,7 @@ _PAIR_DROPOUT, _DROPOUT = 0.1, 0.3
 
 def signed_root(values: Tensor, knee: float = 0.01) -> Tensor:
     """A square root that keeps the sign, and is linear near 0. Small motions then count too."""
-    return values * (values.abs() + knee).rsqrt()
+    return values * values.abs().add_(knee).rsqrt_()
 
 
 class FrameEncoder(nn.Module):

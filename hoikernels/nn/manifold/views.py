@@ -1,6 +1,7 @@
 """Fixed views of a clip's motion, and one distance over all of them. No labels are needed."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,8 @@ from hoikernels.nn.manifold.encoder import signed_root
 _FRAMES, _MOST_PAIRS = 32, 256
 _SAMPLE = 128  # clips that `fit` looks at
 _CHANNELS = 48  # principal components of each view that DTW compares
+_COMPACT = 32  # the same, of the other views, if they are compact
+_PYRAMID_ROWS = 24, 24, 14  # of those views
 _FLOOR = 0.02  # of Fourier magnitudes, in bone lengths or radians; below it lies noise
 _STILL = 1e-3  # a view whose mean cost is below this tells no clips apart
 _WEIGHTS = (1, 1, 1, 1, 1, 2)  # in the order of `MotionViews.forward`
@@ -41,6 +44,10 @@ def extremes_pyramid(series: Tensor) -> Tensor:
     return torch.stack(ends, 1)
 
 
+def _pyramids(places: Tensor, turns: Tensor) -> list[Tensor]:
+    return [fourier_pyramid(places), fourier_pyramid(turns), extremes_pyramid(places)]
+
+
 def _headings(series: Tensor) -> Tensor:
     """Velocities, scaled so that their direction counts for more than their size."""
     steps = series.diff(dim=1, prepend=series[:, :1])
@@ -57,12 +64,20 @@ class MotionViews(nn.Module):
 
     Three views describe the whole clip, and three are series for DTW. `distances` adds them up,
     each relative to its mean among the clips given to `fit`. Of many pairs, an even choice is used.
+
+    Args:
+        bones: (start, end) joints.
+        joints: Their number.
+        compact: Whether the first three views keep only their principal components.
+
+    Attributes:
+        shapes: Of one clip's views.
     """
 
     centre: Tensor
     scales: Tensor
 
-    def __init__(self, bones: Sequence[Sequence[int]], joints: int) -> None:
+    def __init__(self, bones: Sequence[Sequence[int]], joints: int, compact: bool = False) -> None:
         super().__init__()
         self.curves = BonePairCurves(bones, _FRAMES)
         self.stride = -(-self.curves.pairs // _MOST_PAIRS)
@@ -71,15 +86,26 @@ class MotionViews(nn.Module):
         self.register_buffer("scales", torch.ones(len(_WEIGHTS)))
         self.roots, self.places = _Components(width), _Components(width)
         self.joints = _Components(3 * joints)
+        self.pyramids = nn.ModuleList(
+            _Components(width, _COMPACT) for _ in _PYRAMID_ROWS if compact
+        )
+        kept = min(width, _COMPACT) if compact else width
+        self.shapes: list[tuple[int, ...]] = [(rows * kept,) for rows in _PYRAMID_ROWS]
+        self.shapes += [
+            (_FRAMES, one.basis.shape[1]) for one in (self.roots, self.places, self.joints)
+        ]
 
     def fit(self, clips: PackedClips) -> None:
         clips = clips.sample(_SAMPLE)
         self.curves.fit(clips)
-        places, _, joints = self._series(clips)
+        places, turns, joints = self._series(clips)
         self.centre.copy_(places.mean((0, 1)))
         self.roots.fit(signed_root(places - self.centre))
         self.places.fit(places)
         self.joints.fit(joints)
+        pyramids = _pyramids(places - self.centre, turns)
+        for components, pyramid in zip(self.pyramids, pyramids, strict=False):
+            cast(_Components, components).fit(pyramid - pyramid.mean(0))
         means = torch.stack([_costs(view, view).mean() for view in self(clips)])
         shares = means.new_tensor(_WEIGHTS) / sum(_WEIGHTS)
         self.scales.copy_((shares / means).where(means > _STILL, 0))
@@ -88,10 +114,11 @@ class MotionViews(nn.Module):
         """Three views [clips, values], then three [clips, frames, channels]."""
         places, turns, joints = self._series(clips)
         places = places - self.centre
+        pyramids = _pyramids(places, turns)
+        for index, components in enumerate(self.pyramids):
+            pyramids[index] = components(pyramids[index])
         return [
-            fourier_pyramid(places).flatten(1),
-            fourier_pyramid(turns).flatten(1),
-            extremes_pyramid(places).flatten(1),
+            *(pyramid.flatten(1) for pyramid in pyramids),
             self.roots(signed_root(places)),
             _headings(self.places(places)),
             _headings(self.joints(joints)),
@@ -112,13 +139,13 @@ class MotionViews(nn.Module):
 class _Components(nn.Module):
     basis: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, most: int = _CHANNELS) -> None:
         super().__init__()
-        self.register_buffer("basis", torch.eye(width, min(width, _CHANNELS)))
+        self.register_buffer("basis", torch.eye(width, min(width, most)))
 
     def fit(self, series: Tensor) -> None:
         spread = series.flatten(0, 1).T.cov(correction=0).double()
-        self.basis.copy_(torch.linalg.eigh(spread).eigenvectors[:, -_CHANNELS:])
+        self.basis.copy_(torch.linalg.eigh(spread).eigenvectors[:, -self.basis.shape[1] :])
 
     def forward(self, series: Tensor) -> Tensor:
         return series @ self.basis

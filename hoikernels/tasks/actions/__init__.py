@@ -2,14 +2,18 @@
 
 from hoikernels.tasks.actions.clusters import Clusters, cluster_clips
 from hoikernels.tasks.actions.folds import clip_folds
-from hoikernels.tasks.actions.recognizer import ActionRecognizer, Prediction
+from hoikernels.tasks.actions.recognizer import UNKNOWN, ActionRecognizer, Neighbour, Prediction
+from hoikernels.tasks.actions.record import TrainingRecord
 from hoikernels.tasks.actions.settings import ActionSettings
 
 __all__ = [
+    "UNKNOWN",
     "ActionRecognizer",
     "ActionSettings",
     "Clusters",
+    "Neighbour",
     "Prediction",
+    "TrainingRecord",
     "clip_folds",
     "cluster_clips",
 ]

@@ -8,17 +8,18 @@ from torch import Tensor
 
 from hoikernels._support.arguments import check_within
 from hoikernels.data import ClipSet
-from hoikernels.models import ManifoldNetwork, ManifoldSettings
-from hoikernels.models.manifold.features import ClipFeatures
+from hoikernels.models import ManifoldNetwork
+from hoikernels.models.manifold.features import ClipFeatures, clips_at_once
 from hoikernels.nn import MotionViews, PackedClips, diffusion_weights, propagate_labels
 from hoikernels.nn.manifold.bones import spread_bones
-from hoikernels.nn.manifold.cast import Cast
+from hoikernels.nn.manifold.cast import Cast, joints_across
 from hoikernels.nn.manifold.link_gcn import nearest
 from hoikernels.tasks.actions.recognizer import ActionRecognizer
 from hoikernels.training.loop import seeded
 from hoikernels.training.precision import in_float32
 
 _NEIGHBOURS = 5
+_MOST_BONES = 48  # that are paired
 _LEARNED_WEIGHT = 0.5  # of a trained network's costs, beside the views'
 
 
@@ -54,8 +55,9 @@ def cluster_clips(
         recognizer.check_orientation(data)
         clips = recognizer.packed(data)
     else:
-        cast, network = Cast(data.skeleton, data.people), None
-        clips = cast.normalized([clip.everyone for clip in data.clips], torch.device(device))
+        joints = [clip.everyone for clip in data.clips]
+        cast, network = Cast(data.skeleton, data.people, joints_across(data.skeleton, joints)), None
+        clips = cast.normalized(joints, torch.device(device))
     neighbours = _neighbours(clips, cast, network, progress)
     with seeded(neighbours.device, seed):
         weights = diffusion_weights(neighbours)
@@ -66,7 +68,7 @@ def cluster_clips(
 def _neighbours(
     clips: PackedClips, cast: Cast, network: ManifoldNetwork | None, progress: bool
 ) -> Tensor:
-    views = MotionViews(spread_bones(cast.bones, ManifoldSettings.most_bones), cast.joints)
+    views = MotionViews(spread_bones(cast.bones, _MOST_BONES), cast.joints)
     views.to(clips.joints.device).fit(clips)
     usual = network.costs(network(clips.sample(32))).mean().clamp(min=1e-6) if network else 1
 
@@ -79,7 +81,7 @@ def _neighbours(
         learned = network.costs(first[-1], second[-1]) / usual
         return views.distances(first[:-1], second[:-1]) + _LEARNED_WEIGHT * learned
 
-    features, found = ClipFeatures(make, len(clips), (network or views).curves), []
+    features, found = ClipFeatures(make, len(clips), clips_at_once((network or views).curves)), []
     for rows, _, costs in features.against(features, compare, progress):
         costs.diagonal(rows.start).fill_(torch.inf)
         found.append(nearest(costs, min(_NEIGHBOURS, len(clips) - 1)))

@@ -29,10 +29,15 @@ def neighbour_groups(clips: Sequence[Clip]) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def draw_epoch(classes: Tensor, batch_size: int) -> list[Sequence[Tensor]]:
+def draw_epoch(classes: Tensor, batch_size: int, processes: int = 1) -> list[Sequence[Tensor]]:
     """Batches of episodes, each a tensor of clips. However many classes, a clip meets its own."""
     count = len(classes)
     places = torch.randperm(-(-count // _RUN)).repeat_interleave(_RUN)[:count]
     order = shuffled_by_class(classes)[places.argsort(stable=True).to(classes.device)]
     batches = order.tensor_split(-(-count // batch_size))
-    return [batch.tensor_split(-(-len(batch) // _EPISODE)) for batch in batches]
+    return [batch.tensor_split(_episodes(len(batch), processes)) for batch in batches]
+
+
+def _episodes(clips: int, processes: int) -> int:
+    """At least one for each process, unless that would leave too few classes in each."""
+    return max(-(-clips // _EPISODE), min(processes, clips // (2 * _RUN)))

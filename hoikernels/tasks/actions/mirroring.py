@@ -1,10 +1,11 @@
 """Mirror images of training clips."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from hoikernels.data import ClipSet
 from hoikernels.nn.manifold.clips import mirror_joints
@@ -24,6 +25,13 @@ def mirrored_labels(labels: Iterable[str], pairs: Iterable[tuple[str, str]] = ()
     if unknown := sorted(given.keys() - twins.keys()):
         raise ValueError(f"mirror_labels: no training clip has the label {', '.join(unknown)}")
     return twins | given
+
+
+def mirror_classes(labels: Sequence[str]) -> Tensor:
+    """The number of each label's twin in a mirror, or its own if that is not among them."""
+    numbers = {label: number for number, label in enumerate(labels)}
+    twins = mirrored_labels(labels)
+    return torch.tensor([numbers.get(twins[label], numbers[label]) for label in labels])
 
 
 def with_mirror_images(data: ClipSet, pairs: Iterable[tuple[str, str]] = ()) -> ClipSet:

@@ -6,20 +6,22 @@ did in training, fit best as they are.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hoikernels.data import Clip, ClipSet
+from hoikernels.data import Clip, ClipSet, Skeleton
 from hoikernels.data.io.files import blaming
 from hoikernels.data.skeletons.axes import UP_AXES, upright
 from hoikernels.nn import normalize_clips
+from hoikernels.nn.manifold.cast import Cast
 
 _POSES = 6  # of each clip
 _GALLERY = 2048  # training clips, at most
+_VALUES = 96  # that are kept of each
 _BLOCK = 1024
 _PLAINLY = 0.5  # of a clip's misfit is left, at most, in other axes that are plainly better
 # A body differs less from its reflection, so weaker evidence counts where many clips give it.
@@ -27,23 +29,39 @@ _PLAINLY_REFLECTED, _MANY = 0.75, 10
 _NOISE = 1e-4  # in a misfit
 
 
+@dataclass(frozen=True)
 class Orientation:
-    """The directions of the training clips' bones at a few moments, on the CPU."""
+    """The directions of the training clips' bones at a few moments, on the CPU.
 
-    def __init__(self, training: ClipSet) -> None:
-        self.training, self.skeleton = training, training.skeleton
+    A run must hold no poses, so only a random projection is kept, which preserves distances.
+    """
 
-    @cached_property
-    def gallery(self) -> Tensor:
-        clips = self.training.clips
-        return self._directions(_poses(clips[:: -(-len(clips) // _GALLERY)]))
+    cast: Cast
+    projection: Tensor  # [directions, values]
+    gallery: Tensor  # [clips, values]
+
+    @classmethod
+    def of(cls, training: ClipSet, across: tuple[int, int] | None = None) -> "Orientation":
+        """`across` stands in for the hips."""
+        cast, clips = Cast(training.skeleton, 1, across), training.clips
+        generator = torch.Generator().manual_seed(0)
+        noise = torch.randn(cls.projection_shape(training.skeleton), generator=generator)
+        projection = torch.linalg.qr(noise).Q
+        poses = _poses(clips[:: -(-len(clips) // _GALLERY)])
+        return cls(cast, projection, _directions(cast, poses) @ projection)
+
+    @staticmethod
+    def projection_shape(skeleton: Skeleton) -> tuple[int, int]:
+        directions = _POSES * len(skeleton.bones) * 3
+        return directions, min(directions // 2, _VALUES)
 
     def check(self, data: ClipSet, files: Sequence[tuple[Path, int]] = ()) -> list[str]:
         """Raises if half of the clips or more are plainly turned or reflected. Names any fewer.
 
         So it does for each of the `files` that they come from, given with its number of clips.
+        The clips have the training clips' joint order.
         """
-        clips = data.arranged_like(self.skeleton).clips
+        clips = data.clips
         if not clips:
             return []
         blocks = (clips[first : first + _BLOCK] for first in range(0, len(clips), _BLOCK))
@@ -60,14 +78,16 @@ class Orientation:
     def _misfits(self, poses: Tensor) -> Tensor:
         """[clips, up axes, 2]: the mean squared distance to the nearest training clip."""
         readings = (upright(poses, up, reflect) for up in UP_AXES for reflect in (False, True))
-        nearest = [torch.cdist(self._directions(one), self.gallery).amin(1) for one in readings]
+        projected = (_directions(self.cast, one) @ self.projection for one in readings)
+        nearest = [torch.cdist(one, self.gallery).amin(1) for one in projected]
         return torch.stack(nearest, 1).view(len(poses), -1, 2).square() / self.gallery.shape[1]
 
-    def _directions(self, poses: Tensor) -> Tensor:
-        bones, hips = self.skeleton.bones, self.skeleton.hips
-        joints = normalize_clips(poses.flatten(0, 1), [_POSES] * len(poses), bones, hips)
-        starts, ends = map(list, zip(*bones, strict=True))
-        return normalize(joints[:, ends] - joints[:, starts], dim=-1).view(len(poses), -1)
+
+def _directions(cast: Cast, poses: Tensor) -> Tensor:
+    lengths = [_POSES] * len(poses)
+    joints = normalize_clips(poses.flatten(0, 1), lengths, cast.bones, cast.hips)
+    starts, ends = map(list, zip(*cast.bones, strict=True))
+    return normalize(joints[:, ends] - joints[:, starts], dim=-1).view(len(poses), -1)
 
 
 def _refuse_most(clips: Sequence[Clip], misfits: Tensor) -> None:

@@ -1,111 +1,206 @@
 """Recognises skeleton actions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Any, NamedTuple, overload
 
-import msgspec
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from hoikernels._support import processes
 from hoikernels.data import Clip, ClipSet, Skeleton
-from hoikernels.data.io.json_file import converted
-from hoikernels.models import ManifoldClassifier
+from hoikernels.models import ClassScores, ManifoldClassifier
 from hoikernels.models.manifold.features import Share
-from hoikernels.models.manifold.gallery import series_of
+from hoikernels.models.manifold.gallery import encoded
 from hoikernels.nn import PackedClips
+from hoikernels.tasks.actions import storage
+from hoikernels.tasks.actions.arrays import Arrays, labelled_clips
 from hoikernels.tasks.actions.episodes import draw_epoch, neighbour_groups
-from hoikernels.tasks.actions.mirroring import with_mirror_images
-from hoikernels.tasks.actions.orientation import Orientation
-from hoikernels.tasks.actions.settings import UNLEARNED, ActionSettings
+from hoikernels.tasks.actions.mirroring import mirror_classes, with_mirror_images
+from hoikernels.tasks.actions.record import TrainingRecord
+from hoikernels.tasks.actions.settings import BEFORE_VERSION_3, UNLEARNED, ActionSettings
+from hoikernels.training.checkpoints import Checkpoint
 from hoikernels.training.estimator import Estimator
-from hoikernels.training.loop import seeded, train
+from hoikernels.training.loop import identity_of, seeded, train
 from hoikernels.training.precision import in_float32
 from hoikernels.training.runs import Format, Run
-from hoikernels.training.tensor_files import check_shapes
 
-_Name = str | int | float | bool | None  # programs may have given numbers for text
+UNKNOWN = "unknown"  # the label of motion that is unlike any class
 
 
 class Neighbour(NamedTuple):
+    """A training clip, and its DTW cost. In a run that holds no clips, it has only its label."""
+
     clip: Clip
     cost: float
 
 
 class Prediction(NamedTuple):
+    """What a recogniser makes of one clip.
+
+    Attributes:
+        label: The likeliest class, or "unknown".
+        confidence: That class's probability. For "unknown", it is 1 less the familiarity.
+        nearest: Training clips, nearest first.
+    """
+
     label: str
-    confidence: float  # from 0 to 1
-    nearest: list[Neighbour]  # training clips, nearest first
-
-
-class _StoredClip(NamedTuple):
-    name: _Name
-    frames: Annotated[int, msgspec.Meta(ge=1)]
-    label: _Name
-    subject: _Name
-    has_partner: bool = False  # version 1 had one person
-
-
-@dataclass
-class _StoredClips:
-    skeleton: Skeleton
-    clips: Annotated[list[_StoredClip], msgspec.Meta(min_length=1)]
+    confidence: float
+    nearest: list[Neighbour]
 
 
 class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
     """Labels skeleton clips, by the manifold network.
 
-    It refuses bodies that plainly point another way than in training, as from a tracker with
-    another up axis, unless `any_orientation` is set.
+    Wherever it takes clips, they are a `ClipSet` or a list of arrays [time, joints, 2 or 3].
+
+    Args:
+        settings: By default, `ActionSettings()`.
+        device: Where it trains and predicts. Results come back on the CPU.
+
+    Attributes:
+        labels: The classes, as text, in the order of the columns of `probabilities`.
+        training: The training clips. Those of a loaded run have labels but no frames, unless it
+            was trained with `keep_clips`.
+        record: Their skeleton, lengths and other facts, which every run has.
+        any_orientation: Unless this is set, bodies that plainly point another way than in
+            training, as from a tracker with another up axis, are refused.
+
+    Example:
+        >>> recognizer = ActionRecognizer().fit(arrays, labels, skeleton="coco-17")
+        >>> recognizer.predict(new_arrays)
+        ['wave', 'unknown']
     """
 
     # Version 1 paired every bone, and learned nothing.
-    format = Format("actions", 2, ActionSettings, {**UNLEARNED, "most_bones": 127})
+    format = Format("actions", 3, ActionSettings, {**UNLEARNED, "most_bones": 127})
     any_orientation = False
     training: ClipSet
-    labels: list[str]  # of the model's classes
+    record: TrainingRecord
+    labels: list[str]
 
-    def predict(self, data: ClipSet, progress: bool = False) -> list[str]:
-        """The label of each clip. Any labels that the clips carry are not read."""
-        return [prediction.label for prediction in self.explain(data, 0, progress)]
+    @overload
+    def fit(
+        self, data: ClipSet, progress: bool = False, checkpoint: Path | str | None = None
+    ) -> Self: ...
+
+    @overload
+    def fit(
+        self,
+        data: Arrays,
+        labels: Iterable[object],
+        *,
+        skeleton: Skeleton | str | None = None,
+        subjects: Iterable[object] | None = None,
+        progress: bool = False,
+        checkpoint: Path | str | None = None,
+    ) -> Self: ...
+
+    def fit(self, data: ClipSet | Arrays, *given: Any, **named: Any) -> Self:
+        """Trains anew on labelled clips, and returns itself. If that fails, nothing changes.
+
+        Args:
+            data: A `ClipSet`, or arrays as `ClipSet.of` takes them.
+            labels: Of the arrays: text or numbers.
+            skeleton: Of the arrays: a `Skeleton`, or the name of a known one. By default, joints
+                that stay close together are joined.
+            subjects: Who acts in each array.
+            progress: Whether to show bars on standard error.
+            checkpoint: A file that is written after each epoch. The same call resumes from it.
+        """
+        if isinstance(data, ClipSet):
+            return super().fit(data, *given, **named)
+        options = {name: named.pop(name) for name in named.keys() & {"progress", "checkpoint"}}
+        return super().fit(labelled_clips(data, *given, **named), **options)
+
+    def predict(
+        self, data: ClipSet | Arrays, progress: bool = False, *, unknown: bool = True
+    ) -> list[Any]:
+        """The label of each clip. Any labels that the clips carry are not read.
+
+        Args:
+            data: For a `ClipSet` the labels are text, and for arrays they are as `fit` got them.
+            progress: Whether to show a bar on standard error.
+            unknown: Whether motion unlike any class is "unknown", or gets the likeliest class.
+        """
+        found = [each.label for each in self.explain(data, 0, progress, unknown=unknown)]
+        if isinstance(data, ClipSet):
+            return found
+        as_given = {str(label): label for label in self.record.labels}
+        return [as_given.get(label, label) for label in found]
 
     @in_float32()
     def explain(
-        self, data: ClipSet, nearest: int = 3, progress: bool = False, shared: bool = False
+        self,
+        data: ClipSet | Arrays,
+        nearest: int = 3,
+        progress: bool = False,
+        shared: bool = False,
+        *,
+        unknown: bool = True,
     ) -> list[Prediction]:
-        """Like `predict`, with a confidence, and up to so many of the nearest training clips.
+        """Like `predict`, with a confidence, and up to `nearest` of the nearest training clips.
 
         With `shared`, every process of `torch.distributed` makes this call, and does a part.
         """
-        model, found = self.model, []
-        self.check_orientation(data)
+        data, found = self._checked(data), []
         if clips := data.clips[processes.own_rows(len(data.clips))] if shared else data.clips:
-            joints = self._joints(replace(data, clips=clips))
-            probabilities, nodes, costs = model(joints, progress and not processes.rank())
-            columns = *probabilities.max(1), nodes[:, :nearest], costs[:, :nearest]
+            scores = self.assess(replace(data, clips=clips), progress and not processes.rank())
+            near = scores.nearest[:, :nearest], scores.costs[:, :nearest]
+            columns = scores.familiarity, *scores.probabilities.max(1), *near
             found = list(zip(*(column.tolist() for column in columns), strict=True))
-        return [
-            Prediction(
-                self.labels[best],
-                confidence,
-                [Neighbour(self._clips[n], c) for n, c in zip(*near, strict=True) if c < torch.inf],
-            )
-            for confidence, best, *near in (processes.from_all(found) if shared else found)
-        ]
+        predictions = []
+        for familiarity, confidence, best, *links in processes.from_all(found) if shared else found:
+            nodes = zip(*links, strict=True)
+            neighbours = [Neighbour(self._clips[n], cost) for n, cost in nodes if cost < torch.inf]
+            if unknown and familiarity < self.settings.least_familiarity:
+                predictions.append(Prediction(UNKNOWN, 1 - familiarity, neighbours))
+            else:
+                predictions.append(Prediction(self.labels[best], confidence, neighbours))
+        return predictions
 
-    def score(self, data: ClipSet, progress: bool = False) -> float:
-        """The fraction of clips that get their own label."""
-        return accuracy(data, self.predict(data, progress))
+    def probabilities(self, data: ClipSet | Arrays, progress: bool = False) -> Tensor:
+        """[clips, classes], in the order of `labels`. Each row adds up to 1."""
+        data = self._checked(data)
+        if not data.clips:
+            return torch.zeros(0, len(self.labels))
+        return self.assess(data, progress).probabilities
+
+    @in_float32()
+    def assess(self, data: ClipSet | Arrays, progress: bool = False) -> ClassScores:
+        """The probabilities, distances and familiarity of one or more clips, in one pass.
+
+        It does not check their orientation, so it suits many windows of one recording.
+        """
+        joints = [clip.everyone for clip in self._arranged(data).clips]
+        return ClassScores(*(part.cpu() for part in self.model(joints, progress)))
+
+    @overload
+    def score(self, data: ClipSet, progress: bool = False) -> float: ...
+
+    @overload
+    def score(self, data: Arrays, labels: Iterable[object]) -> float: ...
+
+    def score(self, data: ClipSet | Arrays, *given: Any, **named: Any) -> float:
+        """The fraction of clips whose likeliest class is their own. None counts as "unknown".
+
+        Args:
+            data: A labelled `ClipSet`, or arrays.
+            labels: Of the arrays.
+            progress: With a `ClipSet`, whether to show a bar on standard error.
+        """
+        if isinstance(data, ClipSet):
+            return accuracy(data, self.predict(data, *given, **named, unknown=False))
+        return self.score(labelled_clips(data, *given, **named, skeleton=self._skeleton))
 
     @torch.no_grad()
     @in_float32()
-    def distances(self, data: ClipSet, progress: bool = False) -> Tensor:
+    def distances(self, data: ClipSet | Arrays, progress: bool = False) -> Tensor:
         """DTW costs [clips, training clips], on the CPU. Any mirror images come last."""
-        model = self.model
-        self.check_orientation(data)
-        blocks = model.gallery.costs(series_of(model.network, self.packed(data)), progress)
+        model, clips = self.model, self.packed(self._checked(data))
+        blocks = model.gallery.costs(encoded(model.network, clips), progress)
         return torch.cat([costs.cpu() for _, costs in blocks])
 
     @in_float32()
@@ -114,33 +209,58 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
 
         Raises ValueError if they are half of the clips or more.
         """
-        return [] if self.any_orientation else self._orientation.check(data)
+        return [] if self.any_orientation else self.record.check_orientation(data)
 
     @in_float32()
     def packed(self, data: ClipSet) -> PackedClips:
         """The clips as the network takes them, with their joints in the training order."""
-        return self.model.cast.normalized(self._joints(data), self.device)
+        joints = [clip.everyone for clip in self._arranged(data).clips]
+        return self.model.cast.normalized(joints, self.device)
 
-    def _joints(self, data: ClipSet) -> list[Tensor]:
-        return [clip.everyone for clip in data.arranged_like(self.training.skeleton).clips]
+    @property
+    def _skeleton(self) -> Skeleton:
+        return self.model.cast.skeleton  # type: ignore[return-value]
+
+    def _arranged(self, data: ClipSet | Arrays) -> ClipSet:
+        skeleton = self._skeleton
+        if not isinstance(data, ClipSet):
+            data = ClipSet.of(data, None, skeleton) if len(data) else ClipSet(skeleton)
+        return self.record.arranged(data)
+
+    def _checked(self, data: ClipSet | Arrays) -> ClipSet:
+        self.check_orientation(data := self._arranged(data))
+        return data
 
     def _fit(self, data: ClipSet, progress: bool, checkpoint: Path | str | None) -> None:
         _check_labelled(data, "train on", "trained on")
-        self._keep(ClipSet(data.skeleton, list(data.clips)))
-        with seeded(self.device, self.settings.seed):
-            self._build()
+        self._keep(TrainingRecord.of(data), ClipSet(data.skeleton, list(data.clips)))
+        self._start()
+        if checkpoint and Path(checkpoint).exists():
+            self._adopt_earlier_settings(Path(checkpoint))
         model, given = self.model, self.settings
         network, clips, classes = model.network, model.gallery.clips, model.gallery.classes
 
         def epoch() -> list[Sequence[Tensor]]:
-            network.fit_mean_curves(clips, classes)
-            return draw_epoch(classes, given.batch_size)
+            if given.pooling:
+                network.fit_mean_curves(clips, classes)
+            return draw_epoch(classes, given.batch_size, processes.count())
 
         network.fit(clips, classes)
         if given.learns and len(self.labels) > 1:
             train(network, given, epoch, model.loss, self._contents(), checkpoint, progress)
         share = Share(processes.own_rows(len(clips)), self._joined, processes.summed)
         model.fit(progress and not processes.rank(), share)
+
+    def _start(self) -> None:
+        with seeded(self.device, self.settings.seed):
+            self._build()
+
+    def _adopt_earlier_settings(self, checkpoint: Path) -> None:
+        """A training that began with the defaults of version 2 ends with them."""
+        earlier = self.settings.with_earlier_defaults()
+        if Checkpoint(checkpoint, identity_of(earlier, self._contents())).is_stored():
+            self.settings = earlier
+            self._start()
 
     def _joined(self, blocks: list[Tensor]) -> Tensor:
         return torch.cat(processes.from_all(block.cpu() for block in blocks)).to(self.device)
@@ -150,8 +270,8 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         for clip in self._clips:
             yield from (clip.joints, clip.partner, clip.label, clip.subject)
 
-    def _keep(self, training: ClipSet) -> None:
-        self.training, self._orientation = training, Orientation(training)
+    def _keep(self, record: TrainingRecord, training: ClipSet) -> None:
+        self.record, self.training = record, training
         if self.settings.mirror:
             training = with_mirror_images(training, self.settings.mirror_labels)
         self._clips = training.clips
@@ -160,28 +280,36 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         self._classes = torch.tensor([numbers[str(clip.label)] for clip in self._clips])
 
     def _new_model(self) -> ManifoldClassifier:
-        data, given, sizes = self.training, self.settings, (len(self.labels), len(self._clips))
-        return ManifoldClassifier(data.skeleton, *sizes, given, data.people, given.mirror)
+        record, given, sizes = self.record, self.settings, (len(self.labels), len(self._clips))
+        across = record.orientation.cast.across
+        return ManifoldClassifier(
+            record.skeleton, *sizes, given, record.people, given.mirror, across
+        )
 
     def _build(self) -> None:
         super()._build()
-        classes, groups = (
-            t.to(self.device) for t in (self._classes, neighbour_groups(self._clips))
-        )
-        self.model.remember([clip.everyone for clip in self._clips], classes, groups)
+        classes = self._classes.to(self.device)
+        if not len(self._clips[0].joints):  # stand-ins, from a run that holds no clips
+            self.model.recall(classes)
+            return
+        groups, images = neighbour_groups(self._clips), mirror_classes(self.labels)
+        joints = [clip.everyone for clip in self._clips]
+        self.model.remember(joints, classes, groups.to(self.device), images.to(self.device))
 
     def _describe(self, run: Run) -> None:
-        clips = self.training.clips
-        run.description["skeleton"] = asdict(self.training.skeleton)
-        run.description["clips"] = [
-            _StoredClip(c.name, len(c.joints), c.label, c.subject, c.partner is not None)
-            for c in clips
-        ]
-        people = [one for clip in clips for one in (clip.joints, clip.partner) if one is not None]
-        run.tensors["joints"] = torch.cat(people)
+        if self.settings.holds_clips:
+            storage.store_clips(run, self.training)
+        else:
+            storage.store_record(run, self.record)
 
     def _restore(self, run: Run) -> None:
-        self._keep(_stored_clips(run))
+        if run.description["version"] < 3:
+            self.settings = replace(self.settings, **BEFORE_VERSION_3)
+        if self.settings.holds_clips:
+            clips = storage.stored_clips(run)
+            self._keep(TrainingRecord.of(clips), clips)
+        else:
+            self._keep(*storage.stored_record(run))
         if run.is_first_version:
             tensors = {f"network.{name}": tensor for name, tensor in run.tensors.items()}
             if "network.rolled" in tensors:
@@ -191,6 +319,7 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
 
 
 def accuracy(data: ClipSet, labels: list[str]) -> float:
+    """The fraction of the clips whose own labels these are."""
     _check_labelled(data, "score", "scored")
     return sum(a == str(b.label) for a, b in zip(labels, data.clips, strict=True)) / len(labels)
 
@@ -201,16 +330,3 @@ def _check_labelled(data: ClipSet, use: str, used: str) -> None:
     for clip in data.clips:
         if clip.label is None:
             raise ValueError(f"{clip.name}: has no label, so it cannot be {used}")
-
-
-def _stored_clips(run: Run) -> ClipSet:
-    """Takes their joints out of the run's tensors."""
-    stored = converted(run.description, _StoredClips)
-    sizes = [entry.frames * (1 + entry.has_partner) for entry in stored.clips]
-    found = {name: run.tensors.pop(name) for name in run.tensors.keys() & {"joints"}}
-    check_shapes(found, {"joints": (sum(sizes), stored.skeleton.joints, 3)})
-    clips = []
-    for entry, piece in zip(stored.clips, found["joints"].split(sizes), strict=True):
-        first, *partner = piece.split(entry.frames)
-        clips.append(Clip(entry.name, first, entry.label, entry.subject, *partner))
-    return ClipSet(Skeleton.of(**asdict(stored.skeleton)), clips)

@@ -29,8 +29,9 @@ def draw_results(
     paths = [folder / f"{name}.png" for name in ("confusion", "alignment", "neighbours")]
     truth = [str(clip.label) for clip in test.clips]
     draw_confusion(truth, [each.label for each in found], paths[0])
-    first = replace(test, clips=test.clips[:1]).arranged_like(recognizer.training.skeleton)
-    draw_alignment(recognizer, first.clips[0], found[0].nearest[0].clip, paths[1])
+    pair = test.arranged_like(recognizer.record.skeleton).clips[:2]
+    nearest = found[0].nearest[0].clip  # has no frames, in a run that holds no clips
+    draw_alignment(recognizer, pair[0], nearest if len(nearest.joints) else pair[-1], paths[1])
     if len(truth) < 2:
         return paths[:2]
     step = -(-len(truth) // _MOST_NODES)
