@@ -182,6 +182,7 @@ READERS = {
     "mot": mot,
     "hoi run": stored_run(InteractionDetector, "hoi-2"),
     "actions run": stored_run(ActionRecognizer, "actions-2"),
+    "actions run without clips": stored_run(ActionRecognizer, "actions-3"),
     "video run": stored_run(VideoRecognizer, "video-1"),
     "video run with a segmenter": stored_run(VideoRecognizer, "video-2"),
 }

@@ -140,7 +140,7 @@ def careless_caller(monkeypatch):
         ("hoi", "--set=batch_size=4 --set=structure=mlp --set=label_loss=hinge"),
         ("video", "--set=batch_size=4"),
         ("video features", "--set=batch_size=1 --set=link_loss=l1"),
-        ("actions", "--batch-size=8 --frames=8"),
+        ("actions", "--batch-size=8 --frames=8 --folds=0"),
         ("actions", "--batch-size=8 --frames=8 --preset=paper-g3d --mirror"),
     ],
 )
