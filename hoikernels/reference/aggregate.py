@@ -69,6 +69,7 @@ def aggregate(
     *,
     reduce: str = "sum",
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.aggregate`."""
     if weights is None:
         weights = messages.new_ones(messages.shape[:3] if graph is None else graph.receivers.shape)
     a = head_weights(weights, graph, normalize)
@@ -84,6 +85,7 @@ def propagate(
     *,
     reduce: str = "sum",
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.propagate`."""
     if weights is None:
         square = (*senders.shape[:2], senders.shape[1])
         weights = senders.new_ones(square if graph is None else graph.receivers.shape)

@@ -13,11 +13,13 @@ from hoikernels.reference.edge import per_edge
 def edge_dot(
     receivers: Tensor, senders: Tensor, graph: Edges | None = None, heads: int | None = None
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.edge_dot`."""
     p, q = per_edge(receivers, senders, None, graph, receivers.shape[-1])
     return (p * q if heads is None else by_head(p * q, heads)).sum(-1).to(receivers.dtype)
 
 
 def edge_softmax(scores: Tensor, graph: Edges | None = None) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.edge_softmax`."""
     return head_weights(scores, graph, "softmax").reshape(scores.shape).to(scores.dtype)
 
 
@@ -39,6 +41,7 @@ def attend(
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
+    """The plain-PyTorch twin of `hoikernels.attend`."""
     check_choice("score", score, ["dot", "gat", "gatv2"])
     width = query.shape[-1]
     q, *keys = per_edge(query, key, edge_keys, graph, width)

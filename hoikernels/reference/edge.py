@@ -30,6 +30,7 @@ def per_edge(
 def edge_concat(
     receivers: Tensor, senders: Tensor, edges: Tensor | None = None, graph: Edges | None = None
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.edge_concat`."""
     parts = per_edge(receivers, senders, edges, graph, "channels")
     return torch.cat(parts, -1).to(receivers.dtype)
 
@@ -56,6 +57,7 @@ def edge_sum(
     *,
     negative_slope: float = 0.01,
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.edge_sum`."""
     first, *others = per_edge(receivers, senders, edges, graph, receivers.shape[-1])
     return activated(sum(others, first), activation, negative_slope).to(receivers.dtype)
 
@@ -73,6 +75,7 @@ def edge_mlp(
     gated_senders: Tensor | None = None,
     graph: Edges | None = None,
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.edge_mlp`."""
     width = receivers.shape[-1]
     p, q, *parts = per_edge(receivers, senders, edges, graph, width)
     if gated_receivers is not None and gated_senders is not None:
@@ -130,4 +133,5 @@ def box_pairs_with_node_sizes(boxes: Tensor, image_size: Tensor, graph: Edges | 
 
 
 def box_pair_features(boxes: Tensor, image_size: Tensor, graph: Edges | None = None) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.box_pair_features`."""
     return box_pairs_with_node_sizes(boxes, node_image_sizes(image_size, graph), graph)

@@ -103,6 +103,7 @@ def union_roi_align(
     sender_boxes: Tensor | None = None,
     counts: Tensor | list[int] | None = None,
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.union_roi_align`."""
     ends, rows, columns = pooling_arguments(output_size, graph, counts, boxes.device)
     options = spatial_scale, sampling_ratio, aligned, position_sensitive
     return union_pools(features, boxes, sender_boxes, ends, graph, rows, columns, *options)

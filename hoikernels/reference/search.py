@@ -19,6 +19,7 @@ def standardized(series: Tensor) -> Tensor:
 def dtw_search(
     query: Tensor, stream: Tensor, k: int = 1, *, radius: int | None = None, normalize: bool = True
 ) -> tuple[Tensor, Tensor]:
+    """The plain-PyTorch twin of `hoikernels.dtw_search`."""
     shape = (*query.shape[: query.dim() - stream.dim()], k)
     if stream.dim() == 1:
         query, stream = query[..., None], stream[:, None]

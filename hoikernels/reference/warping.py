@@ -106,6 +106,7 @@ def _series_totals(
 
 
 def dtw(x: Tensor, y: Tensor, **options: Any) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.dtw`."""
     return _series_totals(False, x, y, **options)
 
 
@@ -117,7 +118,10 @@ def soft_dtw_divergence(
     gamma: float = 1.0,
     **options: Any,
 ) -> Tensor:
-    """Each series meets itself in a window that is wider by the difference in length."""
+    """The plain-PyTorch twin of `hoikernels.soft_dtw_divergence`.
+
+    Each series meets itself in a window that is wider by the difference in length.
+    """
     slack = (usable_lengths(x, x_lengths)[0] - usable_lengths(y, y_lengths)[0]).abs()[:, None]
     xx, yy = (
         dtw(s, s, x_lengths=lengths, y_lengths=lengths, gamma=gamma, slack=slack, **options)
@@ -129,6 +133,7 @@ def soft_dtw_divergence(
 
 
 def dtw_matrix(x: Tensor, y: Tensor | None = None, **options: Any) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.dtw_matrix`."""
     if y is None:
         y, options = x, {**options, "y_lengths": options.get("x_lengths")}
     return _series_totals(True, x, y, **options)
@@ -137,6 +142,7 @@ def dtw_matrix(x: Tensor, y: Tensor | None = None, **options: Any) -> Tensor:
 def dtw_from_costs(
     costs: Tensor, x_lengths: Tensor | None = None, y_lengths: Tensor | None = None, **options: Any
 ) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.dtw_from_costs`."""
     c = widened(costs, "costs", "count", "n", "m")
     (n, x_taint), (m, y_taint) = usable_lengths(c, x_lengths), usable_lengths(c.mT, y_lengths)
     c, rows = unpadded(unpadded(c, n).mT, m).mT, torch.arange(c.shape[1], device=c.device)
@@ -152,6 +158,7 @@ def dtw_alignment_from_costs(costs: Tensor, **options: Any) -> Tensor:
 
 
 def dtw_alignment(x: Tensor, y: Tensor, cost: str = "sqeuclidean", **options: Any) -> Tensor:
+    """The plain-PyTorch twin of `hoikernels.dtw_alignment`."""
     prepare = cosine_frames if cost == "cosine" else unpadded
     a = prepare(widened(x, "x", "count", "time", "channels"), options.get("x_lengths"))
     b = prepare(widened(y, "y", x.shape[0], "time", x.shape[2]), options.get("y_lengths"))
