@@ -11,7 +11,7 @@ import torch
 
 import hoikernels as hk
 
-PACKAGES = [".estimators", ".jobs", ".pyg"]
+PACKAGES = ["", ".estimators", ".jobs", ".pyg", ".tasks.video"]
 
 
 def is_our_method(member):

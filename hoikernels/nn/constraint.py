@@ -35,10 +35,26 @@ class _OnGroup(nn.Module):
 
 
 def keep_on_group(module: nn.Module, name: str, layout: str) -> nn.Module:
-    """Makes a module's parameter stay a rotation or a pose, through `torch.nn.utils.parametrize`.
+    """Makes a module's parameter stay a rotation or a pose, under any optimiser.
 
-    `layout` is "3x3", "q", "4x4", "3x4" or "tq". The present value, and any assigned later, moves
-    to the nearest on the group. Weight decay pulls towards that value.
+    The parameter becomes `base * exp(tangent)`, through `torch.nn.utils.parametrize`, and the
+    optimiser sees only the tangent. The base is the rotation or pose that is nearest to the present
+    value, or to any value assigned later. Weight decay pulls towards the base.
+
+    Args:
+        module: The module that has the parameter. It is changed in place.
+        name: The parameter's name.
+        layout: How it holds its rotations ("3x3" or "q") or poses ("4x4", "3x4" or "tq").
+
+    Returns:
+        The module.
+
+    Examples:
+        >>> from hoikernels.nn import keep_on_group
+        >>> camera = torch.nn.Module()
+        >>> camera.pose = torch.nn.Parameter(torch.eye(4))
+        >>> [tangent.shape for tangent in keep_on_group(camera, "pose", "4x4").parameters()]
+        [torch.Size([6])]
     """
     return parametrize.register_parametrization(
         module, name, _OnGroup(getattr(module, name), layout)

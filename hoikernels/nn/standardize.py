@@ -11,10 +11,20 @@ _VALUES_AT_ONCE = 2**23
 
 
 class Standardize(nn.Module):
-    """Subtracts each channel's mean in training and divides by its spread. Call `fit` first.
+    """Scales each channel to the mean 0 and standard deviation 1 that it has in training data.
 
-    A channel that was constant keeps its scale, as a rare value may not have been among the rows.
-    NaN stands for a missing value, and gives 0.
+    Call `fit` first. A channel that was constant keeps its scale, because a rare value may not have
+    been among the rows. NaN stands for a missing value.
+
+    Args:
+        width: The number of channels.
+
+    Examples:
+        >>> from hoikernels.nn import Standardize
+        >>> standardize = Standardize(1)
+        >>> standardize.fit(torch.tensor([[10.0], [30.0]]))
+        >>> standardize(torch.tensor([[40.0]]))
+        tensor([[2.]])
     """
 
     mean: Tensor
@@ -26,13 +36,19 @@ class Standardize(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def fit(self, rows: Tensor) -> None:
-        """Takes the mean and spread of `rows` [count, width]."""
+        """Measures each channel's mean and standard deviation.
+
+        Args:
+            rows: Training data [count, width].
+        """
         self.fit_in_pieces(lambda: [rows])
 
     def fit_in_pieces(self, pieces: Callable[[], Iterable[Tensor]], noise: float = 0) -> None:
-        """As `fit`, on rows that need not be in memory at once. `pieces()` is called twice.
+        """Does what `fit` does, on rows that need not all be in memory at once.
 
-        A channel whose spread is no more than `noise` counts as constant.
+        Args:
+            pieces: Gives the rows as tensors [count, width]. It is called twice.
+            noise: A channel whose standard deviation is no more than this counts as constant.
         """
 
         def parts() -> Iterator[Tensor]:
@@ -51,5 +67,13 @@ class Standardize(nn.Module):
         self.scale.copy_(torch.where(varies, 1 / spread, 1))
 
     def forward(self, values: Tensor) -> Tensor:
+        """Scales values.
+
+        Args:
+            values: [..., width].
+
+        Returns:
+            The scaled values, clamped to lie from -6 to 6. A NaN gives 0.
+        """
         # A rare value in a nearly constant channel must not swamp the others.
         return ((values - self.mean) * self.scale).nan_to_num().clamp(-6, 6)

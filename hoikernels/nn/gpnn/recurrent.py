@@ -40,9 +40,20 @@ class Recurrence(nn.Module):
 
 
 class RecurrentLink(FactoredInput):
-    """The logit of A_vw: a stack of 1x1 ConvLSTM layers, that is, of LSTMs on each edge.
+    """A link function with a memory, for `hoikernels.models.VideoGPNN`.
 
-    `memory` gives the "past", and the "edge_sizes" of each time step.
+    It is a stack of LSTMs on each edge, which the paper calls 1x1 ConvLSTM layers.
+
+    Args:
+        node_width: The channels of a node's state.
+        edge_width: The channels of an edge's features, which are its message in the first round.
+        message_width: The channels of a message in later rounds.
+        widths: The width of each hidden LSTM. A last LSTM of width 1 follows them.
+
+    Examples:
+        >>> from hoikernels.nn import RecurrentLink
+        >>> len(RecurrentLink(node_width=12, edge_width=6, message_width=12, widths=[32]).layers)
+        2
     """
 
     def __init__(
@@ -55,6 +66,18 @@ class RecurrentLink(FactoredInput):
     def forward(
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Tensor:
+        """Scores the edges of all time steps, for one round.
+
+        Args:
+            states: The nodes' states [V, node_width], ordered by time step.
+            message: The messages of the round before.
+            graph: The edges.
+            memory: Holds "edge_sizes", the number of edges in each time step, and "past", the
+                LSTMs' states from an earlier call.
+
+        Returns:
+            The logit of each edge's weight in the adjacency matrix, [E].
+        """
         time = memory["edge_sizes"], memory["past"]
         hidden = self.layers[0](self.terms(states, message, graph, memory).summed(graph), *time)
         for projection, layer in zip(self.inputs, self.layers[1:], strict=True):
