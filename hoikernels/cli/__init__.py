@@ -83,11 +83,12 @@ def demo(
         f"GPNN for video, on {videos['train_videos']} synthetic videos ({chosen})",
         f"  fitted and scored in {videos['seconds']:.1f} s; "
         f"activity F1 {videos['activity_f1']:.1f} on new videos",
+        f"  with no segment boundaries given, {videos['frame_accuracy']:.1f}% of frames are right",
         f"  picture: {videos['picture']}",
         f"Manifold network, on {clips['train_clips']} synthetic clips ({chosen})",
         f"  fitted and scored in {clips['seconds']:.1f} s; "
         f"accuracy {clips['accuracy']:.1f}% on {clips['test_clips']} clips of new subjects",
-        f"  picture: {clips['picture']}",
+        *(f"  picture: {path}" for path in clips["pictures"]),
     )
 
 

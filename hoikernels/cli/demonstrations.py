@@ -10,34 +10,32 @@ from hoikernels.data import synthetic_clips, synthetic_scenes, synthetic_videos
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.recognizer import accuracy
 from hoikernels.tasks.hoi import InteractionDetector, InteractionSettings
+from hoikernels.tasks.hoi.detections import described
 from hoikernels.tasks.plots.clips import draw_results
 from hoikernels.tasks.plots.scenes import draw_parse_graph
 from hoikernels.tasks.plots.videos import draw_timeline
 from hoikernels.tasks.video import VideoRecognizer, VideoSettings
-from hoikernels.tasks.video_scores import f1_scores, labels_of
+from hoikernels.tasks.video_scores import f1_scores, labels_of, timeline_scores
 
 
 def interaction_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]:
     train, test = synthetic_scenes(600, 2 * seed), synthetic_scenes(300, 2 * seed + 1)
     start = time.perf_counter()
-    settings = InteractionSettings(epochs=6, batch_size=16, width=32, seed=seed)
+    settings = InteractionSettings(epochs=6, batch_size=16, width=32, members=1, seed=seed)
     detector = InteractionDetector(settings, device).fit(train, progress=True)
     seconds = time.perf_counter() - start
 
     shown = max(range(10), key=lambda index: len(test.scenes[index].boxes))
     scene, parsed = test.scenes[shown], detector.predict(test)[shown]
     picture = folder / "parse_graph.png"
-    draw_parse_graph(scene, parsed, test, picture)
-    found = []
-    for pair, action in (parsed.scores > 0.5).nonzero().tolist():
-        actor, target = parsed.pairs[pair].tolist()
-        thing = test.categories[scene.categories[target]]
-        found.append(f"person {actor}: {test.actions[action]} {thing} {target}")
+    threshold = detector.calibration.threshold
+    draw_parse_graph(scene, parsed, test, picture, threshold=threshold)
+    found = described(scene, parsed, test, threshold)["interactions"]
     return {
         "train_images": len(train.scenes),
         "seconds": seconds,
         "map": 100 * detector.score(test),
-        "found": found,
+        "found": [one["caption"] for one in found],
         "picture": str(picture),
     }
 
@@ -50,21 +48,24 @@ def video_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]:
         link_width=16,
         rounds=2,
         dropout=0.05,
+        segmenter_dropout=0.05,
         epochs=14,
         batch_size=8,
         learning_rate=1e-2,
         seed=seed,
     )
-    found = labels_of(VideoRecognizer(settings, device).fit(train, progress=True), test)
+    recognizer = VideoRecognizer(settings, device).fit(train, progress=True)
+    found, timelines = labels_of(recognizer, test), recognizer.segment(test)
     seconds = time.perf_counter() - start
 
     shown = min(range(len(test)), key=lambda index: (test[index].nodes, -test[index].segments))
     picture = folder / "timeline.png"
-    draw_timeline(test[shown], found[shown], picture)
+    draw_timeline(test[shown], found[shown], picture, timelines[shown])
     return {
         "train_videos": len(train),
         "seconds": seconds,
         **{name: 100 * score for name, score in f1_scores(test, found).items()},
+        "frame_accuracy": 100 * timeline_scores(test, timelines)["frame_accuracy"],
         "picture": str(picture),
     }
 

@@ -17,6 +17,7 @@ from hoikernels.cli.common import (
     note,
     report,
     report_table,
+    row,
     sharing,
 )
 from hoikernels.cli.hoi_data import read_sets
@@ -27,15 +28,22 @@ from hoikernels.data.io.notices import announce
 from hoikernels.data.scenes.annotations import as_input_for, scenes_of
 from hoikernels.data.scenes.photo_files import open_photo, photos_in
 from hoikernels.data.scenes.triplets import plain_name
-from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate
-from hoikernels.tasks.hoi import photos
+from hoikernels.tasks import InteractionDetector, InteractionSettings, evaluate_classes
+from hoikernels.tasks.hoi import Calibration, ClassPrecisions, photos
 from hoikernels.tasks.hoi.detections import described, triplets_of
 from hoikernels.tasks.hoi.evaluation import TRIPLET_MAP, metric_name
 from hoikernels.tasks.hoi.settings import ABLATIONS
 
 app = group("Find human-object interactions in images.")
 
-Train = Annotated[Path, typer.Argument(help="V-COCO or HICO-DET annotations to train on (JSON).")]
+Train = Annotated[
+    Path, typer.Argument(help="Annotations to train on: V-COCO's or HICO-DET's, in any layout.")
+]
+_TEST = typer.Option(help="Other images' annotations, to score. anno_bbox.mat holds both sets.")
+Coco = Annotated[
+    list[Path] | None,
+    typer.Option(help="COCO's instances (JSON), for V-COCO's official files; may be repeated."),
+]
 FeatureFolder = Annotated[
     Path | None, typer.Option(help="A folder with each image's boxes and features, as .npz.")
 ]
@@ -53,7 +61,8 @@ Detector = Annotated[
 def train_hoi(
     job: Training,
     train: Train,
-    test: Annotated[Path | None, typer.Option(help="Other images' annotations, to score.")] = None,
+    test: Annotated[Path | None, _TEST] = None,
+    coco: Coco = None,
     features: FeatureFolder = None,
     images: Images = None,
     detector: Detector = None,
@@ -61,17 +70,27 @@ def train_hoi(
     """Train GPNN, and score it by pair mAP."""
     settings = job.settings(InteractionSettings())
     paths = [train, test] if test else [train]
-    scenes, *held_out = read_sets(paths, features, images, detector, job.device)
+    scenes, *held_out = read_sets(paths, coco, features, images, detector, job.device)
     with blaming(train):
         task = InteractionDetector(settings, job.device).fit(scenes, True, job.checkpoint)
+    objectless = sum(len(scene.objectless) for scene in scenes.scenes)
+    if objectless and not task.finds_objectless:
+        note(f"{train}: entries with no object ({objectless}) are not learned with these settings")
     with blaming(test):
         score = 100 * task.score(held_out[0]) if held_out else None
     job.store(task)
     tested = sum(len(data.scenes) for data in held_out)
-    boxes = "given" if features else "true"
+    boxes, threshold = "given" if features else "true", task.calibration.threshold
     job.report(
-        {"map": score, "train_images": len(scenes.scenes), "test_images": tested},
+        {
+            "map": score,
+            "train_images": len(scenes.scenes),
+            "test_images": tested,
+            "threshold": threshold,
+        },
         f"{len(scenes.scenes)} images",
+        task.calibration != Calibration()
+        and f"Some were set aside to calibrate the scores, and chose the threshold {threshold}.",
         held_out and f"Pair mAP on the {boxes} boxes of {tested} images: {score:.1f}",
     )
 
@@ -81,12 +100,13 @@ def train_hoi(
 def ablation(
     job: Training,
     train: Train,
-    test: Annotated[Path, typer.Option(help="Other images' annotations, to score.")],
+    test: Annotated[Path, _TEST],
+    coco: Coco = None,
     features: FeatureFolder = None,
 ) -> None:
-    """Train and score each variant of the paper's Table 4, and the MLP baseline."""
+    """Train and score each variant of the paper's Table 4, the MLP and the robust form."""
     settings = job.settings(InteractionSettings())
-    scenes, held_out = read_sets([train, test], features, None, None, job.device)
+    scenes, held_out = read_sets([train, test], coco, features, None, None, job.device)
     rows = {}
     for name, variant in ABLATIONS.items():
         task = InteractionDetector(replace(settings, **variant), job.device)
@@ -96,46 +116,56 @@ def ablation(
 
 @app.command("evaluate")
 def evaluate_hoi(
-    truth: Annotated[Path, typer.Argument(help="V-COCO or HICO-DET annotations (JSON).")],
+    truth: Annotated[Path, typer.Argument(help="V-COCO's or HICO-DET's, in any layout.")],
     detections: Annotated[
         Path, typer.Argument(help="Detections (JSON); or a run, to parse the true boxes with.")
     ],
-    coco: Annotated[
-        Path | None,
-        typer.Option(help="COCO's instances (JSON), if the truth is an official V-COCO file."),
-    ] = None,
+    coco: Coco = None,
     features: FeatureFolder = None,
+    per_class: Annotated[bool, typer.Option("--per-class", help="Add each class's AP.")] = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score detections by the official rules of the annotations' data set."""
     if features and not detections.is_dir():
         raise ValueError("--features needs a run in place of the file of detections")
-    wanted = read_triplets(truth, coco)
+    wanted = read_triplets(truth, coco, notify=note)
     if detections.is_dir():
         task = InteractionDetector.load(detections, chosen_device(device))
         with blaming(truth):
             data = scenes_of(wanted)
-            # The official files give no order of names that a run could share.
-            data = as_input_for(data, task.categories, task.actions) if coco else data
             data = with_features(data, features) if features else data
+            data = as_input_for(data, task.categories, task.actions)
             found = triplets_of(data, task.predict(data))
     else:
-        found = read_triplets(detections)
+        found = read_triplets(detections, notify=note)
     with blaming(detections):
-        scores = {key: value and 100 * value for key, value in evaluate(wanted, found).items()}
+        classes = evaluate_classes(wanted, found)
     _note_caveats(wanted, found)
     metric = metric_name(wanted)
     if detections.is_dir() and not features:
         metric += " on the true boxes"
-    first = next(iter(scores.values()))
-    width = max(12, *(len(key) + 2 for key in scores))
+    scores = {key: value and 100 * value for key, value in classes.means.items()}
+    first, width = next(iter(scores.values())), max(12, *(len(key) + 2 for key in scores))
+    result = {"metric": metric, "map": first, **scores, "detections": len(found.image)}
+    table = _class_table(classes) if per_class else []
     report(
         as_json,
-        {"metric": metric, "map": first, **scores, "detections": len(found.image)},
+        result | ({"classes": table} if per_class else {}),
         f"{metric} of {len(found.image)} detections in {len(wanted.images)} images",
         *(f"  {k.replace('_', ' '):{width}}{v:5.2f}" for k, v in scores.items() if v is not None),
+        table and row(*table[0]),
+        *(row(*(f"{v:.2f}" if isinstance(v, float) else v for v in r.values())) for r in table),
     )
+
+
+def _class_table(classes: ClassPrecisions) -> list[dict[str, Any]]:
+    """A row for each class that is annotated, with its AP in per cent."""
+    return [
+        {"class": classes.names[k], "positives": int(classes.positives[k])}
+        | {setting: 100 * float(values[k]) for setting, values in classes.precisions.items()}
+        for k in classes.positives.nonzero()[0]
+    ]
 
 
 def _note_caveats(truth: Triplets, found: Triplets) -> None:
@@ -159,7 +189,10 @@ def detect(
     files: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     out: Annotated[Path, typer.Option(help="Folder for the results.")] = Path("hoi-detections"),
     detector: Detector = None,
-    threshold: Annotated[float, typer.Option(min=0, max=1, help="Least score to show.")] = 0.4,
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Least score to show. Default: the run's own."),
+    ] = None,
     box_threshold: Annotated[
         float, typer.Option(min=0, max=1, help="Least score of a box.")
     ] = photos.DEFAULT_THRESHOLD,
@@ -171,6 +204,7 @@ def detect(
     from hoikernels.tasks.plots.scenes import draw_parse_graph
 
     task = InteractionDetector.load(run, chosen_device(device))
+    threshold = task.calibration.threshold if threshold is None else threshold
     appearance = any(task.feature_widths)
     if appearance and not task.box_detector:
         raise ValueError(f"{run}: was trained on your own features, which photos do not give")
@@ -194,12 +228,17 @@ def detect(
     listing = out / "detections.json"
     write_triplets(listing, triplets_of(data, parsed))
     lines = [line for result in results for line in _lines(result)]
-    report(as_json, {"photos": results, "detections": str(listing)}, *map(escaped, lines))
+    report(
+        as_json,
+        {"photos": results, "threshold": threshold, "detections": str(listing)},
+        *map(escaped, lines),
+    )
     note(f"Written to {out}")
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
     yield f"{result['image']}: {len(result['boxes'])} boxes"
-    for found in result["interactions"]:
-        thing = f"{result['boxes'][found['object']]['category']} {found['object']}"
-        yield f"  {found['score']:.2f}  person {found['person']}: {found['action']} {thing}"
+    for found in result["interactions"] + result["objectless"]:
+        yield f"  {found['score']:.2f}  {found['caption']}"
+    if "picture" in result:
+        yield f"  picture: {result['picture']}"

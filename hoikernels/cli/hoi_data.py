@@ -16,6 +16,7 @@ from hoikernels.tasks.hoi.overlap import check_other_contents, check_other_names
 
 def read_sets(
     paths: list[Path],
+    coco: list[Path] | None,
     features: Path | None,
     images: Path | None,
     detector: str | None,
@@ -24,7 +25,7 @@ def read_sets(
     """The training set, and any test set, which must not overlap it."""
     if (images and not features) or (detector and not images):
         raise ValueError("--detector needs --images, which needs --features to keep its results in")
-    sets = [_read(path) for path in paths]
+    sets = [_read(path, coco, split) for path, split in zip(paths, ("train", "test"), strict=False)]
     if features:  # refuses a test image that would get a training image's file
         feature_files(features, [scene for data in sets for scene in data.scenes])
     for test in sets[1:]:
@@ -48,9 +49,7 @@ def read_sets(
     return sets
 
 
-def _read(path: Path) -> SceneSet:
-    triplets = read_triplets(path)
-    if count := int((~triplets.has_object).sum()):
-        note(f"{path}: entries with no object ({count}) are neither trained on nor in pair mAP")
+def _read(path: Path, coco: list[Path] | None, split: str) -> SceneSet:
+    triplets = read_triplets(path, coco, split=split, notify=note)
     with blaming(path):
         return scenes_of(triplets)

@@ -1,8 +1,8 @@
 """Readers, and generators of synthetic data. A bad file raises ValueError, naming it."""
 
-from hoikernels.data.scenes.annotations import read_hico_det, read_vcoco
 from hoikernels.data.scenes.feature_files import with_features
-from hoikernels.data.scenes.hoi_json import read_triplets, write_triplets
+from hoikernels.data.scenes.hoi_json import write_triplets
+from hoikernels.data.scenes.reading import read_hico_det, read_triplets, read_vcoco
 from hoikernels.data.scenes.scene import Features, Scene, SceneSet
 from hoikernels.data.scenes.synthetic import synthetic_scenes
 from hoikernels.data.scenes.triplets import Triplets

@@ -18,8 +18,19 @@ def area_under(hits: np.ndarray, taken: np.ndarray, positives: int) -> float:
 def average_precision(scores: Tensor, truth: Tensor, positives: int | None = None) -> float:
     """The area under the interpolated precision-recall curve.
 
-    Equal scores count as one threshold, so the order of the candidates plays no part. `positives`
-    includes any that no candidate stands for. With none at all, the result is NaN.
+    Equal scores count as one threshold, so the order of the candidates plays no part.
+
+    Args:
+        scores: [candidates]; higher is more likely.
+        truth: [candidates] of bool.
+        positives: Their number, with any that no candidate stands for. Default: those in `truth`.
+
+    Returns:
+        From 0 to 1, or NaN if there are no positives.
+
+    Examples:
+        >>> average_precision(torch.tensor([0.9, 0.4]), torch.tensor([False, True]))
+        0.5
     """
     positives = int(truth.sum()) if positives is None else positives
     if positives == 0:
@@ -31,6 +42,17 @@ def average_precision(scores: Tensor, truth: Tensor, positives: int | None = Non
 
 
 def mean_average_precision(scores: Tensor, truth: Tensor, positives: Tensor) -> float:
-    """Over the classes that occur: scores and truth are [candidates, classes]."""
+    """Returns the mean of `average_precision` over the classes that have positives.
+
+    Args:
+        scores: [candidates, classes].
+        truth: [candidates, classes] of bool.
+        positives: [classes], with any that no candidate stands for.
+
+    Examples:
+        >>> scores, truth = torch.tensor([[0.9, 0.8], [0.4, 0.1]]), torch.eye(2, dtype=torch.bool)
+        >>> mean_average_precision(scores, truth, truth.sum(0))
+        0.75
+    """
     columns = zip(scores.T, truth.T, positives.tolist(), strict=True)
     return float(torch.tensor([average_precision(*column) for column in columns]).nanmean())

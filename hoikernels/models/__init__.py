@@ -6,6 +6,7 @@ from hoikernels.models.manifold.classifier import ManifoldClassifier
 from hoikernels.models.manifold.network import ManifoldNetwork
 from hoikernels.models.manifold.scores import ClassScores
 from hoikernels.models.manifold.settings import ManifoldSettings
+from hoikernels.models.pairs import PairGPNN, PairLogits
 from hoikernels.models.video import VideoGPNN, VideoGraph, VideoParse
 
 __all__ = [
@@ -15,6 +16,8 @@ __all__ = [
     "ManifoldClassifier",
     "ManifoldNetwork",
     "ManifoldSettings",
+    "PairGPNN",
+    "PairLogits",
     "PairMLP",
     "ParseGraph",
     "VideoGPNN",

@@ -1,4 +1,4 @@
-"""Networks on boxes, their categories and, if there are any, their features."""
+"""The paper's GPNN for images, and its baseline: on boxes, their categories and any features."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,29 +9,12 @@ from torch import Tensor, nn
 import hoikernels as hk
 from hoikernels.models.gpnn import GPNN, ParseGraph
 from hoikernels.nn import Standardize
+from hoikernels.nn.gpnn.geometry import FEATURE_RANGE, LAYOUT_FEATURES, layout_features
 from hoikernels.nn.gpnn.pieces import by_piece
 from hoikernels.ops.graph.boxes import BOX_PAIR_FEATURES
 
-# Ratios between boxes have long tails, and the log of a zero is -23.
-_FEATURE_RANGE = 5.0
 # Most actions are absent at most nodes. Starting from that prior keeps training stable.
 _PRIOR_LOGIT = -3.5
-LAYOUT_FEATURES = 16
-
-
-def _layout_features(boxes: Tensor, graph: hk.Graph) -> Tensor:
-    """Where each pair's boxes lie in their own union, which no other box can change."""
-    pairs = hk.edge_concat(boxes, boxes, graph=graph).view(-1, 2, 2, 2)  # box, corner, axis
-    low, high = pairs.unbind(2)
-    start = low.amin(1, keepdim=True)
-    size = (high.amax(1, keepdim=True) - start).clamp(min=1e-6)
-    corners = (pairs - start[:, None]) / size[:, None]
-    covered = (high.amin(1, keepdim=True) - low.amax(1, keepdim=True)) / (high - low).clamp(
-        min=1e-6
-    )
-    centres = corners.mean(2)
-    parts = corners.flatten(1), covered.flatten(1).clamp(min=-1), centres.flatten(1)
-    return 4 * torch.cat(parts, 1) - 2
 
 
 class BoxEncoder(nn.Module):
@@ -59,6 +42,12 @@ class BoxEncoder(nn.Module):
         )
 
     def fit_scales(self, node_features: Tensor | None, edge_features: Tensor | None) -> None:
+        """Takes each channel's mean and spread from a sample of features.
+
+        Args:
+            node_features: [V, F], if the model was made for them.
+            edge_features: [E, G], likewise.
+        """
         for layers, rows in (
             (self.node_features, node_features),
             (self.edge_features, edge_features),
@@ -76,7 +65,17 @@ class BoxEncoder(nn.Module):
         pieces: Sequence[hk.Graph] = (),
         head: Callable[[Tensor], Tensor] = lambda edges: edges,
     ) -> tuple[Tensor, Tensor]:
-        """Nodes [V, width], and what `head` makes of the edges [E, width]."""
+        """Returns nodes [V, width], and what `head` makes of the edges [E, width].
+
+        Args:
+            boxes: xyxy [V, 4], scene after scene.
+            categories: [V].
+            graph: From `Graph.complete`.
+            node_features: [V, F], if the model was made for them.
+            edge_features: [E, G], likewise.
+            pieces: Of the graph, to need less memory.
+            head: Applied to each piece of the edges.
+        """
         assert graph.counts is not None, "the graph must come from Graph.complete"
         if boxes.shape != (graph.num_receivers, 4):
             raise ValueError(
@@ -97,8 +96,8 @@ class BoxEncoder(nn.Module):
         def edges_of(piece: hk.Graph, features: Tensor | None) -> Tensor:
             # With no counts, a graph takes an image size for each node.
             spatial = hk.box_pair_features(boxes - origins, sizes, replace(piece, counts=None))
-            pairs = self.pair(spatial.clamp(-_FEATURE_RANGE, _FEATURE_RANGE))
-            pairs = pairs + self.layout(_layout_features(boxes, piece))
+            pairs = self.pair(spatial.clamp(-FEATURE_RANGE, FEATURE_RANGE))
+            pairs = pairs + self.layout(layout_features(boxes, piece))
             if self.edge_features is not None:
                 pairs = pairs + self.edge_features(features)
             return head(self.edge(hk.edge_sum(receivers, senders, pairs, piece, "relu")))
@@ -109,7 +108,22 @@ class BoxEncoder(nn.Module):
 
 
 class BoxGPNN(BoxEncoder):
-    """Node logits are [V, 2, actions]: that the node does the action, and that it is done to it."""
+    """GPNN for images as in its paper, which reads actions from the nodes.
+
+    Args:
+        categories: The number of kinds of box.
+        actions: The number of actions.
+        width: Of nodes and edges.
+        rounds: Of message passing.
+        dropout: On edges and on features.
+        structure: As for `GPNN`.
+        feature_widths: Of any further node features [V, F] and edge features [E, G], or 0.
+
+    Examples:
+        >>> boxes, graph = torch.tensor([[0.0, 0, 4, 9], [3, 4, 5, 6]]), hk.Graph.complete([2])
+        >>> BoxGPNN(categories=3, actions=5)(boxes, torch.tensor([0, 2]), graph)[0].shape
+        torch.Size([2, 2, 5])
+    """
 
     def __init__(
         self,
@@ -134,13 +148,40 @@ class BoxGPNN(BoxEncoder):
         edge_features: Tensor | None = None,
         pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
+        """Parses scenes.
+
+        Args:
+            boxes: xyxy [V, 4], scene after scene.
+            categories: [V].
+            graph: From `Graph.complete`.
+            node_features: [V, F], if the model was made for them.
+            edge_features: [E, G], likewise.
+            pieces: Of the graph, to need less memory.
+
+        Returns:
+            Node logits [V, 2, actions], that the node does the action and that it is done to it;
+            and a link logit for each edge.
+        """
         encoded = self.encode(boxes, categories, graph, node_features, edge_features, pieces)
         nodes, links = self.gpnn(*encoded, graph, pieces)
         return ParseGraph(nodes.unflatten(1, (2, -1)), links)
 
 
 class PairMLP(BoxEncoder):
-    """The baseline: action logits [E, actions] from each pair alone, on the same inputs."""
+    """The baseline, which has the inputs of `BoxGPNN` and sees each pair alone.
+
+    Args:
+        categories: The number of kinds of box.
+        actions: The number of actions.
+        width: Of nodes and edges.
+        dropout: On edges and on features.
+        feature_widths: Of any further node features [V, F] and edge features [E, G], or 0.
+
+    Examples:
+        >>> boxes, graph = torch.tensor([[0.0, 0, 4, 9], [3, 4, 5, 6]]), hk.Graph.complete([2])
+        >>> PairMLP(categories=3, actions=5)(boxes, torch.tensor([0, 2]), graph).shape
+        torch.Size([4, 5])
+    """
 
     def __init__(
         self,
@@ -163,6 +204,16 @@ class PairMLP(BoxEncoder):
         edge_features: Tensor | None = None,
         pieces: Sequence[hk.Graph] = (),
     ) -> Tensor:
+        """Returns logits [E, actions] that each edge's receiver does the action to its sender.
+
+        Args:
+            boxes: xyxy [V, 4], scene after scene.
+            categories: [V].
+            graph: From `Graph.complete`.
+            node_features: [V, F], if the model was made for them.
+            edge_features: [E, G], likewise.
+            pieces: Of the graph, to need less memory.
+        """
         inputs = boxes, categories, graph, node_features, edge_features
         return self.encode(*inputs, pieces, self._logits)[1]
 

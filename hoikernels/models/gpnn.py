@@ -13,14 +13,19 @@ from hoikernels.nn.gpnn.link import Memory
 from hoikernels.nn.gpnn.pieces import link_in_pieces
 from hoikernels.nn.gpnn.rounds import can_fuse_rounds, fused_rounds, updated
 
-# The adjacency is inferred in every round; once, before them; is 1 everywhere; or plays no part,
-# as no messages pass.
 STRUCTURES = ("joint", "initial", "constant", "none")
 
 
 class ParseGraph(NamedTuple):
-    node_logits: Tensor  # [..., nodes, classes]
-    link_logits: Tensor  # one per edge; the adjacency is their sigmoid
+    """What `GPNN` finds.
+
+    Attributes:
+        node_logits: [..., nodes, classes].
+        link_logits: One for each edge. The adjacency is their sigmoid.
+    """
+
+    node_logits: Tensor
+    link_logits: Tensor
 
 
 class GPNN(nn.Module):
@@ -28,7 +33,7 @@ class GPNN(nn.Module):
 
     Takes nodes [B, N, node_width] and edges [B, N, N, edge_width]; or, with a graph, packed nodes
     [V, node_width] and edges [E, edge_width]. It equals `hoikernels.reference.gpnn`, the paper's
-    literal form. Any of its four functions can be another module:
+    literal form. Any of its four functions can be another module::
 
         link(states, message, graph, memory) -> a logit per edge
         messages(states, edges, graph) -> a Message; its `width` is that of one edge's
@@ -36,6 +41,21 @@ class GPNN(nn.Module):
         readout(states) -> node logits
 
     While the first three are the default ones, unchanged and without hooks, all rounds are one op.
+
+    Args:
+        node_width: Of the nodes, and of their states.
+        edge_width: Of the edges.
+        classes: The logits that the default readout gives each node.
+        rounds: Of inferring the adjacency, passing messages and updating the states.
+        link_widths: Of the default link's hidden layers.
+        structure: The adjacency is inferred in every round ("joint"), or once ("initial"); is 1
+            everywhere ("constant"); or plays no part, as no messages pass ("none").
+        link, messages, update, readout: Your own modules, in place of the default ones.
+
+    Examples:
+        >>> nodes, edges = torch.randn(2, 4, 16), torch.randn(2, 4, 4, 8)
+        >>> GPNN(16, 8, classes=5)(nodes, edges).node_logits.shape
+        torch.Size([2, 4, 5])
     """
 
     def __init__(
@@ -82,7 +102,14 @@ class GPNN(nn.Module):
         graph: hk.Graph | None = None,
         pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
-        """With `pieces` of the graph (see `hoikernels.nn.gpnn.pieces`), it needs less memory."""
+        """Returns the logits of the nodes and of the links.
+
+        Args:
+            nodes: [B, N, node_width], or packed [V, node_width].
+            edges: [B, N, N, edge_width], or packed [E, edge_width].
+            graph: For packed tensors.
+            pieces: Runs of the graph's edges, to work on one at a time and need less memory.
+        """
         return self.parse(nodes, edges, graph, {}, pieces)
 
     def parse(
@@ -93,6 +120,15 @@ class GPNN(nn.Module):
         memory: Memory,
         pieces: Sequence[hk.Graph] = (),
     ) -> ParseGraph:
+        """Returns what `forward` does, for a link that keeps a state from one pass to the next.
+
+        Args:
+            nodes: [B, N, node_width], or packed [V, node_width].
+            edges: [B, N, N, edge_width], or packed [E, edge_width].
+            graph: For packed tensors.
+            memory: Given to the link in each round.
+            pieces: Runs of the graph's edges, to work on one at a time and need less memory.
+        """
         link = link_in_pieces(self.link, pieces) if pieces else self.link
         functions = link, self.messages, self.update
         if self.linked_rounds > 1 and can_fuse_rounds(*functions, nodes):

@@ -2,7 +2,7 @@
 
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings, cluster_clips
 from hoikernels.tasks.hoi import InteractionDetector, InteractionSettings
-from hoikernels.tasks.hoi.evaluation import evaluate
+from hoikernels.tasks.hoi.evaluation import evaluate, evaluate_classes
 from hoikernels.tasks.video import VideoRecognizer, VideoSettings
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "VideoSettings",
     "cluster_clips",
     "evaluate",
+    "evaluate_classes",
 ]

@@ -8,6 +8,8 @@ def test_info(run):
 
 def test_demo_finds_things_and_draws_them(run, tmp_path):
     result = run("demo", "--json")
+    named = {result["hoi"]["picture"], result["video"]["picture"], *result["actions"]["pictures"]}
+    assert {tmp_path / name for name in named} == {*tmp_path.glob("hoikernels-demo/*")}
     assert result["hoi"]["map"] > 90
     assert result["hoi"]["found"]
     assert result["video"]["activity_f1"] > 90

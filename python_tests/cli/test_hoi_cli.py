@@ -13,7 +13,17 @@ from hoikernels.tasks.hoi.settings import ABLATIONS
 
 def test_hoi_train_stores_a_run_that_evaluate_scores(run, tmp_path):
     path = write_vcoco(tmp_path / "scenes.json", 60)
-    words = "hoi", "train", path, "--epochs=6", "--set", "batch-size=8", "--out", "run"
+    words = (
+        "hoi",
+        "train",
+        path,
+        "--epochs=6",
+        "--set",
+        "batch-size=8",
+        "--set=members=1",
+        "--out",
+        "run",
+    )
     assert "Pair mAP" in run(*words, "--test", write_vcoco(tmp_path / "test.json", seed=1))
     assert InteractionDetector.load("run").settings.epochs == 6
     assert "already exists" in run(*words)
@@ -27,6 +37,7 @@ def test_hoi_train_stores_a_run_that_evaluate_scores(run, tmp_path):
         ("rounds=many", "--set rounds=many: expected a whole number"),
         ("rounds=0", "rounds: expected 1 to 1000, got 0"),
         ("structure=tree", "structure: expected one of"),
+        ("form=best", "form: expected one of"),
     ],
 )
 def test_a_bad_setting_is_named(change, complaint, run):
@@ -71,7 +82,8 @@ def test_vcoco(run, real_data, tmp_path):
     train, test = (
         real_data / f"hoi/vcoco/instances_vcoco_{part}.json" for part in ("trainval", "test")
     )
-    assert run("hoi", "train", train, "--test", test, "--out=run", "--json")["map"] >= 88
+    quick = "--set=members=1", "--epochs=20"
+    assert run("hoi", "train", train, "--test", test, *quick, "--out=run", "--json")["map"] >= 88
 
     # The boxes that DETR finds in a test photo, where a person cuts a cake and ignores a sink.
     detector = InteractionDetector.load("run")
@@ -101,7 +113,7 @@ def test_truth_with_an_object_in_every_entry_never_gives_role_map(run, tmp_path)
     truth.object_box[0] = 0
     write_triplets("truth.json", truth)
     assert "role mAP" in run(*words)
-    run("hoi", "train", "truth.json", "--epochs=1")
+    run("hoi", "train", "truth.json", "--epochs=1", "--set=form=paper")
     assert "entries with no object (1)" in run.notes
 
 

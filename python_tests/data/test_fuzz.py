@@ -13,7 +13,7 @@ from mutations import mutated, mutated_npz
 from PIL import Image
 from sample_clips import ASF, amc_text, g3d_text, msr_text, ntu_text
 from sample_keypoints import BVH, coco_results, csv_text, openpose_frame, pixels, wide_csv
-from sample_scenes import official_vcoco, write_vcoco
+from sample_scenes import official_vcoco, ppdm_image, write_anno_bbox, write_vcoco
 from sample_videos import write_cad120, write_mot, write_tracks
 
 from hoikernels import data
@@ -130,6 +130,23 @@ def official(folder):
     return lambda: data.read_triplets(*paths), paths
 
 
+def anno_bbox(folder):
+    images = {"a.jpg": {0: [([1, 1, 9, 9], [2, 2, 5, 5])] * 2, 1: []}}
+    classes = [("horse", "feed"), ("horse", "ride")]
+    paths = [
+        write_anno_bbox(folder / f"{packed}.mat", classes, packed, train=images, test=images)
+        for packed in (False, True)
+    ]
+    return lambda: [data.read_hico_det(path, "test") for path in paths], paths
+
+
+def ppdm(folder):
+    boxes, paths = [(1, [1, 1, 9, 9]), (19, [2, 2, 5, 5])], [folder / "a.json", folder / "b.json"]
+    for path, pair in zip(paths, [(0, 1, 77), (0, -1, 3)], strict=True):
+        path.write_text(json.dumps([ppdm_image("a.jpg", boxes, [pair])]))
+    return lambda: [data.read_hico_det(paths[0]), data.read_vcoco(paths[1])], paths
+
+
 def features(folder):
     scenes, path = data.synthetic_scenes(1), folder / "synthetic 0.npz"
     boxes, categories = scenes.scenes[0].boxes, scenes.scenes[0].categories
@@ -180,7 +197,9 @@ READERS = {
     **{name: text(name) for name in KEYPOINT_TEXTS},
     "keypoint arrays": keypoint_arrays,
     "mot": mot,
-    "hoi run": stored_run(InteractionDetector, "hoi-2"),
+    "anno_bbox": anno_bbox,
+    "ppdm": ppdm,
+    "hoi run": stored_run(InteractionDetector, "hoi-3"),
     "actions run": stored_run(ActionRecognizer, "actions-2"),
     "actions run without clips": stored_run(ActionRecognizer, "actions-3"),
     "video run": stored_run(VideoRecognizer, "video-1"),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,7 @@ def test_an_action_with_no_object_keeps_only_its_person(tmp_path):
     }
     scene = read_vcoco(write_vcoco(tmp_path / "a.json", **changes)).scenes[-1]
     assert (scene.boxes.tolist(), len(scene.interactions)) == ([person], 0)
+    assert scene.objectless.tolist() == [[0, 0], [0, 1], [0, 2]]
 
 
 def test_quoted_numbers_are_numbers(tmp_path):
@@ -166,12 +168,14 @@ def feature_folder(folder, **changes):
     np.savez(folder / "a.npz", **arrays)
     boxes = torch.tensor([[0.0, 0, 10, 10], [51, 50, 60, 60], [90, 90, 99, 99]])
     scene = Scene("a.jpg", boxes, torch.tensor([0, 1, 2]), torch.tensor([[0, 1, 0], [0, 2, 1]]))
+    scene = replace(scene, objectless=torch.tensor([[0, 1]]))
     return with_features(SceneSet([scene], ["person", "cup", "ball"], ["hold", "kick"]), folder)
 
 
 def test_annotations_pass_to_the_best_overlapping_box_of_their_category(tmp_path):
     (scene,) = feature_folder(tmp_path).scenes
     assert (scene.interactions.tolist(), scene.missed.tolist()) == ([[2, 0, 0]], [1])
+    assert scene.objectless.tolist() == [[2, 1]]
     assert features_of(scene).nodes[3].tolist() == [6, 7]
 
 

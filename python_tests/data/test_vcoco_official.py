@@ -4,9 +4,9 @@ import json
 import tarfile
 
 import pytest
-from sample_scenes import CAKE, CUTTER, IDLER, STRANGER, official_vcoco
+from sample_scenes import CAKE, CUTTER, IDLER, KNIFE, POINTER, STRANGER, official_vcoco
 
-from hoikernels.data import SceneSet, read_triplets
+from hoikernels.data import SceneSet, read_triplets, read_vcoco
 from hoikernels.data.scenes.annotations import scenes_of
 from hoikernels.tasks import InteractionDetector, InteractionSettings
 
@@ -60,7 +60,31 @@ def test_a_run_is_matched_to_the_official_files_by_name(files, run, tmp_path):
     data = scenes_of(read_triplets(*write(files, tmp_path)))
     data = SceneSet(data.scenes, [*data.categories, "cup"], data.actions[::-1])
     InteractionDetector(InteractionSettings(epochs=1)).fit(data).save("run")
-    assert "on the true boxes of 18 detections" in run(*WORDS[:3], "run", WORDS[4])
+    assert "on the true boxes of 72 detections" in run(*WORDS[:3], "run", WORDS[4])
+
+
+def test_every_box_of_coco_is_a_node(files, tmp_path):
+    (scene,) = read_vcoco(*write(files, tmp_path)).scenes
+    keys = (scene.boxes[:, 0] / 10).long()
+    assert sorted(keys.tolist()) == [CUTTER, POINTER, IDLER, STRANGER, CAKE, KNIFE]
+    assert keys[scene.interactions[:, :2]].tolist() == [[CUTTER, CAKE], [POINTER, KNIFE]]
+    assert (keys[scene.objectless[:, 0]].tolist(), keys[scene.unannotated]) == ([CUTTER], STRANGER)
+
+
+def test_training_from_the_official_files_reaches_full_role_ap(files, run, tmp_path):
+    """COCO's images come in two files. One role in three has no object."""
+    write(files | {"other": files["coco"] | {"images": []}}, tmp_path)
+    coco = "--coco=other.json", "--coco=coco.json"
+    plain = (f"--set={name}=0" for name in ("bystanders", "jitter", "dropout"))
+    run("hoi", "train", "vcoco.json", *coco, "--epochs=60", "--set=members=1", *plain, "--out=run")
+    scores = run(*WORDS[:3], "run", *coco, "--json", "--per-class")
+    assert scores["metric"] == "V-COCO role mAP on the true boxes"
+    assert scores["classes"][0] == {
+        "class": "cut instr",
+        "positives": 1,
+        "scenario_1": 100,
+        "scenario_2": 100,
+    }
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,10 @@ from training_commands import TASKS, training_command
 SUPPORT = Path(__file__).parents[1] / "support"
 STEPS = 3  # fewer than an epoch, whose end reads the loss back
 # The shim runs a thread at a time, and the default would give it millions of poses a step.
-SMALLER = {"actions": ["--batch-size=16", "--frames=8"]}
+SMALLER = {
+    "hoi": ["--set=batch_size=12", "--set=members=2"],
+    "actions": ["--batch-size=16", "--frames=8"],
+}
 
 
 def python(*words, **environment):

@@ -44,14 +44,18 @@ def one_step(task, data, monkeypatch):
     return results, sum(storage.nbytes() for storage in kept.values())
 
 
-@pytest.mark.parametrize("structure", ["joint", "constant", "mlp"])
-def test_images_in_pieces(structure, torch_device, monkeypatch):
+@pytest.mark.parametrize(
+    ("form", "structure"),
+    [("robust", "joint"), ("paper", "joint"), ("paper", "constant"), ("paper", "mlp")],
+)
+def test_images_in_pieces(form, structure, torch_device, monkeypatch):
     data = synthetic_scenes(30)
     sizes = [len(scene.boxes) for scene in data.scenes]
     features = [Features(torch.randn(n, 3), torch.randn(n, n, 2)) for n in sizes]
     scenes = [replace(s, features=f) for s, f in zip(data.scenes, features, strict=True)]
     data = replace(data, scenes=scenes)
     settings = InteractionSettings(epochs=1, dropout=0, learning_rate=0, structure=structure)
+    settings = replace(settings, form=form, members=2, bystanders=0.2)
     whole, needed = one_step(InteractionDetector(settings, torch_device), data, monkeypatch)
     monkeypatch.setattr(scene_batches, "_PIECE_EDGES", 250)
     pieced, kept = one_step(InteractionDetector(settings, torch_device), data, monkeypatch)

@@ -2,6 +2,9 @@
 
 import json
 
+import numpy as np
+from scipy.io import savemat
+
 from hoikernels.data import synthetic_scenes
 
 CUTTER, POINTER, IDLER, STRANGER, CAKE, KNIFE = 11, 12, 13, 14, 21, 22
@@ -48,4 +51,46 @@ def official_vcoco():
                 for key in (STRANGER, *people, CAKE, KNIFE)
             ],
         },
+    }
+
+
+def write_anno_bbox(path, classes, packed=True, **splits):
+    """HICO-DET's official file, with struct arrays as MATLAB saves them.
+
+    `classes` are (object, verb). A split maps file names to {class: [(person box, object box)]},
+    where a class with no pairs is invisible.
+    """
+
+    def structs(rows, fields):
+        return np.array([rows], [(name, object) for name in fields.split()])
+
+    def boxes(pairs, end):
+        sides = [tuple(np.uint16(pair[end][k]) for k in (0, 2, 1, 3)) for pair in pairs]
+        return structs(sides, "x1 x2 y1 y2") if pairs else np.zeros((0, 0))
+
+    def label(hoi, pairs):
+        links = np.array([[k + 1, len(pairs) - k] for k in range(len(pairs))], np.uint8)
+        return hoi + 1, boxes(pairs, 0), boxes(pairs[::-1], 1), links, np.uint8(not pairs)
+
+    def image(name, labels):
+        rows = [label(*each) for each in labels.items()]
+        return name, structs(rows, "id bboxhuman bboxobject connection invis")
+
+    content = {
+        f"bbox_{split}": structs([image(*each) for each in images.items()], "filename hoi")
+        for split, images in splits.items()
+    }
+    savemat(
+        path, content | {"list_action": structs(classes, "nname vname").T}, do_compression=packed
+    )
+    return path
+
+
+def ppdm_image(name, boxes, pairs):
+    """`boxes` are (COCO id, box), and `pairs` are (subject, object, verb)."""
+    keys = "subject_id", "object_id", "category_id"
+    return {
+        "file_name": name,
+        "annotations": [{"category_id": kind, "bbox": box} for kind, box in boxes],
+        "hoi_annotation": [dict(zip(keys, pair, strict=True)) for pair in pairs],
     }

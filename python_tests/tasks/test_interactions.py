@@ -1,21 +1,25 @@
 from dataclasses import replace
 
+import hoi_crowds
 import pytest
 import torch
 from torch.testing import assert_close
 
+import hoikernels as hk
 from hoikernels.data import Features, Scene, synthetic_scenes
+from hoikernels.models import gpnn
 from hoikernels.nn import Standardize
 from hoikernels.tasks import InteractionDetector, InteractionSettings
-from hoikernels.tasks.hoi.augmentation import with_distractors
+from hoikernels.tasks.hoi.augmentation import with_bystanders, with_distractors
 from hoikernels.tasks.hoi.batches import SceneBatch
+from hoikernels.tasks.hoi.calibration import Calibration
+
+QUICK = InteractionSettings(epochs=6, batch_size=12, members=1)
 
 
-@pytest.fixture(scope="module")
-def detector():
-    return InteractionDetector(InteractionSettings(epochs=6, batch_size=12)).fit(
-        synthetic_scenes(400)
-    )
+@pytest.fixture(scope="module", params=["robust", "paper"])
+def detector(request):
+    return InteractionDetector(replace(QUICK, form=request.param)).fit(synthetic_scenes(400))
 
 
 def test_it_learns_synthetic_scenes(detector):
@@ -44,9 +48,9 @@ def test_the_order_of_boxes_carries_no_information(detector):
 
 def test_every_scene_of_a_batch_contributes_to_the_loss(detector):
     scenes = synthetic_scenes(4, seed=4).scenes
-    batch = SceneBatch.of(scenes).to(torch.device("cpu"))
+    batch = SceneBatch.of(scenes)
     batch.boxes.requires_grad_()
-    (grad,) = torch.autograd.grad(detector.loss(batch), batch.boxes)
+    (grad,) = torch.autograd.grad(detector._form().loss(detector.model, batch), batch.boxes)
     assert all(part.abs().sum() > 0 for part in grad.split([len(s.boxes) for s in scenes]))
 
 
@@ -81,17 +85,123 @@ def test_other_class_names_are_refused(detector):
         detector.predict(replace(data, actions=data.actions[::-1]))
 
 
-def test_distractors_come_from_other_scenes_and_leave_the_interactions_alone():
-    batch = SceneBatch.of(synthetic_scenes(30).scenes)
-    crowded = with_distractors(batch, 1.0, 5)
+@pytest.mark.parametrize("augmented", [with_distractors, with_bystanders])
+def test_added_boxes_leave_the_labels_alone(augmented):
+    labels = {"objectless": torch.tensor([[0, 3]]), "unannotated": torch.tensor([1])}
+    batch = SceneBatch.of([replace(scene, **labels) for scene in synthetic_scenes(30).scenes])
+    crowded = augmented(batch, 1.0, 5)
     assert len(crowded.boxes) == crowded.counts.sum() > len(batch.boxes) + 60
-    ends = batch.interactions[:, :2], crowded.interactions[:, :2]
-    assert torch.equal(batch.boxes[ends[0]], crowded.boxes[ends[1]])
-    assert torch.equal(batch.categories[ends[0]], crowded.categories[ends[1]])
-    links = [one.to(torch.device("cpu")).link_targets().sum() for one in (crowded, batch)]
-    assert links[0] == links[1]
+    assert torch.equal(crowded.boxes[~crowded.is_added], batch.boxes)
+
+    def labelled(one):
+        ends = one.interactions[:, :2], one.objectless[:, 0], one.is_unannotated
+        return [(one.boxes[nodes], one.categories[nodes]) for nodes in ends]
+
+    assert_close(labelled(crowded), labelled(batch))
+
+
+def test_distractors_come_from_other_scenes():
     alone = SceneBatch.of(synthetic_scenes(1).scenes)
     assert torch.equal(with_distractors(alone, 1.0, 5).boxes, alone.boxes)
+
+
+def test_a_bystander_brings_the_features_of_its_donor():
+    """A node's feature is its number, and an edge's are those of its two ends."""
+    scenes, first = [], 0
+    for scene in synthetic_scenes(8).scenes:
+        nodes = torch.arange(first, first := first + len(scene.boxes)).float()
+        edges = torch.stack(torch.meshgrid(nodes, nodes, indexing="ij"), -1)
+        scenes.append(replace(scene, features=Features(nodes[:, None], edges)))
+    batch = with_bystanders(with_distractors(SceneBatch.of(scenes, (1, 2)), 1, 5), 1, 5)
+    inputs = batch.to(graph := hk.Graph.complete(batch.counts), torch.device("cpu"))
+    ends = torch.stack([graph.receivers, graph.senders], 1)
+    is_same, is_added = inputs.edge_features == inputs.node_features[ends, 0], batch.is_added[ends]
+    assert is_same[~is_added.any(1)].all()
+    assert is_same[is_added[:, 1], 1].all()
+    assert is_same[is_added[:, 0] & ~is_added[:, 1], 0].all()
+    is_loop = inputs.edge_features[:, 0] == inputs.edge_features[:, 1]
+    assert torch.equal(is_loop, graph.receivers == graph.senders)
+
+
+def with_noisy_features(data):
+    def features(kinds):
+        nodes = torch.eye(len(data.categories))[kinds]
+        edges = nodes[:, None] - nodes
+        return Features(*(part + 0.3 * torch.randn_like(part) for part in (nodes, edges)))
+
+    return replace(data, scenes=[replace(s, features=features(s.categories)) for s in data.scenes])
+
+
+@pytest.mark.parametrize("prepared", [lambda data: data, with_noisy_features])
+def test_true_interactions_keep_their_scores_among_30_bystanders(prepared):
+    def widened(data):
+        return replace(data, categories=[*data.categories, *map(str, range(35))])
+
+    settings = replace(QUICK, width=32, epochs=8)
+    detector = InteractionDetector(settings).fit(prepared(widened(synthetic_scenes(400))))
+    plain = widened(synthetic_scenes(60, seed=1))
+    sets = [prepared(data) for data in (plain, hoi_crowds.crowded(plain, 0.03, 1.0, 30))]
+    found = [hoi_crowds.candidates(detector, data, plain) for data in sets]
+    alone, crowded = (scores[truth].mean() for scores, truth, _ in found)
+    assert crowded > 0.9 * alone > 0.7
+    assert detector.score(sets[1]) > detector.score(sets[0]) - 0.1
+
+
+def test_actions_with_no_object_are_learned_and_the_unannotated_are_not():
+    """People wave if they have no cup. Half the images have no labels, and would say otherwise."""
+
+    def waving(number, scene):
+        people = (scene.categories == 0).nonzero()[:, 0]
+        if number % 2:
+            return Scene(scene.name, scene.boxes, scene.categories, unannotated=people)
+        actor, target, _ = scene.interactions.T
+        free = people[~torch.isin(people, actor[scene.categories[target] == 1])]
+        return replace(scene, objectless=torch.stack([free, torch.full_like(free, 6)], 1))
+
+    def labelled(data):
+        scenes = [waving(*each) for each in enumerate(data.scenes)]
+        return replace(data, scenes=scenes, actions=[*data.actions, "wave"])
+
+    detector = InteractionDetector(replace(QUICK, width=32, epochs=14, bystanders=0))
+    detector.fit(labelled(synthetic_scenes(400)))
+    test, right = labelled(synthetic_scenes(60, seed=1)), []
+    for scene, found in list(zip(test.scenes, detector.predict(test), strict=True))[::2]:
+        waves = torch.isin(torch.arange(len(scene.boxes)), scene.objectless[:, 0])
+        right.append(((found.objectless[:, 6] > 0.6) == waves)[scene.categories == 0])
+        assert found.objectless[:, :6].max() < 0.3
+    assert torch.cat(right).float().mean() > 0.9
+    assert detector.score(test) > 0.9
+
+
+def test_calibration_undoes_overconfidence_and_allows_for_the_boxes_scores():
+    logits, confidences = 2 * torch.randn(20_000) - 2, 0.5 + torch.rand(20_000) / 2
+    chances = logits.sigmoid() * confidences
+    truth = torch.rand_like(chances) < chances
+    scores = (1.5 * logits + 1).sigmoid()
+    found = Calibration.fitted(scores, confidences, truth)
+    assert_close(found(scores), logits.sigmoid(), rtol=0, atol=0.02)
+
+    def f1(threshold):
+        reported = chances >= threshold
+        return 2 * (reported & truth).sum() / (reported.sum() + truth.sum())
+
+    assert f1(found.threshold) > max(map(f1, torch.linspace(0, 1, 50))) - 0.005
+    perfect = Calibration.fitted(truth.float(), torch.ones_like(scores), truth)
+    assert perfect.threshold == 0.5 and 0.5 < perfect.slope < 2
+
+
+def test_held_out_images_calibrate_and_are_not_trained_on(monkeypatch):
+    trained, calibrated, batch = set(), set(), InteractionDetector._batch
+
+    def watched(self, scenes):
+        (trained if torch.is_grad_enabled() else calibrated).update(s.name for s in scenes)
+        return batch(self, scenes)
+
+    monkeypatch.setattr(InteractionDetector, "_batch", watched)
+    detector = InteractionDetector(replace(QUICK, width=8, epochs=1, held_out=0.4))
+    assert detector.fit(synthetic_scenes(100)).calibration != Calibration()
+    assert (len(trained), len(calibrated), len(trained | calibrated)) == (60, 40, 100)
+    assert detector.fit(synthetic_scenes(20)).calibration == Calibration()
 
 
 def test_distractors_keep_bystanders_unlinked():
@@ -109,7 +219,7 @@ def test_distractors_keep_bystanders_unlinked():
     )
     boxes = torch.tensor([[70.0, 150, 150, 350], [40, 250, 180, 370], [300, 60, 380, 120]])
     rider_and_sink = replace(data, scenes=[Scene("", boxes, torch.tensor([0, 3, 5]))])
-    settings = InteractionSettings(epochs=12, batch_size=24, width=32)
+    settings = InteractionSettings(epochs=12, batch_size=24, width=32, form="paper")
     without, by_default = (
         InteractionDetector(one).fit(data).predict(rider_and_sink)[0].adjacency[0]
         for one in (replace(settings, distractors=0), settings)
@@ -133,7 +243,7 @@ def with_telling_features(data):
 
 @pytest.mark.parametrize("structure", ["joint", "mlp"])
 def test_users_own_features_are_learned_from_and_then_required(structure, tmp_path):
-    settings = InteractionSettings(epochs=6, batch_size=12, structure=structure)
+    settings = replace(QUICK, structure=structure)
     InteractionDetector(settings).fit(with_telling_features(synthetic_scenes(150))).save(tmp_path)
     detector, test = InteractionDetector.load(tmp_path), synthetic_scenes(30, seed=1)
     assert detector.score(with_telling_features(test)) > 0.95
@@ -160,3 +270,10 @@ def test_missed_interactions_and_box_scores_count(detector):
     unsure = replace(data.scenes[0], scores=torch.full((len(data.scenes[0].boxes),), 0.5))
     sure, found = detector.predict(replace(data, scenes=[data.scenes[0], unsure]))
     assert_close(found.scores, sure.scores / 4)
+
+
+def test_both_forms_run_their_rounds_as_one_op(detector, monkeypatch):
+    calls, fused = [], gpnn.fused_rounds
+    monkeypatch.setattr(gpnn, "fused_rounds", lambda *given: calls.append(1) or fused(*given))
+    InteractionDetector(replace(detector.settings, epochs=1)).fit(synthetic_scenes(4))
+    assert len(calls) == 1

@@ -20,6 +20,13 @@ def boxes(device):
     return models.BoxGPNN(3, 4), lambda model, dtype: model(inputs[0].to(dtype), inputs[1], graph)
 
 
+def pairs(device):
+    inputs = torch.rand(7, 4).cumsum(1).to(device), torch.randint(3, (7,)).to(device)
+    graph, edges = hk.Graph.complete([3, 4], device), torch.arange(25, device=device)
+    network = models.PairGPNN(3, 4, members=1)
+    return network, lambda model, dtype: model(inputs[0].to(dtype), inputs[1], graph, edges)[0]
+
+
 def video(device):
     inputs = torch.randn(10, 8, device=device), torch.randn(34, 6, device=device)
     graph = models.VideoGraph([3, 4], [2, 1], device)
@@ -36,7 +43,7 @@ def manifold(device):
     return network, lambda m, dtype: [m.costs(m(replace(clips, joints=clips.joints.to(dtype))))]
 
 
-@pytest.mark.parametrize("case", [boxes, video, manifold])
+@pytest.mark.parametrize("case", [boxes, pairs, video, manifold])
 def test_networks_follow_float64_in_every_precision(case, torch_device):
     network, call = case(torch_device)
 

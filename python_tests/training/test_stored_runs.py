@@ -36,6 +36,14 @@ def hoi_scores_with_features(folder):
     return detector.predict(SceneSet([scene], detector.categories, detector.actions))[0].scores
 
 
+def hoi_scores_with_objectless(folder):
+    detector = InteractionDetector.load(folder)
+    boxes = torch.tensor([[70.0, 150, 150, 350], [150, 240, 170, 260], [400, 50, 430, 80]])
+    scene = Scene("scene", boxes, torch.tensor([0, 1, 2]))
+    (found,) = detector.predict(SceneSet([scene], detector.categories, detector.actions))
+    return torch.cat([found.scores, found.objectless[:1]])
+
+
 def video():
     corners = 0.4 + 0.3 * (torch.arange(20.0)[:, None] / 30 + torch.arange(6)).sin().view(20, 3, 2)
     boxes = torch.cat([corners, corners + 0.1], -1)
@@ -90,6 +98,7 @@ def action_scores_without_clips(folder):
         ("actions-2", action_scores),
         ("actions-3", action_scores_without_clips),
         ("hoi-2", hoi_scores_with_features),
+        ("hoi-3", hoi_scores_with_objectless),
         ("video-1", video_scores),
         ("video-2", video_segments),
     ],
@@ -99,6 +108,7 @@ def test_a_stored_run_predicts_what_it_did(name, predict):
     assert_close(predict(RUNS / name), torch.tensor(expected), rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*is from an earlier version")
 @pytest.mark.parametrize("name", TRAININGS)
 def test_a_stored_checkpoint_ends_where_its_training_did(name, tmp_path, monkeypatch):
     """Each was written after the first of three epochs, with a state for every parameter."""

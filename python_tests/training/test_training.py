@@ -79,6 +79,7 @@ def test_a_loss_that_is_not_finite_stops_training():
 
 def test_the_command_resumes_after_a_kill(run, tmp_path):
     words = ["hoi", "train", write_vcoco(tmp_path / "a.json", 20), "--epochs=40", "--device=cpu"]
+    words.append("--set=members=1")
     command = [sys.executable, "-m", "hoikernels", *words, "--out", "killed"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "killed.checkpoint").exists():
@@ -107,6 +108,7 @@ def test_two_processes_under_torchrun(tmp_path):
     data = write_vcoco(tmp_path / "a.json", 120)
     test = write_vcoco(tmp_path / "b.json", 60, seed=1)
     words = ["hoi", "train", data, "--test", test, "--epochs=6", "--set=batch_size=12"]
+    words.append("--set=members=1")
     launcher = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     done = subprocess.run(
         [sys.executable, "-m", *launcher, "--nproc-per-node=2", __file__, *words, "--out=run"],

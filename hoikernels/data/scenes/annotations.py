@@ -1,14 +1,14 @@
 """From annotated triplets to scenes, with one node for each person or thing."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from hoikernels.data.io.files import blaming
-from hoikernels.data.scenes.hoi_json import read_triplets
 from hoikernels.data.scenes.scene import MAX_BOXES, Scene, SceneSet
 from hoikernels.data.scenes.triplets import Triplets, plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
@@ -16,51 +16,67 @@ from hoikernels.metrics.boxes import SAME_THING, iou
 _Box = tuple[float, ...]
 
 
-def read_vcoco(path: Path | str) -> SceneSet:
-    """Equal boxes of one category become one node."""
-    return _read(path, is_hico=False)
-
-
-def read_hico_det(path: Path | str) -> SceneSet:
-    """Boxes that show one thing become one node."""
-    return _read(path, is_hico=True)
-
-
-def _read(path: Path | str, is_hico: bool) -> SceneSet:
-    triplets = read_triplets(path)
-    with blaming(path):
-        if (triplets.classes is not None) != is_hico:
-            raise ValueError(f"has the layout of {'V-COCO' if is_hico else 'HICO-DET'}")
-        return scenes_of(triplets)
-
-
 def scenes_of(triplets: Triplets) -> SceneSet:
+    """A scene for each image. Where the file has boxes that take no part, they are nodes too."""
     columns = triplets.person_box, triplets.object_box, triplets.category, triplets.action
-    scenes = []
-    for name, own in triplets.rows_by_image():
+    scenes, others = [], _all_boxes(triplets)
+    for image, (name, own) in enumerate(triplets.rows_by_image()):
         rows = zip(*(column[own].tolist() for column in columns), strict=True)
-        nodes, interactions = _Nodes(merging=triplets.classes is not None), set()
+        nodes = _Nodes(merging=triplets.classes is not None)
+        interactions, objectless = set(), set()
         with blaming(f"image {name}"):
             for person, thing, category, action in rows:
                 actor = nodes.find(tuple(person), triplets.person, (category, action))
                 if any(thing):
                     target = nodes.find(tuple(thing), category, (category, action))
                     interactions.add((actor, target, action))
-        triples = torch.tensor(sorted(interactions), dtype=torch.long).view(-1, 3)
-        scenes.append(Scene(name, *nodes.tensors(), triples))
+                else:
+                    objectless.add((actor, action))
+            marked = {
+                (nodes.find(box, kind, ()), mark) for box, kind, mark in others.get(image, ())
+            }
+        unannotated = [node for node, mark in marked if mark and (node, False) not in marked]
+        scenes.append(
+            Scene(
+                name,
+                *nodes.tensors(),
+                _sorted(interactions, 3),
+                objectless=_sorted(objectless, 2),
+                unannotated=_sorted(unannotated),
+            )
+        )
     return SceneSet(scenes, triplets.categories, triplets.actions)
 
 
 def as_input_for(data: SceneSet, categories: list[str], actions: list[str]) -> SceneSet:
-    """The boxes alone, with their categories looked up by name among a model's."""
+    """The scenes without labels, and with their categories looked up by name among a model's."""
     index = {plain_name(name): place for place, name in enumerate(categories)}
     places = torch.tensor([index.get(plain_name(name), -1) for name in data.categories])
     scenes = []
     for scene in data.scenes:
         if len(unknown := scene.categories[places[scene.categories] < 0]):
             raise ValueError(f"the object '{data.categories[unknown[0]]}' was not in training")
-        scenes.append(Scene(scene.name, scene.boxes, places[scene.categories]))
+        boxes = scene.name, scene.boxes, places[scene.categories]
+        scenes.append(Scene(*boxes, scores=scene.scores, features=scene.features))
     return replace(data, scenes=scenes, categories=categories, actions=actions)
+
+
+def _all_boxes(triplets: Triplets) -> dict[int, list[tuple[_Box, int, bool]]]:
+    """By image: each box, its category, and whether it is a person whom nobody annotated."""
+    found = defaultdict(list)
+    if people := triplets.people:
+        for image, box, is_annotated in zip(
+            people.image, people.box, people.is_annotated, strict=True
+        ):
+            found[image].append((tuple(box.tolist()), triplets.person, not is_annotated))
+    if things := triplets.things:
+        for image, box, category in zip(things.image, things.box, things.category, strict=True):
+            found[image].append((tuple(box.tolist()), int(category), False))
+    return found
+
+
+def _sorted(rows: Iterable[Any], *columns: int) -> torch.Tensor:
+    return torch.tensor(sorted(rows), dtype=torch.long).view(-1, *columns)
 
 
 @dataclass

@@ -1,12 +1,13 @@
 """The boxes of a COCO instances file, as V-COCO's official evaluation reads them."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hoikernels.data.io.files import MAX_COORDINATE, blaming
 from hoikernels.data.io.json_file import read_json
+from hoikernels.data.io.notices import listed
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.data.scenes.triplets import plain_name
 
@@ -58,35 +59,43 @@ class Instances(NamedTuple):
     boxes: dict[int, Instance]
 
 
-def read_instances(path: Path, image_ids: Set[int]) -> Instances:
-    """The instances in these images. As in the official script, those that are marked `ignore`,
-    have no area or are one pixel thin do not exist."""
-    with blaming(path):
-        file: _File = read_json(path, _File)
-        names = {category.id: plain_name(category.name) for category in file.categories}
-        if [*names.values()].count(PERSON) != 1:
-            raise ValueError(f"categories: expected '{PERSON}' among the names, once")
-        category_of = {key: index for index, key in enumerate(names)}
-        images, boxes = {image.id: image for image in file.images if image.id in image_ids}, {}
-        if missing := image_ids - images.keys():
-            raise ValueError(
-                f"lacks {len(missing)} of V-COCO's {len(image_ids)} images, such as {min(missing)}"
-            )
-        for number, entry in enumerate(file.annotations):
-            if entry.image_id not in images:
-                continue
-            with blaming(f"annotation number {number}"):
-                if entry.id in boxes:
-                    raise ValueError(f"an earlier one has the id {entry.id} too")
-                if entry.category_id not in category_of:
-                    raise ValueError(
-                        f"category_id: {entry.category_id} is not among the categories"
-                    )
-                x1, y1, x2, y2 = box = _corners(entry.bbox, images[entry.image_id])
-            if entry.area > 0 and x1 < x2 and y1 < y2 and entry.ignore != 1:
-                boxes[entry.id] = Instance(entry.image_id, category_of[entry.category_id], box)
-    file_names = {key: image.file_name for key, image in images.items()}
-    return Instances(file_names, [*names.values()], boxes)
+def read_instances(paths: Sequence[Path], image_ids: Set[int]) -> Instances:
+    """The instances in these images, each from the first file that has it. As in the official
+    script, those that are marked `ignore`, have no area or are one pixel thin do not exist."""
+    found = Instances({}, [], {})
+    for path in paths:
+        if wanted := image_ids - found.file_names.keys():
+            with blaming(path):
+                _add(read_json(path, _File), wanted, found)
+    if missing := image_ids - found.file_names.keys():
+        raise ValueError(
+            f"{listed(paths)}: lacks {len(missing)} of V-COCO's {len(image_ids)} images, such as "
+            f"{min(missing)}. Its trainval is in COCO's train2014, and its test in val2014"
+        )
+    return found
+
+
+def _add(file: _File, image_ids: Set[int], found: Instances) -> None:
+    names = {category.id: plain_name(category.name) for category in file.categories}
+    if [*names.values()].count(PERSON) != 1:
+        raise ValueError(f"categories: expected '{PERSON}' among the names, once")
+    if found.categories and found.categories != [*names.values()]:
+        raise ValueError("categories: expected those of the file before")
+    found.categories[:] = names.values()
+    category_of = {key: index for index, key in enumerate(names)}
+    images = {image.id: image for image in file.images if image.id in image_ids}
+    found.file_names.update({key: image.file_name for key, image in images.items()})
+    for number, entry in enumerate(file.annotations):
+        if entry.image_id not in images:
+            continue
+        with blaming(f"annotation number {number}"):
+            if entry.id in found.boxes:
+                raise ValueError(f"an earlier one has the id {entry.id} too")
+            if entry.category_id not in category_of:
+                raise ValueError(f"category_id: {entry.category_id} is not among the categories")
+            x1, y1, x2, y2 = box = _corners(entry.bbox, images[entry.image_id])
+        if entry.area > 0 and x1 < x2 and y1 < y2 and entry.ignore != 1:
+            found.boxes[entry.id] = Instance(entry.image_id, category_of[entry.category_id], box)
 
 
 def _corners(bbox: tuple[float, ...], image: _Image) -> tuple[float, float, float, float]:

@@ -72,6 +72,16 @@ def with_features(data: SceneSet, folder: Path | str) -> SceneSet:
 
     Each annotated box hands its interactions to the file's box of the same category that overlaps
     it most. Where none has an IoU of 0.5, they count as missed.
+
+    Args:
+        data: Annotated scenes.
+        folder: Has `a.npz` for the image `a.jpg`. See docs/scene-data.md.
+
+    Returns:
+        The same images, with the files' boxes as their nodes.
+
+    Examples:
+        >>> data = with_features(read_vcoco("train.json"), "features")  # doctest: +SKIP
     """
     paths = feature_files(Path(folder), data.scenes)
     scenes = []
@@ -121,4 +131,12 @@ def _annotated(found: Scene, truth: Scene) -> Scene:
         overlaps[mine] = overlaps[:, theirs] = 0
     moved = torch.cat([node[truth.interactions[:, :2]], truth.interactions[:, 2:]], 1)
     kept = (moved >= 0).all(1)
-    return replace(found, interactions=moved[kept], missed=moved[~kept, 2])
+    objectless = torch.cat([node[truth.objectless[:, :1]], truth.objectless[:, 1:]], 1)
+    unannotated = node[truth.unannotated]
+    return replace(
+        found,
+        interactions=moved[kept],
+        missed=moved[~kept, 2],
+        objectless=objectless[objectless[:, 0] >= 0],
+        unannotated=unannotated[unannotated >= 0],
+    )

@@ -5,7 +5,7 @@ Both give each image parallel lists of boxes and classes. See docs/guide/scene-d
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,18 @@ import numpy as np
 
 from hoikernels._support.saving import creating
 from hoikernels.data.io.files import blaming, check_distinct
-from hoikernels.data.io.json_file import decoded, read_json
+from hoikernels.data.io.json_file import decoded
 from hoikernels.data.scenes.image_lists import ImageEntry, ImageLists, list_in
 from hoikernels.data.scenes.scene import PERSON, UNNAMED
-from hoikernels.data.scenes.triplets import MAX_NAMES, HoiClasses, Triplets
-from hoikernels.data.scenes.vcoco import read_official_vcoco
+from hoikernels.data.scenes.triplets import FROM_ONE, MAX_NAMES, HoiClasses, Triplets
 
 _BATCH = 16  # images that are Python objects at a time
 
+Batch = tuple[int, list[str], list[ImageEntry]]  # the number of its first image, names and entries
+
 
 @dataclass
-class _File:
+class ListsFile:
     """The keys of both layouts. Each image stays text until its batch is read."""
 
     objects: list[str] | None = None
@@ -43,27 +44,23 @@ class _Named:
     file_name: Any = None
 
 
-def read_triplets(path: Path | str, coco: Path | str | None = None) -> Triplets:
-    """Reads annotations, or detections with their scores.
-
-    The file has the V-COCO or the HICO-DET layout. Or it is one of V-COCO's official files, which
-    hold no boxes, and `coco` is the COCO instances file that does.
-    """
-    if coco is not None:
-        return read_official_vcoco(Path(path), Path(coco))
-    with blaming(path):
-        file = read_json(Path(path), _File | list[msgspec.Raw])
-        if isinstance(file, list):
-            raise ValueError(
-                "expected an object, got a list. V-COCO's official files are such lists: they hold "
-                "no boxes, and are read only as the truth of `hoi evaluate`, with --coco and "
-                "COCO's instances file"
-            )
-        return _vcoco(file) if file.correspondence is None else _hico_det(file)
+def triplets_in(file: ListsFile) -> Triplets:
+    """Of either layout."""
+    return _vcoco(file) if file.correspondence is None else _hico_det(file)
 
 
 def write_triplets(path: Path | str, triplets: Triplets) -> None:
-    """In the V-COCO layout, replacing the file atomically."""
+    """Writes annotations or detections as JSON in the V-COCO layout, with boxes to two decimals.
+
+    The file appears whole or not at all, in place of any of that name.
+
+    Args:
+        path: The file to write.
+        triplets: With or without scores.
+
+    Examples:
+        >>> write_triplets("test.json", read_triplets("anno_bbox.mat"))  # doctest: +SKIP
+    """
     names = json.dumps({"classes": triplets.actions, "objects": triplets.categories})
     with creating(Path(path), replace=True) as file:
         file.write(f'{names.removesuffix("}")}, "annotations": ['.encode())
@@ -103,13 +100,8 @@ class _Columns:
         return columns
 
 
-def _batches(
-    texts: list[msgspec.Raw], images: list[str] | None = None
-) -> Iterator[tuple[int, list[str], list[ImageEntry]]]:
-    """At least one, each with the number of its first image, and the images' names.
-
-    Without `images`, the entries give the names.
-    """
+def _batches(texts: list[msgspec.Raw], images: list[str] | None = None) -> Iterator[Batch]:
+    """At least one. Without `images`, the entries give the names."""
 
     def name_of(index: int, entry: ImageEntry | _Named) -> str:
         return images[index] if images else _image_name(entry.file_name, index)
@@ -128,7 +120,7 @@ def _batches(
         yield first, [*map(name_of, indices, entries)], entries
 
 
-def _vcoco(file: _File) -> Triplets:
+def _vcoco(file: ListsFile) -> Triplets:
     annotations = list_in(file, "annotations")
     actions, categories = _names(file, "classes"), _categories(file)
     images, rows, others = [], _Columns(), []
@@ -150,7 +142,7 @@ def _vcoco(file: _File) -> Triplets:
     return Triplets(images, categories, actions, **rows.joined(images), unannotated=unannotated)
 
 
-def _hico_det(file: _File) -> Triplets:
+def _hico_det(file: ListsFile) -> Triplets:
     annotations, given = list_in(file, "annotation"), list_in(file, "filenames")
     images = [_image_name(name, index) for index, name in enumerate(given)]
     if len(images) != len(annotations):
@@ -158,19 +150,30 @@ def _hico_det(file: _File) -> Triplets:
             f"filenames: expected {len(annotations)} like annotation, got {len(images)}"
         )
     actions, categories = _names(file, "verbs"), _categories(file)
-    classes, rows = _classes(file, len(categories), len(actions)), _Columns()
-    for first, names, entries in _batches(annotations, images):
+    classes = _classes(file, len(categories), len(actions))
+    return hico_triplets(images, _batches(annotations, images), categories, actions, classes)
+
+
+def hico_triplets(
+    images: list[str],
+    batches: Iterable[Batch],
+    categories: list[str],
+    actions: list[str],
+    classes: HoiClasses,
+) -> Triplets:
+    """Checks and joins entries that have `boxes_h`, `boxes_o` and `hoi`."""
+    rows = _Columns()
+    for first, names, entries in batches:
         lists = ImageLists(names, entries, "boxes_h", "boxes_o", "hoi")
         category, action = classes.pairs[lists.indices("hoi", len(classes.pairs))].T
-        # HICO-DET counts pixels from 1, and includes the last.
-        person, thing = (lists.boxes(key) - [1, 1, 0, 0] for key in ("boxes_h", "boxes_o"))
+        person, thing = (lists.boxes(key) - FROM_ONE for key in ("boxes_h", "boxes_o"))
         rows.add(
             first, lists, category=category, action=action, person_box=person, object_box=thing
         )
     return Triplets(images, categories, actions, **rows.joined(images), classes=classes)
 
 
-def _classes(file: _File, categories: int, actions: int) -> HoiClasses:
+def _classes(file: ListsFile, categories: int, actions: int) -> HoiClasses:
     rows = list_in(file, "correspondence")
     pairs = {
         hoi: (thing, verb)
@@ -195,7 +198,7 @@ def _image_name(given: Any, index: int) -> str:
     return ("" if given is None else str(given).strip()) or UNNAMED.format(index)
 
 
-def _names(file: _File, key: str) -> list[str]:
+def _names(file: ListsFile, key: str) -> list[str]:
     names = list_in(file, key)
     with blaming(key):
         if len(names) > MAX_NAMES:
@@ -204,7 +207,7 @@ def _names(file: _File, key: str) -> list[str]:
     return names
 
 
-def _categories(file: _File) -> list[str]:
+def _categories(file: ListsFile) -> list[str]:
     given = _names(file, "objects")
     names = [PERSON if name.strip().lower() == PERSON else name for name in given]
     if names.count(PERSON) != 1:

@@ -1,6 +1,6 @@
 """Turns the parallel lists that JSON gives each image into checked columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -58,9 +58,7 @@ class ImageLists:
         boxes = np.fromiter(chain.from_iterable(rows), float, 4 * len(rows)).reshape(-1, 4)
         if optional:
             boxes[np.isnan(boxes).all(1)] = 0
-        self._check(key, (np.abs(boxes) <= MAX_COORDINATE).all(1), "a box of four finite numbers")
-        ordered = (boxes[:, :2] <= boxes[:, 2:]).all(1)
-        self._check(key, ordered, "a box as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2")
+        check_boxes(boxes, lambda row: f"image {self.images[self.image[row]]}: {key}")
         return boxes
 
     def _column(self, key: str) -> list[Any]:
@@ -72,6 +70,17 @@ class ImageLists:
             rows = [(name, value) for name, entry in pairs for value in getattr(entry, key) or ()]
             image, value = rows[good.argmin()]
             raise ValueError(f"image {image}: {key}: expected {expected}, got {value}")
+
+
+def check_boxes(boxes: np.ndarray, place: Callable[[int], str]) -> None:
+    """Raises unless all of [count, 4] are boxes. `place` names a row."""
+    for good, expected in (
+        (np.abs(boxes) <= MAX_COORDINATE, "of four finite numbers"),
+        (boxes[:, :2] <= boxes[:, 2:], "as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2"),
+    ):
+        if not good.all():
+            row = int(np.argwhere(~good)[0, 0])
+            raise ValueError(f"{place(row)}: expected a box {expected}, got {boxes[row].tolist()}")
 
 
 def list_in(holder: object, key: str) -> list[Any]:

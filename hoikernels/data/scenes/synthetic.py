@@ -17,7 +17,19 @@ _USES = [
 
 
 def synthetic_scenes(count: int, seed: int = 0) -> SceneSet:
-    """People who use objects, among objects that nobody uses. Where a thing lies tells its use."""
+    """People who use objects, among objects that nobody uses. Where a thing lies tells its use.
+
+    Args:
+        count: The number of scenes, each with one to three people.
+        seed: Another gives other scenes.
+
+    Returns:
+        Annotated scenes, with five categories and six actions.
+
+    Examples:
+        >>> synthetic_scenes(2).actions[:3]
+        ['hold', 'drink from', 'kick']
+    """
     random = np.random.default_rng(seed)
     categories = [PERSON, *dict.fromkeys(use[1] for use in _USES)]
     scenes = []

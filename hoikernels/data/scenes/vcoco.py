@@ -1,6 +1,6 @@
 """V-COCO's official annotations, which name people and objects by their ids in COCO."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 
 from hoikernels.data.io.files import blaming, check_distinct
 from hoikernels.data.io.json_file import read_json
+from hoikernels.data.io.notices import listed
 from hoikernels.data.scenes.coco import Instances, read_instances
 from hoikernels.data.scenes.scene import PERSON
-from hoikernels.data.scenes.triplets import MAX_NAMES, MAX_ROWS, People, Triplets
+from hoikernels.data.scenes.triplets import MAX_NAMES, MAX_ROWS, People, Things, Triplets
 
 _NO_OBJECT = 0
 
@@ -32,7 +33,7 @@ class _Action:
     role_object_id: list[int]  # likewise, for each role in turn
 
 
-def read_official_vcoco(path: Path, coco: Path) -> Triplets:
+def read_official_vcoco(path: Path, coco: Sequence[Path]) -> Triplets:
     """A triplet for each role of each action that a person does, with or without an object."""
     with blaming(path):
         entries = read_json(path, list[_Action] | dict[str, msgspec.Raw])
@@ -50,7 +51,7 @@ def read_official_vcoco(path: Path, coco: Path) -> Triplets:
             raise ValueError(f"has {len(roles)} roles; the limit is {MAX_NAMES}")
         check_distinct((role.name for role in roles), "roles")
     instances = read_instances(coco, set(image_of.values()))
-    with blaming(coco):
+    with blaming(listed(coco)):
         return _joined(roles, image_of, instances)
 
 
@@ -101,4 +102,10 @@ def _joined(roles: list[_Role], image_of: dict[int, int], instances: Instances) 
         raise ValueError(f"an image has more people than the limit of {MAX_ROWS}")
     names = [instances.file_names[key] for key in images], instances.categories
     columns = in_image, categories, actions, everyone.box[actor], table[:, 4:]
-    return Triplets(*names, [role.name for role in roles], *columns, people=everyone)
+    rest = [found for key, found in boxes.items() if key not in people]
+    things = Things(
+        np.array([images[thing.image] for thing in rest], int),
+        np.array([thing.category for thing in rest], int),
+        np.array([thing.box for thing in rest], float).reshape(-1, 4),
+    )
+    return Triplets(*names, [role.name for role in roles], *columns, people=everyone, things=things)

@@ -30,6 +30,14 @@ class FactoredInput(nn.Module):
     def terms(
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Terms:
+        """Returns the layer's output as terms of the nodes and the edges, not yet added up.
+
+        Args:
+            states: [B, N, node_width], or packed [V, node_width].
+            message: That of the round before, or just the edges in the first round.
+            graph: For packed tensors.
+            memory: Keeps what the rounds of one pass share.
+        """
         ends = self.receiver(states), self.sender(states)
         if message.adjacency is None:
             return Terms(*ends, self.first_message(message.edges))
@@ -63,7 +71,19 @@ class FactoredInput(nn.Module):
 class Link(FactoredInput):
     """The logit of A_vw: 1x1 layers with ReLU between.
 
-    With two widths it is one fused op, unless `rest` has been changed or given hooks.
+    With two widths it is one fused op, unless `rest` has been changed or given hooks. It is called
+    as `GPNN` describes.
+
+    Args:
+        node_width: Of the states.
+        edge_width: Of the edges, which are the messages of the first round.
+        message_width: Of the messages after that.
+        widths: Of the hidden layers.
+
+    Examples:
+        >>> link, edges = Link(8, 4, 24, widths=(16, 16)), Message(torch.randn(2, 3, 3, 4))
+        >>> link(torch.randn(2, 3, 8), edges, None, {}).shape
+        torch.Size([2, 3, 3])
     """
 
     def __init__(
@@ -79,6 +99,14 @@ class Link(FactoredInput):
     def forward(
         self, states: Tensor, message: Message, graph: hk.Graph | None, memory: Memory
     ) -> Tensor:
+        """Returns a logit for each edge.
+
+        Args:
+            states: [B, N, node_width], or packed [V, node_width].
+            message: That of the round before, or just the edges in the first round.
+            graph: For packed tensors.
+            memory: Keeps what the rounds of one pass share.
+        """
         terms = self.terms(states, message, graph, memory)
         if not self.has_plain_rest():
             return self.rest(terms.summed(graph, "relu")).squeeze(-1)
@@ -89,7 +117,7 @@ class Link(FactoredInput):
         return hk.edge_mlp(*terms[:3], *layers, *terms[3:], graph)
 
     def has_plain_rest(self) -> bool:
-        """Whether `rest` is just the two layers that `hk.edge_mlp` stands for."""
+        """Returns whether `rest` is just the two layers that `hk.edge_mlp` stands for."""
         if not is_plain(self.rest, nn.Sequential) or len(self.rest) != 3:
             return False
         hidden, activation, last = self.rest

@@ -10,7 +10,17 @@ LABEL_LOSSES = ("logistic", "hinge")
 
 
 def adjacency_loss(link_logits: Tensor, targets: Tensor, kind: str = "l1") -> Tensor:
-    """The mean over edges. The paper's is "l1", between the adjacency and the true one."""
+    """Returns how far an inferred adjacency is from the true one, as a mean over edges.
+
+    Args:
+        link_logits: One for each edge, in any shape.
+        targets: 1 for a true link and 0 for none, in the same shape.
+        kind: The paper's "l1"; "logistic"; or "none", which gives 0.
+
+    Examples:
+        >>> adjacency_loss(torch.zeros(4), torch.ones(4))
+        tensor(0.5000)
+    """
     check_choice("kind", kind, LINK_LOSSES)
     if kind == "logistic":
         return binary_cross_entropy_with_logits(link_logits, targets)
@@ -20,9 +30,17 @@ def adjacency_loss(link_logits: Tensor, targets: Tensor, kind: str = "l1") -> Te
 def multilabel_loss(
     logits: Tensor, targets: Tensor, kind: str = "hinge", weights: Tensor | None = None
 ) -> Tensor:
-    """Summed over each row's classes, then the mean over rows.
+    """Returns a loss that is summed over each row's classes, and then averaged over the rows.
 
-    The paper's is "hinge", with a margin of 1. `weights` scale each class's positives.
+    Args:
+        logits: [rows, ..., classes].
+        targets: 0 or 1, in the same shape.
+        kind: The paper's "hinge", with a margin of 1, or "logistic".
+        weights: [classes], which scale each class's positives.
+
+    Examples:
+        >>> multilabel_loss(torch.zeros(4, 3), torch.ones(4, 3))
+        tensor(3.)
     """
     check_choice("kind", kind, LABEL_LOSSES)
     if kind == "logistic":

@@ -17,6 +17,12 @@ class Message(NamedTuple):
     """m_vw = adjacency_vw [nodes_v, nodes_w, edge_weight edges_vw], kept in its factors.
 
     All but `edges` are optional, so `Message(tensor)` is any per-edge message.
+
+    Attributes:
+        edges: [E, G], or [B, N, N, G].
+        nodes: [V, D], or [B, N, D].
+        edge_weight: [D, G].
+        adjacency: [E], or [B, N, N].
     """
 
     edges: Tensor
@@ -25,20 +31,39 @@ class Message(NamedTuple):
     adjacency: Tensor | None = None
 
     def per_edge(self, graph: hk.Graph | None) -> Tensor:
-        """m_vw, written out."""
+        """Returns m_vw, written out for each edge.
+
+        Args:
+            graph: For packed tensors.
+        """
         parts = self.edges if self.edge_weight is None else linear(self.edges, self.edge_weight)
         if self.nodes is not None:
             parts = hk.edge_concat(self.nodes, self.nodes, parts, graph)
         return parts if self.adjacency is None else self.adjacency[..., None] * parts
 
     def summed(self, graph: hk.Graph | None) -> Tensor:
-        """The sum of m_vw over w."""
+        """Returns the sum of m_vw over w, for each node.
+
+        Args:
+            graph: For packed tensors.
+        """
         assert self.adjacency is not None, "only weighted messages are summed"
         return summed_messages(self.adjacency, self.nodes, self.edges, self.edge_weight, graph)
 
 
 class Messages(nn.Module):
-    """M(h_v, h_w, e_vw) = [W_V h_v, W_V h_w, W_E e_vw]."""
+    """M(h_v, h_w, e_vw) = [W_V h_v, W_V h_w, W_E e_vw], as a `Message`.
+
+    Args:
+        node_width: Of the states.
+        edge_width: Of the edges.
+        part_width: Of each of the three parts, so the attribute `width` is three times it.
+
+    Examples:
+        >>> message = Messages(8, 4, 5)(torch.randn(2, 3, 8), torch.randn(2, 3, 3, 4), None)
+        >>> message.per_edge(None).shape
+        torch.Size([2, 3, 3, 15])
+    """
 
     def __init__(self, node_width: int, edge_width: int, part_width: int) -> None:
         super().__init__()
@@ -47,6 +72,13 @@ class Messages(nn.Module):
         self.width = 3 * part_width
 
     def forward(self, states: Tensor, edges: Tensor, graph: hk.Graph | None) -> Message:
+        """Returns the messages in their factors, with no adjacency yet.
+
+        Args:
+            states: [B, N, node_width], or packed [V, node_width].
+            edges: [B, N, N, edge_width], or packed [E, edge_width].
+            graph: For packed tensors.
+        """
         if not is_plain_linear(self.edge, bias=False):
             return Message(self.edge(edges), self.node(states))
         return Message(edges, self.node(states), self.edge.weight)

@@ -1,12 +1,16 @@
 """Random augmentations of a batch of training scenes, which leave its interactions true."""
 
+import math
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from hoikernels.tasks.hoi.batches import SceneBatch
 
-_CROWD = 4  # the mean number of distractors in a scene that gets any
+_MEAN_DISTRACTORS = 4  # in a scene that gets any
+_MEAN_BYSTANDERS, _MOST_BYSTANDERS = 8, 30  # likewise
+_SMALLEST = 0.03  # a bystander's side, as a share of the frame's
 
 
 def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
@@ -23,25 +27,63 @@ def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
 def with_distractors(batch: SceneBatch, share: float, kinds: int) -> SceneBatch:
     """Gives a share of the scenes some people and things from the others, which take no part.
 
-    A box keeps its place in the frame that reaches from the origin to its scene's last box.
-    Half get any of the `kinds` of category, or those that seldom interact would never be met.
+    A box keeps its place in the frame. Half get any of the `kinds` of category, or those that
+    seldom interact would never be met.
     """
-    counts, boxes = batch.counts, batch.boxes
-    scene = torch.repeat_interleave(counts)
-    crowds = torch.empty_like(counts).geometric_(1 / _CROWD)
-    hosts = torch.repeat_interleave(crowds * (torch.rand(len(counts)) < share))
-    donors = torch.randint_like(hosts, len(boxes))
+    scene, frames = torch.repeat_interleave(batch.counts), _frames(batch)
+    hosts = torch.repeat_interleave(_crowds(batch, share, _MEAN_DISTRACTORS))
+    donors = torch.randint_like(hosts, len(scene))
     hosts, donors = (part[scene[donors] != hosts] for part in (hosts, donors))
-    frames = torch.segment_reduce(boxes[:, 2:].abs(), "max", lengths=counts).clamp(min=1e-6)
-    moved = boxes[donors] * (frames[hosts] / frames[scene[donors]]).repeat(1, 2)
+    moved = batch.boxes[donors] * (frames[hosts] / frames[scene[donors]])
+    return _with_added(batch, hosts, donors, moved, _renamed(batch, donors, 0.5, kinds))
 
-    added = hosts.bincount(minlength=len(counts))
-    order = torch.cat([scene, hosts]).argsort(stable=True)
-    interactions = batch.interactions.clone()
-    interactions[:, :2] += (added.cumsum(0) - added)[scene[interactions[:, :1]]]
-    is_renamed = torch.rand_like(moved[:, 0]) < 0.5
-    named = torch.where(is_renamed, torch.randint_like(donors, kinds), batch.categories[donors])
-    categories = torch.cat([batch.categories, named])
+
+def with_bystanders(batch: SceneBatch, share: float, kinds: int) -> SceneBatch:
+    """Gives a share of the scenes up to 30 boxes of any size and place, which take no part.
+
+    Each borrows its features from a box of the batch. Three in four get any of the `kinds` of
+    category, and the rest keep that box's, so that many are people.
+    """
+    crowds = _crowds(batch, share, _MEAN_BYSTANDERS).clamp(max=_MOST_BYSTANDERS)
+    hosts = torch.repeat_interleave(crowds)
+    donors = torch.randint_like(hosts, len(batch.boxes))
+    scales = torch.rand(len(hosts), 1) * math.log(_SMALLEST)
+    sizes = (scales + 0.35 * torch.randn(len(hosts), 2)).exp().clamp(max=1)
+    corners = torch.rand_like(sizes) * (1 - sizes)
+    boxes = torch.cat([corners, corners + sizes], 1) * _frames(batch)[hosts]
+    return _with_added(batch, hosts, donors, boxes, _renamed(batch, donors, 0.75, kinds))
+
+
+def _frames(batch: SceneBatch) -> Tensor:
+    """[scenes, 4]: images have no sizes, so a frame reaches from the origin to its last box."""
+    far = torch.segment_reduce(batch.boxes[:, 2:].abs(), "max", lengths=batch.counts)
+    return far.clamp(min=1e-6).repeat(1, 2)
+
+
+def _crowds(batch: SceneBatch, share: float, mean: float) -> Tensor:
+    sizes = torch.empty_like(batch.counts).geometric_(1 / mean)
+    return sizes * (torch.rand(len(sizes)) < share)
+
+
+def _renamed(batch: SceneBatch, donors: Tensor, share: float, kinds: int) -> Tensor:
+    is_renamed = torch.rand(len(donors)) < share
+    return torch.where(is_renamed, torch.randint_like(donors, kinds), batch.categories[donors])
+
+
+def _with_added(
+    batch: SceneBatch, hosts: Tensor, donors: Tensor, boxes: Tensor, categories: Tensor
+) -> SceneBatch:
+    """Puts each new box after those of its host scene."""
+    order = torch.cat([torch.repeat_interleave(batch.counts), hosts]).argsort(stable=True)
+    moved, true = order.argsort(), torch.ones_like(hosts, dtype=torch.bool)
     return SceneBatch(
-        counts + added, torch.cat([boxes, moved])[order], categories[order], interactions
+        batch.counts + hosts.bincount(minlength=len(batch.counts)),
+        torch.cat([batch.boxes, boxes])[order],
+        torch.cat([batch.categories, categories])[order],
+        torch.cat([moved[batch.interactions[:, :2]], batch.interactions[:, 2:]], 1),
+        torch.cat([moved[batch.objectless[:, :1]], batch.objectless[:, 1:]], 1),
+        torch.cat([batch.is_unannotated, ~true])[order],
+        torch.cat([batch.is_added, true])[order],
+        torch.cat([batch.source, batch.source[donors]])[order],
+        batch.features,
     )

@@ -1,8 +1,8 @@
-"""Packs scenes into one graph, with their training targets."""
+"""Packs scenes end to end, on the host, where their sizes can change with no wait for a GPU."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,106 +21,120 @@ _PIECE_EDGES = 2**17
 
 
 def batches_of(scenes: Sequence[Scene], size: int, edge_width: int = 0) -> Iterator[list[Scene]]:
+    """Up to `size` scenes at a time, and fewer where their edges would take too much memory."""
     edges = min(_MAX_EDGES, _MAX_VALUES // max(edge_width, 1))
     return batches_within(scenes, size, lambda scene: scene.boxes.shape[0] ** 2, edges)
 
 
 def feature_widths(scene: Scene) -> tuple[int, int]:
+    """Those of the scene's node and edge features, or 0 for none."""
     nodes, edges = features_of(scene) or (None, None)
     return 0 if nodes is None else nodes.shape[-1], 0 if edges is None else edges.shape[-1]
 
 
+class BatchFeatures(NamedTuple):
+    """The features of the scenes as they were read, before any bystander was added."""
+
+    counts: Tensor  # of boxes in each scene
+    nodes: Tensor | None = None
+    edges: Tensor | None = None  # those of complete graphs
+
+
 @dataclass(frozen=True)
 class SceneBatch:
-    """Scenes end to end, on the host, where their sizes can change with no wait for a GPU."""
+    """Several scenes as one, with nodes numbered across them."""
 
     counts: Tensor  # of boxes in each scene
     boxes: Tensor
     categories: Tensor
-    interactions: Tensor  # as in Scene, with nodes numbered across the batch
-    node_features: Tensor | None = None
-    edge_features: Tensor | None = None
+    interactions: Tensor  # as in Scene
+    objectless: Tensor  # likewise
+    is_unannotated: Tensor  # [nodes]
+    is_added: Tensor  # [nodes]: a bystander from augmentation
+    source: Tensor  # [nodes]: the node of `features` that each one is, or borrows from
+    features: BatchFeatures
 
     @classmethod
     def of(cls, scenes: Sequence[Scene], widths: tuple[int, int] = (0, 0)) -> "SceneBatch":
         """`widths` are those of the node and edge features wanted, or 0 for none."""
         counts = torch.tensor([scene.boxes.shape[0] for scene in scenes])
-        repeats = torch.tensor([scene.interactions.shape[0] for scene in scenes])
-        interactions = torch.cat([scene.interactions for scene in scenes])
-        interactions[:, :2] += (counts.cumsum(0) - counts).repeat_interleave(repeats)[:, None]
+        starts, nodes = counts.cumsum(0) - counts, torch.arange(int(counts.sum()))
+
+        def joined(parts: list[Tensor], node_columns: int) -> Tensor:
+            rows, lengths = torch.cat(parts), torch.tensor([part.shape[0] for part in parts])
+            columns = rows[:, :node_columns] if rows.dim() > 1 else rows[:, None]
+            columns += starts.repeat_interleave(lengths)[:, None]
+            return rows
+
         features = zip(*(_feature_rows(s, widths) for s in scenes if any(widths)), strict=True)
         return cls(
             counts,
             torch.cat([scene.boxes for scene in scenes]).float(),
             torch.cat([scene.categories for scene in scenes]),
-            interactions,
-            *(torch.cat(rows).float() for rows in features),
+            joined([scene.interactions for scene in scenes], 2),
+            joined([scene.objectless for scene in scenes], 1),
+            torch.isin(nodes, joined([scene.unannotated for scene in scenes], 1)),
+            torch.zeros_like(nodes, dtype=torch.bool),
+            nodes,
+            BatchFeatures(counts, *(torch.cat(rows).float() for rows in features)),
         )
 
-    def to(self, device: torch.device) -> "SceneGraph":
-        nodes, edges = (
-            None if rows is None else sent(rows, device)
-            for rows in (self.node_features, self.edge_features)
-        )
-        graph = hk.Graph.complete(self.counts)
+    def to(self, graph: hk.Graph, device: torch.device) -> "SceneGraph":
+        """The inputs of a network, for any of the edges within each scene."""
+        nodes, edges = self.features.nodes, self.features.edges
+        is_whole = edges is None or (graph.num_edges == len(edges) and not self.is_added.any())
         pieces = pieces_of(graph, _PIECE_EDGES) if graph.num_edges > _PIECE_EDGES else []
         return SceneGraph(
-            graph.to(device, non_blocking=True),
             sent(self.boxes, device),
             sent(self.categories, device),
-            sent(self.interactions, device),
-            nodes,
-            edges,
+            graph.to(device, non_blocking=True),
+            None if nodes is None else sent(nodes[self.source], device),
+            None
+            if edges is None
+            else sent(edges if is_whole else edges[self._rows(graph)], device),
             [piece.to(device, non_blocking=True) for piece in pieces],
         )
+
+    def _rows(self, graph: hk.Graph) -> Tensor:
+        """Each edge's row of features. A bystander has no edges of its own in this scene, so it
+        brings those that its donor has with another box, drawn at random."""
+        counts = self.features.counts
+        sizes, starts = (each.repeat_interleave(counts) for each in (counts, counts.cumsum(0)))
+        starts -= sizes
+        receivers, senders = self.source[graph.receivers], self.source[graph.senders]
+        if self.is_added.any():
+            steps = 1 + (torch.rand(len(sizes)) * (sizes - 1)).long()
+            partners = starts + (torch.arange(len(sizes)) - starts + steps) % sizes
+            is_loop = graph.receivers == graph.senders
+            sends = self.is_added[graph.senders] & ~is_loop
+            receives = self.is_added[graph.receivers] & ~is_loop & ~sends
+            receivers = torch.where(sends, partners[senders], receivers)
+            senders = torch.where(receives, partners[receivers], senders)
+        return (sizes.cumsum(0) - sizes)[receivers] + senders - starts[senders]
 
 
 @dataclass(frozen=True)
 class SceneGraph:
-    """A `SceneBatch` with its graph, on the model's device."""
+    """What a network sees of a `SceneBatch`, on its device. The fields are its arguments."""
 
-    graph: hk.Graph
     boxes: Tensor
     categories: Tensor
-    interactions: Tensor
+    graph: hk.Graph
     node_features: Tensor | None
     edge_features: Tensor | None
     pieces: list[hk.Graph]  # of a large graph
 
-    @property
-    def inputs(self) -> tuple[Any, ...]:
-        """The model's arguments."""
-        features = self.node_features, self.edge_features
-        return self.boxes, self.categories, self.graph, *features, self.pieces
 
-    def node_targets(self, actions: int) -> Tensor:
-        """[V, 2, actions]: what each node does, and what is done to it."""
-        actor, target, action = self.interactions.T
-        targets = self.boxes.new_zeros(len(self.boxes), 2, actions)
-        targets[actor, 0, action] = targets[target, 1, action] = self._one()
-        return targets
+def edges_between(graph: hk.Graph, receivers: Tensor, senders: Tensor) -> Tensor:
+    """The places of these edges in a graph that has them, in order of receiver and then sender."""
+    count = graph.num_senders
+    return torch.searchsorted(graph.receivers * count + graph.senders, receivers * count + senders)
 
-    def link_targets(self) -> Tensor:
-        """[E]: interacting nodes are linked both ways, so that each hears from the other."""
-        actor, target, _ = self.interactions.T
-        targets = self.boxes.new_zeros(self.graph.num_edges)
-        targets[self._edge(actor, target)] = targets[self._edge(target, actor)] = self._one()
-        return targets
 
-    def pair_targets(self, actions: int) -> Tensor:
-        """[E, actions]: what each edge's receiver does to its sender."""
-        actor, target, action = self.interactions.T
-        targets = self.boxes.new_zeros(self.graph.num_edges, actions)
-        targets[self._edge(actor, target), action] = self._one()
-        return targets
-
-    def _one(self) -> Tensor:
-        """A plain 1 would be copied to a GPU, with a wait."""
-        return self.boxes.new_ones(())
-
-    def _edge(self, receiver: Tensor, sender: Tensor) -> Tensor:
-        first = self.graph.receiver_offsets[receiver].long()
-        return first + sender - self.graph.senders[first]
+def link_targets(graph: hk.Graph, interactions: Tensor) -> Tensor:
+    """[E]: interacting nodes are linked both ways, so that each hears from the other."""
+    ends = torch.cat([interactions[:, :2], interactions[:, [1, 0]]])
+    return torch.zeros(graph.num_edges).index_fill_(0, edges_between(graph, *ends.T), 1)
 
 
 def _feature_rows(scene: Scene, widths: tuple[int, int]) -> list[Tensor]:

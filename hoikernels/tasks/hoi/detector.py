@@ -1,23 +1,28 @@
 """Finds who does what to which object, among given boxes."""
 
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from hoikernels.data import Scene, SceneSet
 from hoikernels.data.io.json_file import converted
-from hoikernels.data.scenes.feature_files import features_of
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.metrics import mean_average_precision
-from hoikernels.models import BoxGPNN, PairMLP
-from hoikernels.models.boxes import LAYOUT_FEATURES
-from hoikernels.nn import adjacency_loss, multilabel_loss
-from hoikernels.tasks.hoi.augmentation import mirrored_and_jittered, with_distractors
-from hoikernels.tasks.hoi.batches import SceneBatch, SceneGraph, batches_of, feature_widths
+from hoikernels.models import BoxGPNN, PairGPNN, PairMLP
+from hoikernels.ops.transfer import sent
+from hoikernels.tasks.hoi import earlier_versions
+from hoikernels.tasks.hoi.augmentation import mirrored_and_jittered
+from hoikernels.tasks.hoi.batches import SceneBatch, batches_of, feature_widths
+from hoikernels.tasks.hoi.calibration import Calibration
+from hoikernels.tasks.hoi.form import Form, ParsedScene
+from hoikernels.tasks.hoi.paper_form import PaperForm
+from hoikernels.tasks.hoi.robust_form import RobustForm
 from hoikernels.tasks.hoi.settings import InteractionSettings
 from hoikernels.training.estimator import Estimator
 from hoikernels.training.loop import seeded, shuffled, train
@@ -25,163 +30,205 @@ from hoikernels.training.precision import in_float32
 from hoikernels.training.runs import FeatureWidth, Format, Run
 
 _SAMPLED_SCENES = 256  # for the scales of features
-# Version 1 had no features, no layout of pairs, and no choice of model or loss.
-_FIRST_SETTINGS = {
-    "structure": "joint",
-    "label_loss": "logistic",
-    "link_loss": "logistic",
-    "distractors": 0.0,
-    "jitter": 0.0,
-}
+_LEAST_HELD_OUT = 100  # interactions: fewer would calibrate worse than none
+_MOST_HELD_OUT = 500  # images: two parameters need no more
 
-
-class ParsedScene(NamedTuple):
-    adjacency: Tensor  # [nodes, nodes]
-    pairs: Tensor  # [pairs, 2]: each person, with each other node
-    scores: Tensor  # [pairs, actions], from 0 to 1
+Network = PairGPNN | BoxGPNN | PairMLP
 
 
 @dataclass
-class _StoredNames:
+class _Stored:
     categories: list[str]
     actions: list[str]
     feature_widths: tuple[FeatureWidth, FeatureWidth] = (0, 0)
     box_detector: str | None = None
+    finds_objectless: bool = False
+    calibration: Calibration = field(default_factory=Calibration)
 
 
-class InteractionDetector(Estimator[InteractionSettings, SceneSet, BoxGPNN | PairMLP]):
-    """Parses scenes by GPNN. It uses their features if the first training scene has any."""
+class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
+    """Finds human-object interactions among the boxes of scenes, by GPNN.
 
-    format = Format("hoi", 2, InteractionSettings, _FIRST_SETTINGS)
+    It uses the scenes' features if the first training scene has any.
+
+    Args:
+        settings: Default: `InteractionSettings()`.
+        device: Where it trains and predicts. Results come back on the CPU.
+
+    Attributes:
+        categories: The names of the kinds of box, from the training set.
+        actions: The names of the actions, likewise.
+        feature_widths: Of node and of edge features, or 0 for none.
+        box_detector: The one that extracted the features, if any did.
+        finds_objectless: Whether it learned any action with no object.
+        calibration: How its scores become probabilities, and `calibration.threshold`, the least
+            score worth reporting.
+
+    Examples:
+        >>> from hoikernels.data import synthetic_scenes
+        >>> detector = InteractionDetector().fit(synthetic_scenes(500))  # doctest: +SKIP
+        >>> (parsed,) = detector.predict(synthetic_scenes(1, seed=1))  # doctest: +SKIP
+        >>> likely = parsed.scores >= detector.calibration.threshold  # doctest: +SKIP
+    """
+
+    format = Format("hoi", 3, InteractionSettings, earlier_versions.FIRST_SETTINGS)
     categories: list[str]
     actions: list[str]
-    feature_widths: tuple[int, int]  # of nodes and of edges
-    box_detector: str | None  # the one that extracted the features, if any did
-    _class_weights: Tensor | None = None
+    feature_widths: tuple[int, int]
+    box_detector: str | None
+    finds_objectless: bool
+    calibration: Calibration
 
     def _fit(self, data: SceneSet, progress: bool, checkpoint: Path | str | None) -> None:
-        scenes, given = [scene for scene in data.scenes if len(scene.boxes)], self.settings
-        if not any(len(scene.interactions) for scene in scenes):
-            raise ValueError("there are no interactions to train on")
-        self.feature_widths, self.box_detector = feature_widths(scenes[0]), data.box_detector
+        schedule, contents = self.settings, earlier_versions.contents_in_version_2(data)
+        if earlier := earlier_versions.earlier_schedule(checkpoint, schedule, data):
+            notice = f"{checkpoint}: is from an earlier version, and resumes with form=paper"
+            warnings.warn(notice, stacklevel=1)
+            self.settings, schedule = replace(schedule, form="paper"), earlier
+        else:
+            contents = chain(contents, *((s.objectless, s.unannotated) for s in data.scenes))
         self.categories, self.actions = list(data.categories), list(data.actions)
-        with seeded(self.device, given.seed):
+        boxed = next((scene for scene in data.scenes if len(scene.boxes)), None)
+        self.feature_widths = feature_widths(boxed) if boxed else (0, 0)
+        self.box_detector, form = data.box_detector, self._form()
+        scenes, held_out = self._split(form.trainable(data.scenes))
+        self.finds_objectless = schedule.is_robust and any(len(s.objectless) for s in scenes)
+        if not (self.finds_objectless or any(len(scene.interactions) for scene in scenes)):
+            raise ValueError("there are no interactions to train on")
+        with seeded(self.device, schedule.seed):
             self._build()
-            sample = self._batch(next(self._batches(shuffled(scenes), _SAMPLED_SCENES)))
-        self.model.fit_scales(sample.node_features, sample.edge_features)
-        counts = torch.cat([scene.interactions[:, 2] for scene in scenes]).bincount(
-            minlength=len(self.actions)
+            sample = self._batch(next(self._batches(shuffled(scenes), _SAMPLED_SCENES))).features
+        self.model.fit_scales(
+            *(rows if rows is None else sent(rows, self.device) for rows in sample[1:])
         )
-        self._class_weights = (
-            (len(scenes) / counts.clamp(min=1)).sqrt().clamp(1, 10).to(self.device)
-        )
-        train(
-            self.model,
-            given,
-            lambda: self._batches(shuffled(scenes), given.batch_size),
-            lambda chosen: self.loss(self._augmented(chosen)),
-            _contents(data),
-            checkpoint,
-            progress,
-        )
+        form.weigh_classes(scenes)
 
-    def loss(self, batch: SceneGraph) -> Tensor:
-        """On each node's actions and on the adjacency. Only the hinge loss is class-weighted."""
-        given, actions = self.settings, len(self.actions)
-        weights = self._class_weights if given.label_loss == "hinge" else None
-        if isinstance(self.model, PairMLP):
-            logits = self.model(*batch.inputs)
-            return multilabel_loss(logits, batch.pair_targets(actions), given.label_loss, weights)
-        nodes, links = self.model(*batch.inputs)
-        of_nodes = multilabel_loss(nodes, batch.node_targets(actions), given.label_loss, weights)
-        link_loss = given.link_loss if self.model.gpnn.linked_rounds else "none"
-        return of_nodes + adjacency_loss(links, batch.link_targets(), link_loss)
+        def loss(chosen: Sequence[Scene]) -> Tensor:
+            batch = form.augmented(self._batch(chosen))
+            return form.loss(self.model, mirrored_and_jittered(batch, schedule.jitter))
 
-    @torch.no_grad()
+        def batches() -> Iterator[list[Scene]]:
+            return self._batches(shuffled(scenes), schedule.batch_size)
+
+        train(self.model, schedule, batches, loss, contents, checkpoint, progress)
+        self.calibration = self._calibrated_on(held_out) if held_out else Calibration()
+
     @in_float32()
     def predict(self, data: SceneSet) -> list[ParsedScene]:
-        """Scores each pair as A_ho p_h p_o, times both boxes' scores if they have any.
+        """Scores every action for each person with each other box, and with none.
 
-        The scenes' own interactions are not read.
+        Args:
+            data: Scenes with the training set's names. Their own interactions are not read.
+
+        Returns:
+            A result for each scene. If its boxes have scores, those multiply the actions'.
         """
         self.model.eval()
         data.check_names(self.categories, self.actions)
-        parsed: list[ParsedScene] = []
-        for scenes in self._batches(data.scenes, 512):
-            parsed += map(self._parse, scenes, *self._outputs(scenes))
-        return parsed
+        results = []
+        for scene, found in zip(data.scenes, self._parsed(data.scenes), strict=True):
+            scores, objectless = map(self.calibration, (found.scores, found.objectless))
+            if scene.scores is not None:
+                of_pairs, of_people = _confidences(scene, found)
+                scores, objectless = scores.mul_(of_pairs), objectless.mul_(of_people)
+            results.append(found._replace(scores=scores, objectless=objectless))
+        return results
 
     def score(self, data: SceneSet) -> float:
-        """Pair mAP: each person with each other box is a candidate for every action."""
+        """Returns pair mAP, from 0 to 1.
+
+        Each person with each other box is a candidate for every action. Actions with no object, and
+        people whom nobody annotated, play no part.
+
+        Args:
+            data: Annotated scenes with the training set's names.
+        """
         actions = [
             part for scene in data.scenes for part in (scene.interactions[:, 2], scene.missed)
         ]
         if not any(map(len, actions)):
             raise ValueError("there are no interactions to score against")
-        parsed, truth = self.predict(data), []
-        for scene, found in zip(data.scenes, parsed, strict=True):
-            table = torch.zeros(*found.adjacency.shape, len(self.actions), dtype=torch.bool)
-            table[scene.interactions.unbind(1)] = True
-            truth.append(table[found.pairs.unbind(1)])
-        scores = torch.cat([found.scores for found in parsed])
+        scores, truth = [], []
+        for scene, found in zip(data.scenes, self.predict(data), strict=True):
+            is_annotated = ~torch.isin(found.pairs[:, 0], scene.unannotated)
+            scores.append(found.scores if is_annotated.all() else found.scores[is_annotated])
+            truth.append(_truth(scene, found)[0][is_annotated])
         positives = torch.cat(actions).bincount(minlength=len(self.actions))
-        return mean_average_precision(scores, torch.cat(truth), positives)
+        return mean_average_precision(torch.cat(scores), torch.cat(truth), positives)
 
-    def _new_model(self) -> BoxGPNN | PairMLP:
-        given, widths = self.settings, self.feature_widths
-        sizes = len(self.categories), len(self.actions), given.width
-        if given.structure == "mlp":
-            return PairMLP(*sizes, given.dropout, widths)
-        return BoxGPNN(*sizes, given.rounds, given.dropout, given.structure, widths)
+    def _form(self) -> Form:
+        kind = RobustForm if self.settings.is_robust else PaperForm
+        sizes = len(self.categories), len(self.actions), self.categories.index(PERSON)
+        return kind(self.settings, *sizes, self.feature_widths, self.device)
+
+    def _new_model(self) -> Network:
+        return self._form().new_model()
 
     def _describe(self, run: Run) -> None:
-        run.description |= {field.name: getattr(self, field.name) for field in fields(_StoredNames)}
+        run.description |= asdict(_Stored(**_stored_of(self)))
 
     def _restore(self, run: Run) -> None:
-        vars(self).update(asdict(converted(run.description, _StoredNames)))
-        if run.is_first_version:
-            run.tensors["layout.weight"] = torch.zeros(self.settings.width, LAYOUT_FEATURES)
+        vars(self).update(_stored_of(converted(run.description, _Stored)))
+        if PERSON not in self.categories:
+            raise ValueError(f"categories: expected '{PERSON}' among them")
+        self.settings = earlier_versions.upgrade(run, self.settings)
 
     def _batches(self, scenes: Sequence[Scene], size: int) -> Iterator[list[Scene]]:
         return batches_of(scenes, size, self.feature_widths[1])
 
-    def _batch(self, scenes: Sequence[Scene]) -> SceneGraph:
-        return SceneBatch.of(scenes, self.feature_widths).to(self.device)
+    def _batch(self, scenes: Sequence[Scene]) -> SceneBatch:
+        return SceneBatch.of(scenes, self.feature_widths)
 
-    def _augmented(self, scenes: Sequence[Scene]) -> SceneGraph:
-        batch = SceneBatch.of(scenes, self.feature_widths)
-        # A box from another image has no edge features with this one's.
-        if self.settings.distractors and not any(self.feature_widths):
-            batch = with_distractors(batch, self.settings.distractors, len(self.categories))
-        return mirrored_and_jittered(batch, self.settings.jitter).to(self.device)
+    def _split(self, scenes: list[Scene]) -> tuple[list[Scene], list[Scene]]:
+        """Those to train on, and those to calibrate on."""
+        count = min(int(self.settings.held_out * len(scenes)), _MOST_HELD_OUT)
+        with seeded(self.device, self.settings.seed):
+            mixed = shuffled(scenes)
+        is_enough = sum(len(scene.interactions) for scene in mixed[:count]) >= _LEAST_HELD_OUT
+        return (
+            (mixed[count:], mixed[:count])
+            if is_enough and self.settings.is_robust
+            else (scenes, [])
+        )
 
-    def _outputs(self, scenes: Sequence[Scene]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-        """Each scene's adjacency, and the probabilities of its nodes or the baseline's edges."""
-        nodes = [len(scene.boxes) for scene in scenes]
-        edges, inputs = [count**2 for count in nodes], self._batch(scenes).inputs
-        if isinstance(self.model, PairMLP):
-            scores = self.model(*inputs).sigmoid_().cpu()
-            return scores.amax(1).split(edges), scores.split(edges)
-        of_nodes, links = (logits.sigmoid().cpu() for logits in self.model(*inputs))
-        return links.split(edges), of_nodes.split(nodes)
+    @torch.no_grad()
+    def _parsed(self, scenes: Sequence[Scene]) -> list[ParsedScene]:
+        model, form = self.model, self._form()
+        batches = map(self._batch, self._batches(scenes, 512))
+        parsed = [found for batch in batches for found in form.parse(model, batch)]
+        if self.finds_objectless:
+            return parsed
+        return [found._replace(objectless=found.objectless[:0]) for found in parsed]
 
-    def _parse(self, scene: Scene, links: Tensor, probabilities: Tensor) -> ParsedScene:
-        count = len(scene.boxes)
-        is_person = scene.categories == self.categories.index(PERSON)
-        pairs = (is_person[:, None] & ~torch.eye(count, dtype=torch.bool)).nonzero()
-        actors, targets = pairs.unbind(1)
-        edges = actors * count + targets
-        if isinstance(self.model, PairMLP):
-            scores = probabilities[edges]
-        else:
-            does, undergoes = probabilities.unbind(1)
-            scores = does[actors].mul_(links[edges, None]).mul_(undergoes[targets])
-        if scene.scores is not None:
-            scores *= scene.scores[pairs].prod(1, keepdim=True)
-        return ParsedScene(links.view(count, count), pairs, scores)
+    def _calibrated_on(self, scenes: list[Scene]) -> Calibration:
+        rows = []
+        for scene, found in zip(scenes, self._parsed(scenes), strict=True):
+            actors = found.pairs[:, 0], torch.arange(len(found.objectless))
+            parts = (
+                (found.scores, found.objectless),
+                _confidences(scene, found),
+                _truth(scene, found),
+            )
+            for actor, *columns in zip(actors, *parts, strict=True):
+                is_annotated = ~torch.isin(actor, scene.unannotated)
+                rows.append([c[is_annotated].flatten() for c in torch.broadcast_tensors(*columns)])
+        return Calibration.fitted(*map(torch.cat, zip(*rows, strict=True)))
 
 
-def _contents(data: SceneSet) -> Iterator[object]:
-    yield data.categories, data.actions
-    for scene in data.scenes:
-        yield from (scene.boxes, scene.categories, scene.interactions, *(features_of(scene) or ()))
+def _stored_of(holder: object) -> dict[str, Any]:
+    return {each.name: getattr(holder, each.name) for each in fields(_Stored)}
+
+
+def _confidences(scene: Scene, found: ParsedScene) -> tuple[Tensor, Tensor]:
+    """A detector's confidence in the boxes of each row of `scores`, and of `objectless`."""
+    scores = torch.ones(len(scene.boxes)) if scene.scores is None else scene.scores
+    return scores[found.pairs].prod(1, keepdim=True), scores[: len(found.objectless), None]
+
+
+def _truth(scene: Scene, found: ParsedScene) -> tuple[Tensor, Tensor]:
+    """Which of `scores`, and which of `objectless`, are annotated."""
+    count, actions = len(scene.boxes), found.scores.shape[1]
+    of_pairs = torch.zeros(count, count, actions, dtype=torch.bool)
+    of_people = torch.zeros(count, actions, dtype=torch.bool)
+    of_pairs[scene.interactions.unbind(1)] = of_people[scene.objectless.unbind(1)] = True
+    return of_pairs[found.pairs.unbind(1)], of_people[: len(found.objectless)]

@@ -1,7 +1,7 @@
 """Scores detected triplets by the rules of HICO-DET and of V-COCO."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -12,15 +12,64 @@ from hoikernels.metrics.boxes import SAME_THING, iou
 from hoikernels.metrics.matching import best_matches, class_precisions
 
 TRIPLET_MAP = "Triplet mAP"
+_KNOWN = "known_object_"
 
 
-def evaluate(truth: Triplets, detections: Triplets) -> dict[str, float | None]:
-    """Mean AP, from 0 to 1, by the rules of the truth's layout.
+@dataclass(frozen=True)
+class ClassPrecisions:
+    """The AP of each class, from 0 to 1.
 
-    HICO-DET gives "full", "rare" and "non_rare". V-COCO gives "scenario_1" and "scenario_2",
-    without the action `point`; its official files also give "scenario_1_with_point" and
-    "scenario_2_with_point", the means that the official script prints. Means are over the classes
-    that occur in the truth. Images and classes are matched by name. See also `metric_name`.
+    Attributes:
+        names: The classes, such as "ride horse" or "cut instr".
+        positives: [classes]: how often each is annotated. Those that never are have an AP of NaN.
+        precisions: AP [classes] in each of the data set's settings: "default" and "known_object"
+            for HICO-DET, and "scenario_1" and "scenario_2" for V-COCO.
+        means: Mean AP as papers report it, or None where no class has a positive.
+    """
+
+    names: list[str]
+    positives: np.ndarray
+    precisions: dict[str, np.ndarray]
+    means: dict[str, float | None]
+
+
+def evaluate(
+    truth: Triplets, detections: Triplets, known_object: bool = False
+) -> dict[str, float | None]:
+    """Mean AP, from 0 to 1, by the official rules of the truth's data set.
+
+    Args:
+        truth: Annotations, from `hoikernels.data.read_triplets`.
+        detections: Triplets with scores. Images and classes are matched to the truth's by name.
+        known_object: For HICO-DET, scores each class only on the images that show its object.
+
+    Returns:
+        For HICO-DET, "full", "rare" and "non_rare". For V-COCO, "scenario_1" and "scenario_2",
+        without the action `point`; its official files also give "scenario_1_with_point" and
+        "scenario_2_with_point", the means that the official script prints. Means are over the
+        classes that occur in the truth.
+
+    Examples:
+        >>> from hoikernels.data import read_triplets
+        >>> truth = read_triplets("anno_bbox.mat")  # doctest: +SKIP
+        >>> evaluate(truth, read_triplets("detections.json"))["rare"]  # doctest: +SKIP
+    """
+    if known_object and truth.classes is None:
+        raise ValueError("known_object: only HICO-DET has that setting")
+    means = evaluate_classes(truth, detections).means.items()
+    return {k.removeprefix(_KNOWN): v for k, v in means if k.startswith(_KNOWN) == known_object}
+
+
+def evaluate_classes(truth: Triplets, detections: Triplets) -> ClassPrecisions:
+    """Returns the AP of each class and the means of `evaluate`, in all the data set's settings.
+
+    Args:
+        truth: Annotations, from `hoikernels.data.read_triplets`.
+        detections: Triplets with scores.
+
+    Examples:
+        >>> found = evaluate_classes(truth, detections)  # doctest: +SKIP
+        >>> dict(zip(found.names, found.precisions["known_object"]))  # doctest: +SKIP
     """
     if detections.score is None and len(detections.image):
         raise ValueError("expected detections, with a list 'scores' for each image")
@@ -41,11 +90,10 @@ def metric_name(truth: Triplets) -> str:
     return TRIPLET_MAP if truth.has_object.all() else "V-COCO role mAP"
 
 
-def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+def _hico_det(truth: Triplets, found: Triplets) -> ClassPrecisions:
     assert truth.classes is not None
     count = len(truth.classes.pairs)
-    class_of = np.full((len(truth.categories) + 1, len(truth.actions)), -1)
-    class_of[tuple(truth.classes.pairs.T)] = np.arange(count)
+    class_of = truth.classes.numbers(len(truth.categories), len(truth.actions))
     wanted, given = (class_of[t.category, t.action] for t in (truth, found))
 
     # Boxes are measured from 0, which already adds HICO-DET's 1 to each width.
@@ -58,10 +106,22 @@ def _hico_det(truth: Triplets, found: Triplets) -> dict[str, float | None]:
     match, best = best_matches(keys, truth.image * count + wanted, overlap)
     match[best < SAME_THING] = -1
     positives = np.bincount(wanted, minlength=count)
-    precisions = class_precisions(given, _scores(found), match, positives, eleven_points=True)
-    rare = truth.classes.rare
-    subsets = {"full": precisions, "rare": precisions[rare], "non_rare": precisions[~rare]}
-    return {name: _mean(values) for name, values in subsets.items()}
+    shown = np.column_stack([truth.image, truth.category])
+    shown = shown if truth.unboxed is None else np.concatenate([shown, truth.unboxed])
+    kinds = len(truth.categories)
+    is_known = np.isin(found.image * kinds + found.category, shown @ [kinds, 1])
+    precisions, means, rare = {}, {}, truth.classes.rare
+    for setting, prefix, scored in (
+        ("default", "", given),
+        ("known_object", _KNOWN, np.where(is_known, given, -1)),
+    ):
+        each = class_precisions(scored, _scores(found), match, positives, eleven_points=True)
+        precisions[setting] = each
+        for subset, values in ("full", each), ("rare", each[rare]), ("non_rare", each[~rare]):
+            means[prefix + subset] = _mean(values)
+    pairs = truth.classes.pairs.tolist()
+    names = [f"{truth.actions[verb]} {truth.categories[thing]}" for thing, verb in pairs]
+    return ClassPrecisions(names, positives, precisions, means)
 
 
 def _people(truth: Triplets) -> People:
@@ -76,7 +136,7 @@ def _people(truth: Triplets) -> People:
     return People(images, boxes, np.arange(len(images)) < len(actors), actor.ravel())
 
 
-def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
+def _vcoco(truth: Triplets, found: Triplets) -> ClassPrecisions:
     people, count = _people(truth), len(truth.actions)
     person, fit = best_matches(
         found.image,
@@ -95,16 +155,18 @@ def _vcoco(truth: Triplets, found: Triplets) -> dict[str, float | None]:
         )
 
     is_point = np.array([plain_name(name).split()[:1] == ["point"] for name in truth.actions])
-    means, with_point = {}, {}
+    precisions = {}
     for scenario, accepted in (1, ~found.has_object), (2, np.ones(len(keys), bool)):
         match, best = best_matches(
             keys, people.actor * count + truth.action, role_overlap(accepted)
         )
         match[best < SAME_THING] = -1
-        precisions = class_precisions(given, _scores(found), match, positives)
-        means[f"scenario_{scenario}"] = _mean(precisions[~is_point])
-        with_point[f"scenario_{scenario}_with_point"] = _mean(precisions)
-    return means if truth.people is None else means | with_point
+        each = class_precisions(given, _scores(found), match, positives)
+        precisions[f"scenario_{scenario}"] = each
+    means = {name: _mean(each[~is_point]) for name, each in precisions.items()}
+    if truth.people is not None:
+        means |= {f"{name}_with_point": _mean(each) for name, each in precisions.items()}
+    return ClassPrecisions(truth.actions, positives, precisions, means)
 
 
 def _scores(found: Triplets) -> np.ndarray:

@@ -137,6 +137,7 @@ def careless_caller(monkeypatch):
     ("data", "options"),
     [
         ("hoi", "--set=batch_size=4"),
+        ("hoi", "--set=batch_size=4 --set=form=paper"),
         ("hoi", "--set=batch_size=4 --set=structure=mlp --set=label_loss=hinge"),
         ("video", "--set=batch_size=4"),
         ("video features", "--set=batch_size=1 --set=link_loss=l1"),
