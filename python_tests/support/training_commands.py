@@ -33,7 +33,7 @@ def training_command(task, scratch):
             else write_vcoco(scratch / f"{part}.json", 200, seed)
             for seed, part in enumerate(("trainval", "test"))
         )
-        files = [train, "--test", test]
+        files = [train, "--test", test, "--set=members=1"]  # three would outlast their stage
     elif task == "video" and data:
         files = [data / "hoi/cad120_tracks.npz"]
     elif task == "video":
