@@ -135,6 +135,8 @@ def test_the_training_clips_settle_what_a_file_leaves_open(read):
     flat = ClipSet.of([POSES[:, :9]])
     data = read("a.npy", POSES[:, :9] / [640, 480, 1], like=flat)
     assert (data.skeleton, data.dimensions) == (flat.skeleton, 2)
+    data = read("a.npy", THREE_D[:, :9], like=flat)
+    assert (data.dimensions, data.assumed) == (2, ["Left out the depth, as training was in 2D"])
 
 
 def test_a_table_is_cut_by_its_clips_and_labels_and_where_frames_start_again(read):

@@ -9,6 +9,7 @@ from hoikernels.cli.actions import options
 from hoikernels.cli.actions.notes import counted
 from hoikernels.cli.actions.reading import ClipReader, splits
 from hoikernels.cli.actions.scoring import drawn, percent, score_of, unchecking, without
+from hoikernels.cli.actions.segmenting import JOINED_SCORES, joined_scores, report_stretches
 from hoikernels.cli.actions.training import ablate_actions, train_actions
 from hoikernels.cli.common import (
     Device,
@@ -37,6 +38,10 @@ def evaluate_actions(
     data: options.Data,
     train_subjects: options.TrainSubjects = None,
     split: Annotated[str | None, typer.Option(help="Score this split's test clips.")] = None,
+    segment: Annotated[
+        bool,
+        typer.Option("--segment", help="Also join the clips end to end, and score the cutting."),
+    ] = False,
     pictures: options.Pictures = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -60,16 +65,19 @@ def evaluate_actions(
         reader.check_scorable([test, validation], recognizer.record)
     found = recognizer.explain(test, progress=True, unknown=False)
     score, validated = percent(test, found), score_of(recognizer, validation)
+    cutting = joined_scores(recognizer, test) if segment else {}
     report(
         as_json,
         {
             "accuracy": score,
+            **cutting,
             "validation_accuracy": validated,
             "test_clips": len(test.clips),
             **reader.notes.facts,
         },
         f"Accuracy on {counted(len(test.clips), 'test clip' if name else 'clip')}: {score:.1f}%",
         validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
+        cutting and JOINED_SCORES.format(**cutting),
         *drawn(recognizer, test, found, pictures),
     )
 
@@ -87,12 +95,18 @@ def predict_actions(
     run: options.Run,
     files: options.Files,
     nearest: Annotated[int, typer.Option(min=0, help="Training clips to name, at most.")] = 3,
+    segment: Annotated[
+        bool, typer.Option("--segment", help="Cut long recordings into labelled stretches.")
+    ] = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Label clips with a stored run; give each a confidence and its nearest training clips."""
     recognizer = unchecking(ActionRecognizer.load(run, chosen_device(device)))
-    clips = reader.together(files, recognizer)
+    clips = reader.together(files, recognizer, whole=segment)
+    if segment:
+        report_stretches(recognizer, clips, as_json, reader.notes.facts)
+        return
     found = recognizer.explain(clips, nearest, progress=True)
     entries = [_entry(clip.name, each) for clip, each in zip(clips.clips, found, strict=True)]
     lines = [

@@ -29,6 +29,9 @@ Mirror = Annotated[
 MirrorLabels = Annotated[
     str | None, Option(help="Other labels that swap, such as a=b,c=d. Implies --mirror.")
 ]
+KeepClips = Annotated[
+    bool, Option("--keep-clips", help="Store the training clips and their names in the run.")
+]
 Pictures = Annotated[Path | None, Option(help="A folder to draw the results in.")]
 
 

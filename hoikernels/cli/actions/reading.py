@@ -95,13 +95,16 @@ class ClipReader:
     def labelled(self, path: Path, like: Trained | None = None) -> ClipSet:
         return self.notes.labelled(*self._read([path], like))
 
-    def together(self, files: list[Path], recognizer: ActionRecognizer | None) -> ClipSet:
+    def together(
+        self, files: list[Path], recognizer: ActionRecognizer | None, whole: bool = False
+    ) -> ClipSet:
         """All the clips, with their joints in the order of the run's, or else the first file's."""
-        sets = self._read(files, recognizer.record if recognizer else None)
+        sets = self._read(files, recognizer.record if recognizer else None, whole)
         clips = ClipSet(recognizer.record.skeleton if recognizer else sets[0].skeleton)
         for path, data in zip(files, sets, strict=True):
             with blaming(path):
-                clips.clips += data.arranged_like(clips.skeleton).clips
+                fitted = recognizer.record.arranged(data) if recognizer else data
+                clips.clips += fitted.arranged_like(clips.skeleton).clips
         if recognizer:
             counts = [(path, len(data.clips)) for path, data in zip(files, sets, strict=True)]
             self._check_bodies(clips, recognizer.record, counts)
@@ -143,7 +146,7 @@ class ClipReader:
                 )
             self.notes.add("unknown_labels", [clip.name for clip in unknown])
 
-    def _read(self, paths: list[Path], like: Trained | None) -> list[ClipSet]:
+    def _read(self, paths: list[Path], like: Trained | None, whole: bool = False) -> list[ClipSet]:
         sets: list[ClipSet] = []
         for path in paths:
             sets.append(
@@ -156,6 +159,7 @@ class ClipReader:
                     axes=self.axes,
                     min_confidence=self.min_confidence,
                     like=like or next(iter(sets), None),
+                    whole=whole,
                 )
             )
         self.notes.add_reading(*sets)

@@ -44,11 +44,13 @@ def train_actions(
     batch_size: options.BatchSize = None,
     mirror: options.Mirror = False,
     mirror_labels: options.MirrorLabels = None,
+    keep_clips: options.KeepClips = False,
     pictures: options.Pictures = None,
 ) -> None:
     """Train the manifold network, and score it on clips that were held out."""
     settings = options.settings(preset, frames, mirror, mirror_labels)
-    settings = job.settings(replace(settings, batch_size=batch_size or settings.batch_size))
+    settings = replace(settings, batch_size=batch_size or settings.batch_size)
+    settings = job.settings(replace(settings, keep_clips=keep_clips or settings.keep_clips))
     if split == "all" and (job.out or pictures):
         raise ValueError("--split all trains several runs; name one split for --out or --pictures")
     job.make_folder(pictures)

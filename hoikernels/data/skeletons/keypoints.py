@@ -14,10 +14,13 @@ _MOST_CONFIDENT = 2  # COCO's mark of a visible joint; the peak of a heat map ma
 _PIXELS = 20  # x or y beyond this is neither metres nor a share of the image
 
 
+def as_array(values: ArrayLike | Tensor) -> np.ndarray:
+    return values.float().numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
 def checked_keypoints(arrays: Iterable[ArrayLike | Tensor]) -> list[np.ndarray]:
     """One or more arrays of numbers [time, joints, 2 to 4], which differ only in time."""
-    found = [a.detach().cpu().float().numpy() if isinstance(a, Tensor) else a for a in arrays]
-    clips = [np.asarray(array) for array in found]
+    clips = [as_array(array) for array in arrays]
     if not clips:
         raise ValueError("expected one or more clips, got none")
     for number, clip in enumerate(clips):

@@ -74,6 +74,8 @@ def reading_of(contents: Contents, hints: Hints) -> Reading:
     poses = [one.poses.reshape(len(one.poses), count, size) for one in contents.recordings]
     coordinates, values = _coordinates(poses, contents.coordinates, hints)
     skeleton, assumed = _skeleton(contents, count, 2 + ("z" in coordinates), hints)
+    if len(values) < size and not hints.coordinates:
+        assumed.append("Left out the depth, as training was in 2D")
     joints = _places(skeleton, contents.names, count) if skeleton else list(range(count))
     if passed := [name for k, name in enumerate(contents.names or ()) if k not in joints]:
         assumed.append(f"Left out the joints that the skeleton lacks: {listed(passed)}")
@@ -118,7 +120,9 @@ def _coordinates(
             "cannot tell whether a joint's third value is a depth or a confidence; give "
             "--coordinates xyz or --coordinates xyc"
         )
-    if not set(chosen := chosen or own) <= set(own):
+    if chosen is None:
+        chosen = own.replace("z", "") if hints.like and hints.like.dimensions == 2 else own
+    if not set(chosen) <= set(own):
         raise ValueError(f"--coordinates {chosen}: a joint has only the values {own}")
     return chosen, [own.index(letter) for letter in chosen]
 
