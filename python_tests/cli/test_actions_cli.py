@@ -67,6 +67,7 @@ def test_the_ablation(run, archive):
         ("train clips.npz --split 1 --train-subjects 1", "got both"),
         ("train clips.npz --split all --out run", "name one split"),
         ("train clips.npz --folds 0 --pictures drawn", "shows the scored clips"),
+        ("train clips.npz --folds 1", "expected at least 2"),
         ("train clips.npz --folds 3", "no more than the subjects"),
         ("train clips.npz --folds 2 --split 1", "parts the clips itself"),
         ("train clips.npz --preset best", "paper-g3d"),

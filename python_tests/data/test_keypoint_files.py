@@ -200,6 +200,16 @@ def test_openpose_frames_make_clips_and_people_are_followed(tmp_path):
     assert alone.partner is None and len(alone.joints) == 12
 
 
+def test_openpose_joints_have_names_for_other_skeletons(read):
+    frames = [json.loads(openpose_frame(pose)) for pose in pixels(joints=18)]
+    own = read("a.json", frames, skeleton="0-1")
+    assert (
+        own.skeleton.hips == (11, 8) and read("a.json", frames, like=own).skeleton == own.skeleton
+    )
+    (coco,) = read("a.json", frames, skeleton="coco-17").clips
+    assert coco.joints[:, 9].equal(own.clips[0].joints[:, 7])  # the left wrist
+
+
 def test_a_person_whom_the_tracker_renames_is_one_person(read):
     other = pixels(seed=1, at=900)[:1].repeat(6, 0)
     entries = coco_results(POSES, track_id=1)[:3] + coco_results(POSES, track_id=7)[3:]

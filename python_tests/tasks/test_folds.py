@@ -59,7 +59,7 @@ def test_train_holds_clips_out_and_stores_a_run_of_all(run, tmp_path, monkeypatc
     write_archive(tmp_path / "a.npz", ANONYMOUS)
     result = run("actions", "train", "a.npz", "--out=run", *QUICK, "--json")
     assert (sizes, result["train_clips"], result["test_clips"]) == ([24, 30], 30, 6)
-    assert result["accuracy"] > 80 and "name no subjects" in run.notes
+    assert result["accuracy"] > 80 and "No subject was held out" in run.notes
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.npz", "run"]
 
     write_archive(tmp_path / "b.npz", replace(DATA, clips=DATA.clips[:6]))

@@ -91,12 +91,12 @@ def _held_out(clips: ClipSet, count: int | None, notes: ClipNotes) -> list[Fold]
     except ValueError as error:
         if count:
             raise
-        note(f"Too few clips to hold any out, so there is no score ({error})")
+        note(f"Nothing can be held out, so there is no score: {error}")
         return []
     tested = {clip.name for fold in folds for clip in fold.test.clips}
     notes.add("never_held_out", [clip.name for clip in clips.clips if clip.name not in tested])
     if not has_subjects(clips):
-        note("The clips name no subjects, so people who were not recorded may score lower")
+        note("No subject was held out, as none or only one is named; new people may score lower")
     return folds if count else folds[-1:]
 
 
@@ -122,7 +122,7 @@ def _on_folds(
         recognizer,
         test,
         found,
-        f"{trained} clips",
+        counted(trained, "clip"),
         {
             "accuracy": score,
             "accuracy_with_repeats": None,
@@ -176,7 +176,7 @@ def _on_splits(
         whole is not None and f"With the test clips that repeat training clips: {whole:.1f}%",
         validated is not None and f"Accuracy on the validation clips: {validated:.1f}%",
     ]
-    material = several or f"{len(part.train.clips)} clips"
+    material = several or counted(len(part.train.clips), "clip")
     return _Outcome(recognizer, test, found, material, figures, lines)
 
 

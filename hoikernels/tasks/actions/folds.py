@@ -41,17 +41,20 @@ def clip_folds(data: ClipSet, count: int | None = None) -> list[Fold]:
         >>> [len(test.clips) for _, test in clip_folds(synthetic_clips(2, 1))]
         [6, 6]
     """
+    if not data.clips:
+        raise ValueError("there are no clips to part")
     by_subject = has_subjects(data)
     strata = defaultdict(list)
     for group in _groups(data.clips, by_subject):
         strata[None if by_subject else data.clips[group[0]].label].append(group)
+    most = sum(map(len, strata.values()))
     if count is None:
-        count = int(np.clip(median_low([*map(len, strata.values())] or [0]), 2, USUAL_FOLDS))
-    if not 2 <= count <= (most := sum(map(len, strata.values()))):
-        things = "subjects" if by_subject else "clips"
+        count = int(np.clip(median_low(map(len, strata.values())), 2, USUAL_FOLDS))
+    elif not 2 <= count <= most:
+        things = "subjects" if by_subject else "clips that share no frames"
         raise ValueError(
-            f"folds: expected at least 2, and no more than the {things} that share no frames, "
-            f"which are {most}; got {count}"
+            f"folds: expected at least 2, and no more than the {things}, of which there are "
+            f"{most}; got {count}"
         )
     places, dealt = np.zeros(len(data.clips), int), 0
     for groups in strata.values():

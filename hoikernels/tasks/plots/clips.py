@@ -19,19 +19,28 @@ from hoikernels.training.precision import in_float32
 
 _MOST_NODES = 800
 _MOST_NAMED = 40  # groups in a legend
+_MOST_COMPARED = 48  # clips, in the search for a pair to align
 _POSES = 8  # drawn of each clip
 
 
 def draw_results(
     recognizer: ActionRecognizer, test: ClipSet, found: Sequence[Prediction], folder: Path
 ) -> list[Path]:
-    """The confusion matrix, the first clip aligned with its nearest, and the clips' graph."""
+    """Draws the confusion matrix, two clips of one action aligned, and the clips' neighbour graph.
+
+    Args:
+        recognizer: A trained one.
+        test: Labelled clips.
+        found: What `explain` made of them.
+        folder: Gets `confusion.png`, `alignment.png` and, of two clips or more, `neighbours.png`.
+
+    Returns:
+        The paths of the pictures.
+    """
     paths = [folder / f"{name}.png" for name in ("confusion", "alignment", "neighbours")]
     truth = [str(clip.label) for clip in test.clips]
     draw_confusion(truth, [each.label for each in found], paths[0])
-    pair = test.arranged_like(recognizer.record.skeleton).clips[:2]
-    nearest = found[0].nearest[0].clip  # has no frames, in a run that holds no clips
-    draw_alignment(recognizer, pair[0], nearest if len(nearest.joints) else pair[-1], paths[1])
+    draw_alignment(recognizer, *_most_warped(recognizer, test, found), paths[1])
     if len(truth) < 2:
         return paths[:2]
     step = -(-len(truth) // _MOST_NODES)
@@ -40,8 +49,35 @@ def draw_results(
     return paths
 
 
+@torch.no_grad()
+@in_float32()
+def _most_warped(
+    recognizer: ActionRecognizer, test: ClipSet, found: Sequence[Prediction]
+) -> tuple[Clip, Clip]:
+    """Two clips of one action, if there are any, whose cost the warping lowers most."""
+    clips = recognizer.record.arranged(test).clips
+    if len(clips) == 1 and found[0].nearest and len(found[0].nearest[0].clip.joints):
+        return clips[0], found[0].nearest[0].clip
+    clips = sorted(clips, key=lambda clip: str(clip.label))[:_MOST_COMPARED]
+    network = recognizer.model.network
+    packed = recognizer.packed(ClipSet(recognizer.record.skeleton, clips))
+    series = network(packed)
+    unwarped = torch.cdist(series.flatten(1), series.flatten(1)).square()
+    gains = (1 - network.costs(series) / unwarped.clamp(min=1e-6)).cpu().clamp(0, 1)
+    gains += 2 * torch.tensor([[one.label == other.label for other in clips] for one in clips])
+    first, second = divmod(int(gains.fill_diagonal_(-1).argmax()), len(clips))
+    return clips[first], clips[second]
+
+
 @plain_text
 def draw_confusion(truth: Sequence[str], predicted: Sequence[str], path: Path | str) -> None:
+    """Draws how often each true label got each predicted one.
+
+    Args:
+        truth: A label for each clip.
+        predicted: Likewise.
+        path: Of the picture.
+    """
     figure = Figure(figsize=(8, 8))
     show_confusion(figure.subplots(), truth, predicted, f"{len(truth)} clips")
     save(figure, path)
@@ -49,7 +85,13 @@ def draw_confusion(truth: Sequence[str], predicted: Sequence[str], path: Path | 
 
 @plain_text
 def draw_neighbour_graph(graph: Clusters, names: Sequence[str], path: Path | str) -> None:
-    """Clips marked by name, and their links. Of many clips, those of the largest clusters."""
+    """Draws clips and their links. Of more than 800 clips, it draws those of the largest clusters.
+
+    Args:
+        graph: From `cluster_clips`.
+        names: For each clip, the name whose mark it gets.
+        path: Of the picture.
+    """
     shown = graph.numbers.argsort(stable=True)[:_MOST_NODES]
     strengths = torch.zeros(len(shown), len(names))
     strengths = strengths.scatter_(1, graph.neighbours[shown], graph.weights[shown])[:, shown]
@@ -92,8 +134,15 @@ def _layout(strengths: Tensor, steps: int = 200) -> Tensor:
 @torch.no_grad()
 @in_float32()
 def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: Path | str) -> None:
-    """Two clips of the training skeleton through time, joined where the network's DTW path is."""
-    clips = recognizer.packed(ClipSet(recognizer.training.skeleton, [clip, other]))
+    """Draws two clips through time, joined where the network's DTW path matches them.
+
+    Args:
+        recognizer: A trained one.
+        clip: With the joints of the training skeleton.
+        other: Likewise.
+        path: Of the picture.
+    """
+    clips = recognizer.packed(ClipSet(recognizer.record.skeleton, [clip, other]))
     series = recognizer.model.network(clips)
     best = hk.dtw_path(series[:1], series[1:], radius=recognizer.settings.radius)
     times = best.cells[0, : best.lengths[0]].T / max(series.shape[1] - 1, 1)
@@ -104,7 +153,13 @@ def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: 
     upper, middle, lower = figure.subplots(3, height_ratios=[3, 1.2, 3])
     lower.sharex(upper)
     lower.sharey(upper)
-    rows = zip((upper, lower), (clip, other), _side_by_side(poses), times, strict=True)
+    rows = zip(
+        (upper, lower),
+        (clip, other),
+        _side_by_side(poses, recognizer.record.dimensions),
+        times,
+        strict=True,
+    )
     for row, (axes, one, frames, moments) in enumerate(rows):
         colour, level = f"C{row}", 1 - row
         _show_poses(axes, frames, recognizer.model.cast.bones, colour)
@@ -114,17 +169,25 @@ def draw_alignment(recognizer: ActionRecognizer, clip: Clip, other: Clip, path: 
         middle.scatter(moments[chosen], [level] * _POSES, color=colour, zorder=3)
     middle.plot(times, [1, 0], color="0.8", lw=1, zorder=1)
     middle.plot(times[:, chosen], [1, 0], color="0.2", lw=1, zorder=2)
-    middle.set(yticks=[], frame_on=False, xlabel="share of the clip; dots are the poses drawn")
-    figure.suptitle(f"Aligned by DTW, at a cost of {float(best.costs[0]):.3g}")
+    middle.set(
+        yticks=[],
+        frame_on=False,
+        xlabel="Share of each clip. Lines join matched moments, and dots are the poses drawn.",
+    )
+    unwarped = float((series[0] - series[1]).square().sum())
+    figure.suptitle(
+        f"Aligned by DTW, which lowers the cost from {unwarped:.3g} to {float(best.costs[0]):.3g}"
+    )
     save(figure, path)
 
 
-def _side_by_side(poses: Tensor) -> Tensor:
-    """[clips, poses, joints, 3] to 2, seen half from the front so that steps and punches show."""
-    flat = poses @ torch.tensor([[0.8, 0], [0, 1], [0.6, 0]])
+def _side_by_side(poses: Tensor, dimensions: int) -> Tensor:
+    """[clips, poses, joints, 3] to 2. 3D poses are half turned, so that steps and punches show."""
+    across, depth = (1.0, 0.0) if dimensions == 2 else (0.8, 0.6)
+    flat = poses @ torch.tensor([[across, 0], [0, 1], [depth, 0]])
     flat[..., 0] -= flat[..., 0].mean(2, keepdim=True)
     width, height = flat.abs().amax((0, 1, 2))
-    flat[..., 0] += max(2.1 * width, 0.7 * height) * torch.arange(_POSES)[:, None]
+    flat[..., 0] += max(2.1 * width, height) * torch.arange(_POSES)[:, None]
     return flat
 
 

@@ -123,8 +123,8 @@ def contents_of(
     if not recordings:
         raise ValueError("has no poses")
     names, skeleton = _joints(categories, shape[0])
-    if not seen or seen[0].is_openpose:
-        skeleton = _OPENPOSE.get(shape[0])
+    if (not seen or seen[0].is_openpose) and shape[0] in _OPENPOSE:
+        names = _OPENPOSE[shape[0]].names
     return Contents(recordings, "xyzc" if shape[1] == 4 else "xyc", names, skeleton)
 
 

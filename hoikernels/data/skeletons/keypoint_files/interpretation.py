@@ -130,18 +130,18 @@ def _coordinates(
 def _skeleton(
     contents: Contents, count: int, dimensions: int, hints: Hints
 ) -> tuple[Skeleton | None, list[str]]:
-    """The caller's, the file's, one with these names, or else one with so many joints."""
+    """The caller's, one with the file's names, the file's own, or one with so many joints."""
     if isinstance(hints.skeleton, Edges):
         return hints.skeleton.skeleton(count, contents.names), []
     if isinstance(hints.skeleton, Skeleton) or hints.skeleton == FROM_DATA:
         return hints.skeleton if isinstance(hints.skeleton, Skeleton) else None, []
-    if contents.skeleton:
-        return contents.skeleton, []
     trained = [hints.like.skeleton] if hints.like else []
     if contents.names:
-        for skeleton in (*trained, *SKELETONS.values()):
-            if set(skeleton.names or ()) == set(contents.names):
+        for skeleton in (*trained, contents.skeleton, *SKELETONS.values()):
+            if skeleton and set(skeleton.names or ()) == set(contents.names):
                 return skeleton, []
+    elif contents.skeleton:
+        return contents.skeleton, []
     elif trained and trained[0].joints == count:
         return trained[0], []
     elif fitting := [
