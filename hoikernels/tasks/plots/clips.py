@@ -63,7 +63,8 @@ def _most_warped(
     packed = recognizer.packed(ClipSet(recognizer.record.skeleton, clips))
     series = network(packed)
     unwarped = torch.cdist(series.flatten(1), series.flatten(1)).square()
-    gains = (1 - network.costs(series) / unwarped.clamp(min=1e-6)).cpu().clamp(0, 1)
+    # The mean keeps a pair of copies, whose costs are rounding errors, from winning.
+    gains = ((unwarped - network.costs(series)) / (unwarped + 0.1 * unwarped.mean() + 1e-9)).cpu()
     gains += 2 * torch.tensor([[one.label == other.label for other in clips] for one in clips])
     first, second = divmod(int(gains.fill_diagonal_(-1).argmax()), len(clips))
     return clips[first], clips[second]
