@@ -32,6 +32,10 @@ class ManifoldClassifier(nn.Module):
         people: 1, or 2 to pair the bones of two people.
         mirrored: Whether the training clips include mirror images, so that no more are made.
         across: Two joints that stand in for the hips of a skeleton with none.
+
+    Examples:
+        >>> model = ActionRecognizer().fit(train).model  # doctest: +SKIP
+        >>> model([clip.joints for clip in test.clips]).probabilities  # doctest: +SKIP
     """
 
     neighbours: Tensor  # of each training clip
@@ -67,9 +71,12 @@ class ManifoldClassifier(nn.Module):
 
     @torch.no_grad()
     def forward(self, joints: Sequence[Tensor], progress: bool = False) -> ClassScores:
-        """Scores clips of any lengths, each [frames, joints, 3] with y up.
+        """Returns the `ClassScores` of clips of any lengths.
 
-        A second person's joints follow the first's.
+        Args:
+            joints: Of each clip, [frames, joints, 3] with y up. A second person's follow the
+                first's.
+            progress: Whether to show a bar on standard error.
         """
         clips = self.cast.normalized(joints, self.votes.device)
         gallery = self.gallery
@@ -102,11 +109,19 @@ class ManifoldClassifier(nn.Module):
             self.landmarks.remember(clips, classes)
 
     def recall(self, classes: Tensor) -> None:
-        """Takes the place of `remember` for a trained state, unless `settings.holds_clips`."""
+        """Takes the place of `remember` for a trained state, unless `settings.holds_clips`.
+
+        Args:
+            classes: [clips], of the training clips.
+        """
         self.gallery = Gallery(self.network, classes, self.classes, self.encoded)
 
     def loss(self, episodes: Sequence[Tensor]) -> Tensor:
-        """Of a batch. Each episode lists some training clips, to compare with each other."""
+        """Returns the loss of a batch, which it augments.
+
+        Args:
+            episodes: Each holds the numbers of some training clips, to compare with each other.
+        """
         drawn, sizes = torch.cat(list(episodes)), [len(episode) for episode in episodes]
         gallery, settings = self.gallery, self.settings
         clips, classes, mirrored = gallery.clips[drawn], gallery.classes[drawn], None
@@ -122,7 +137,12 @@ class ManifoldClassifier(nn.Module):
 
     @torch.no_grad()
     def fit(self, progress: bool = False, share: Share = WHOLE) -> None:
-        """Finds what needs no gradients: the neighbour graph, its clusters and the ridge."""
+        """Finds what needs no gradients: the clips' features, their neighbours and the ridge.
+
+        Args:
+            progress: Whether to show a bar on standard error.
+            share: This process's part of the work, where several share it.
+        """
         gallery = self.gallery
         gallery.fill_state()
         if self.settings.graph:

@@ -53,6 +53,14 @@ class ManifoldNetwork(nn.Module):
 
     Attributes:
         series_shape: The frames and the channels of a clip's series.
+
+    Examples:
+        >>> from hoikernels.nn import PackedClips
+        >>> clips = PackedClips.of(torch.randn(30, 4, 3), [10, 20])
+        >>> network = ManifoldNetwork([(0, 1), (1, 2), (1, 3)], 4, 2).eval()
+        >>> network.fit(clips, torch.arange(2))
+        >>> network.costs(network(clips)).shape
+        torch.Size([2, 2])
     """
 
     def __init__(
@@ -95,7 +103,12 @@ class ManifoldNetwork(nn.Module):
 
     @torch.no_grad()
     def fit(self, clips: PackedClips, classes: Tensor) -> None:
-        """Finds the means that features are measured from, on even samples of the clips."""
+        """Finds the means that features are measured from, on even samples of the clips.
+
+        Args:
+            clips: Normalised training clips.
+            classes: [clips].
+        """
         self.curves.fit(clips.sample(16 * _SAMPLE))
         self.fit_mean_curves(clips, classes)
         if self.encoder:
@@ -103,7 +116,12 @@ class ManifoldNetwork(nn.Module):
 
     @torch.no_grad()
     def fit_mean_curves(self, clips: PackedClips, classes: Tensor) -> None:
-        """They lie after the blocks, so call this again as those learn."""
+        """Finds the mean curves. They lie after any blocks, so call this again as those learn.
+
+        Args:
+            clips: Normalised training clips.
+            classes: [clips].
+        """
         if self.unrolling:
             for mean in range(len(self.unrolling.rolled)):
                 members = clips[classes == mean] if self.settings.class_means else clips
@@ -112,7 +130,13 @@ class ManifoldNetwork(nn.Module):
     def flattened(
         self, clips: PackedClips, classes: Tensor | None = None, jitter: bool = False
     ) -> Tensor:
-        """[clips, frames, pairs, values]. Translations stay flat: SE(3) cannot be rolled."""
+        """Returns [clips, frames, pairs, values]. Translations stay flat: SE(3) cannot be rolled.
+
+        Args:
+            clips: Normalised clips.
+            classes: [clips]. Only training clips may bring them, to choose their mean curves.
+            jitter: As for `BonePairCurves`.
+        """
         if self.settings.flattening == "joints":
             return clips.at(clips.even_times(self.settings.frames))
         translations, rotations = self.blocks(self.curves(clips, jitter)).split([3, 4], -1)
@@ -128,11 +152,21 @@ class ManifoldNetwork(nn.Module):
         return torch.cat([translations, flat], -1).mul_(weights)
 
     def forward(self, clips: PackedClips, classes: Tensor | None = None) -> Tensor:
-        """Series [clips, frames, channels]. Only training clips may bring their `classes`."""
+        """Returns series [clips, frames, channels] for DTW.
+
+        Args:
+            clips: Normalised clips.
+            classes: [clips]. Only training clips may bring them, to choose their mean curves.
+        """
         return self.encode(clips, classes).series
 
     def encode(self, clips: PackedClips, classes: Tensor | None = None) -> Encoded:
-        """The series of `forward`, and what the encoder's heads make of the clips."""
+        """Returns the `series` of `forward`, and the class `logits` of each of the encoder's heads.
+
+        Args:
+            clips: Normalised clips.
+            classes: [clips]. Only training clips may bring them, to choose their mean curves.
+        """
         # The clips of a graph encoder come augmented, since mirroring may change their classes.
         jitter = self.training and self.settings.augment and not self.settings.has_graph_encoder
         inputs = self._encoder_inputs(clips, classes, jitter)
@@ -142,16 +176,36 @@ class ManifoldNetwork(nn.Module):
         return Encoded(series, [head(one) for head, one in zip(self.heads, summaries, strict=True)])
 
     def costs(self, series: Tensor, gallery: Tensor | None = None) -> Tensor:
+        """Returns the DTW costs [clips, gallery].
+
+        Args:
+            series: From `forward`.
+            gallery: Other series. By default, the same ones.
+        """
         return hk.dtw_matrix(series, gallery, radius=self.settings.radius)
 
     def neighbours(self, costs: Tensor) -> Tensor:
-        """The rows of the neighbour graph that `links` needs, from rows of the gallery's costs."""
+        """Returns rows of the neighbour graph that `links` needs.
+
+        Args:
+            costs: Those rows of the gallery's costs to itself.
+        """
         return nearest(costs, self.settings.graph_degree)
 
     def links(
         self, costs: Tensor, neighbours: Tensor, pivot_means: Tensor, gallery_means: Tensor
     ) -> Links:
-        """From costs [pivots, gallery], infinite where barred, and the series' means over time."""
+        """Predicts which of each pivot's nearest clips are of its class.
+
+        Args:
+            costs: [pivots, gallery], infinite where a clip is barred.
+            neighbours: The gallery's neighbour graph.
+            pivot_means, gallery_means: The means of their series over time.
+
+        Returns:
+            `nodes` [pivots, size] into the gallery, and their `logits`, which are -inf for a node
+            that does not count.
+        """
         settings = self.settings
         if not self.gcn:
             nodes = nearest(costs, settings.neighbours)
@@ -168,9 +222,13 @@ class ManifoldNetwork(nn.Module):
     def losses(
         self, clips: PackedClips, classes: Tensor, groups: Tensor, episodes: Sequence[int]
     ) -> dict[str, Tensor]:
-        """The batch is cut into episodes of these sizes, and each is a neighbour graph of its own.
+        """Returns the losses "links", "neighbourhood" and "head", of the stages that there are.
 
-        Clips of one group, such as a subject, are never neighbours.
+        Args:
+            clips: Normalised training clips.
+            classes: [clips].
+            groups: [clips]. Clips of one group, such as a subject, are never neighbours.
+            episodes: The batch is cut into parts of these sizes, each a neighbour graph of its own.
         """
         series, class_logits = self.encode(clips, classes)
         blocks = [self.costs(episode) for episode in series.split(list(episodes))]

@@ -24,6 +24,15 @@ class BonePairCurves(nn.Module):
     A bone's frame sits at its end joint and turns with it from its mean direction in training,
     which keeps pairs of bones far from a half turn, where the log jumps. The world's frame counts
     as one more bone. Each pair comes in one order; the other is its inverse.
+
+    Args:
+        bones: (start, end) joints.
+        frames: That each clip is resampled to.
+
+    Examples:
+        >>> clips = PackedClips.of(torch.randn(30, 4, 3), [10, 20])
+        >>> BonePairCurves([(0, 1), (1, 2), (1, 3)], 8)(clips).shape
+        torch.Size([2, 8, 6, 7])
     """
 
     mean_directions: Tensor
@@ -41,13 +50,26 @@ class BonePairCurves(nn.Module):
         return [first + second for first, second in combinations([*ends, []], 2)]
 
     def fit(self, clips: PackedClips) -> None:
+        """Takes each bone's mean direction.
+
+        Args:
+            clips: Normalised training clips.
+        """
         starts, ends = map(list, zip(*self.bones, strict=True))
         joints = clips.at(clips.even_times(self.frames))
         directions = normalize(joints[:, :, ends] - joints[:, :, starts], dim=-1)
         self.mean_directions.copy_(normalize(directions.mean((0, 1)), dim=-1))
 
     def forward(self, clips: PackedClips, jitter: bool = False) -> Tensor:
-        """With `jitter`, each clip is cropped, warped in time and turned a little, at random."""
+        """Poses the pairs of bones.
+
+        Args:
+            clips: Normalised clips.
+            jitter: Whether each is cropped, warped in time and turned a little, at random.
+
+        Returns:
+            [clips, frames, pairs, 7], in the layout "tq".
+        """
         times = clips.even_times(self.frames)
         joints, fractions = clips.around(warped(times) if jitter else times)
         # Only the frames next to a sample are posed, so a long clip costs no more than a short one.

@@ -11,15 +11,30 @@ import hoikernels as hk
 
 @dataclass(frozen=True)
 class PackedClips:
-    """Indexing shares the frames, so a batch is drawn on the device with no copy and no padding."""
+    """Clips of any lengths in one tensor. Make them with `PackedClips.of`.
 
-    joints: Tensor  # [all frames, joints, 3], y up
-    starts: Tensor  # [clips]
-    lengths: Tensor  # [clips]
-    twins: Tensor | None = None  # set by `mirrored`
+    Indexing shares the frames, so a batch is drawn on the device with no copy and no padding.
+
+    Attributes:
+        joints: [all frames, joints, 3], with y up.
+        starts: [clips], the first frame of each.
+        lengths: [clips].
+        twins: Set by `mirrored`.
+    """
+
+    joints: Tensor
+    starts: Tensor
+    lengths: Tensor
+    twins: Tensor | None = None
 
     @classmethod
     def of(cls, joints: Tensor, lengths: Sequence[int]) -> "PackedClips":
+        """Returns the clips that lie end to end in a tensor.
+
+        Args:
+            joints: [all frames, joints, 3].
+            lengths: The frames of each clip.
+        """
         counts = torch.tensor(lengths, dtype=torch.long, device=joints.device)
         return cls(joints, counts.cumsum(0) - counts, counts)
 
@@ -30,20 +45,37 @@ class PackedClips:
         return replace(self, starts=self.starts[index], lengths=self.lengths[index])
 
     def mirrored(self, twins: Tensor) -> "PackedClips":
-        """Their mirror images, given each joint's twin on the other side of the body."""
+        """Returns their mirror images.
+
+        Args:
+            twins: Each joint's twin on the other side of the body.
+        """
         return replace(self, twins=twins)
 
     def sample(self, most: int) -> "PackedClips":
-        """At most so many clips, evenly spaced."""
+        """Returns evenly spaced clips.
+
+        Args:
+            most: Their number, at most.
+        """
         return self[:: -(-len(self) // most)]
 
     def even_times(self, frames: int) -> Tensor:
+        """Returns times [clips, frames] in even steps from 0 to 1.
+
+        Args:
+            frames: Their number in each clip.
+        """
         return torch.linspace(0, 1, frames, device=self.joints.device).expand(len(self), frames)
 
     def around(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        """The frames on both sides of times [clips, count], which run from 0 to 1 in each clip.
+        """Finds the frames on both sides of some times.
 
-        Gives them as [2, clips, count, joints, 3], and how far each time lies between them.
+        Args:
+            times: [clips, count], which run from 0 to 1 in each clip.
+
+        Returns:
+            The frames [2, clips, count, joints, 3], and how far each time lies between them.
         """
         places = times * (self.lengths[:, None] - 1)
         sides = torch.stack([places.floor(), places.ceil()]).long()
@@ -54,12 +86,16 @@ class PackedClips:
         return joints, (places - sides[0]).to(joints)
 
     def at(self, times: Tensor) -> Tensor:
-        """The joints [clips, count, joints, 3] at those times, interpolated linearly."""
+        """Returns the joints [clips, count, joints, 3] at some times, interpolated linearly.
+
+        Args:
+            times: [clips, count], which run from 0 to 1 in each clip.
+        """
         (before, after), fractions = self.around(times)
         return before.lerp(after, fractions[..., None, None])
 
     def motions(self) -> Tensor:
-        """[clips]: how far the joints stray from their mean places, as a root mean square.
+        """Returns [clips]: how far the joints stray from their mean places, as a root mean square.
 
         Each of a few stretches of a clip is averaged first, so a tracker's jitter counts little.
         """
@@ -97,6 +133,13 @@ def normalize_clips(
         lengths: The frames of each clip.
         bones: (start, end) joints. Unless they have one root, their joints' mean stands for it.
         hips: Any two joints that lie across the body. With None, the clips are not turned.
+
+    Returns:
+        A tensor shaped like `joints`.
+
+    Examples:
+        >>> normalize_clips(torch.randn(30, 4, 3), [10, 20], [(0, 1), (1, 2), (1, 3)], (2, 3)).shape
+        torch.Size([30, 4, 3])
     """
     starts, ends = map(list, zip(*bones, strict=True))
     roots = set(starts) - set(ends)

@@ -13,9 +13,18 @@ def signed_root(values: Tensor, knee: float = 0.01) -> Tensor:
 
 
 class FrameEncoder(nn.Module):
-    """Curves [clips, frames, pairs, values] to frames [clips, frames, channels] of length 1.
+    """A small encoder of flat curves: one projection of each frame, and one convolution over time.
 
-    Also gives a summary [clips, width] of each clip, for a classifier's head.
+    Args:
+        pairs: Of bones.
+        values: Of a pair in one frame.
+        width: Channels of the convolution.
+        channels: Of an encoded frame.
+
+    Examples:
+        >>> frames, summary = FrameEncoder(6, 6, 16, 4)(torch.randn(2, 8, 6, 6))
+        >>> frames.shape
+        torch.Size([2, 8, 4])
     """
 
     centre: Tensor
@@ -33,9 +42,23 @@ class FrameEncoder(nn.Module):
         self.out = nn.Linear(width, channels)
 
     def fit(self, curves: Tensor) -> None:
+        """Takes the mean that curves are measured from.
+
+        Args:
+            curves: Of some training clips, as for `forward`.
+        """
         self.centre.copy_(curves.mean((0, 1)))
 
     def forward(self, curves: Tensor) -> tuple[Tensor, Tensor]:
+        """Encodes clips.
+
+        Args:
+            curves: [clips, frames, pairs, values].
+
+        Returns:
+            Frames [clips, frames, channels] of length 1 for DTW, and a summary [clips, width] of
+            each clip for a classifier.
+        """
         curves = curves - self.centre
         if self.training:
             kept = torch.rand_like(curves[:, :1, :, :1]) > _PAIR_DROPOUT

@@ -36,6 +36,11 @@ class GraphEncoder(nn.Module):
 
     Attributes:
         summary_widths: Of the two summaries that `forward` gives.
+
+    Examples:
+        >>> encoder = GraphEncoder([(0, 1), (1, 2)], 3, [[1, 2], [1], [2]], 6, 16, 4)
+        >>> encoder(torch.randn(2, 8, 3, 6), torch.randn(2, 8, 3, 3))[0].shape
+        torch.Size([2, 8, 4])
     """
 
     incidence: Tensor
@@ -75,7 +80,11 @@ class GraphEncoder(nn.Module):
         self.out = nn.Linear(width, channels)
 
     def fit(self, curves: Tensor, joints: Tensor) -> None:
-        """Takes the means and spreads of some training clips, given as to `forward`."""
+        """Takes the means and spreads of the inputs.
+
+        Args:
+            curves, joints: Of some training clips, as for `forward`.
+        """
         self.pair_scaling.fit(curves)
         self.joint_scaling.fit(self._joint_values(joints))
 

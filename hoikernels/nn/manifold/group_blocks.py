@@ -40,6 +40,16 @@ class SpatialBlock(nn.Module):
 
     The second is inverted again before pooling. That keeps its angle, and spares the curve a jump
     wherever the other order takes over.
+
+    Args:
+        pairs: Of bones.
+        pooling: "mean" for the geodesic mean with a learned weight, or "largest" for the larger
+            turn.
+
+    Examples:
+        >>> poses = hk.se3_exp(torch.randn(2, 8, 3, 6), "tq")
+        >>> SpatialBlock(3)(poses).shape
+        torch.Size([2, 8, 3, 7])
     """
 
     def __init__(self, pairs: int, pooling: str = "mean") -> None:
@@ -48,18 +58,39 @@ class SpatialBlock(nn.Module):
         self.pool = GroupPooling(pairs, pooling)
 
     def forward(self, poses: Tensor) -> Tensor:
+        """Returns poses of the same shape.
+
+        Args:
+            poses: [clips, frames, pairs, 7], in the layout "tq".
+        """
         other_order = hk.se3_compose(poses, hk.se3_inverse(self.second.weight))  # (W g^-1)^-1
         return self.pool(self.first(poses), other_order)
 
 
 class TemporalBlock(nn.Module):
-    """Maps each pair, and pools each two frames into one. An odd last frame stays as it is."""
+    """Maps each pair, and pools each two frames into one. An odd last frame stays as it is.
+
+    Args:
+        pairs: Of bones.
+        pooling: "mean" for the geodesic mean with a learned weight, or "largest" for the larger
+            turn.
+
+    Examples:
+        >>> poses = hk.se3_exp(torch.randn(2, 8, 3, 6), "tq")
+        >>> TemporalBlock(3)(poses).shape
+        torch.Size([2, 4, 3, 7])
+    """
 
     def __init__(self, pairs: int, pooling: str = "mean") -> None:
         super().__init__()
         self.map, self.pool = GroupMap(pairs), GroupPooling(pairs, pooling)
 
     def forward(self, poses: Tensor) -> Tensor:
+        """Returns poses with half as many frames.
+
+        Args:
+            poses: [clips, frames, pairs, 7], in the layout "tq".
+        """
         if poses.shape[1] % 2:
             poses = torch.cat([poses, poses[:, -1:]], 1)
         if self.pool.balance is None:

@@ -15,6 +15,19 @@ def diffusion_weights(neighbours: Tensor, steps: int = 8, channels: int = 128) -
 
     Noise spreads along the links, and ends up alike within a densely linked group. A link's weight
     is the cosine between its ends.
+
+    Args:
+        neighbours: [nodes, k], nearest first.
+        steps: Of the spreading.
+        channels: Of the noise.
+
+    Returns:
+        [nodes, k], from 0 to 1.
+
+    Examples:
+        >>> neighbours = torch.tensor([[1], [0], [1], [4], [3]])
+        >>> diffusion_weights(neighbours).shape
+        torch.Size([5, 1])
     """
     count, k = neighbours.shape
     own = torch.arange(count, device=neighbours.device)
@@ -32,10 +45,24 @@ def diffusion_weights(neighbours: Tensor, steps: int = 8, channels: int = 128) -
 def propagate_labels(
     neighbours: Tensor, weights: Tensor, largest: int, threshold: float = 0.5
 ) -> Tensor:
-    """A cluster number for each node, from its links [nodes, k] with weights from 0 to 1.
+    """Clusters nodes by their links.
 
-    Links above the threshold join nodes. Clusters of more than `largest` nodes are cut again at a
-    higher threshold, until only certain links are left. Cluster 0 is the largest.
+    Links above the threshold join nodes. Clusters that are too large are cut again at a higher
+    threshold, until only certain links are left.
+
+    Args:
+        neighbours: [nodes, k], the other end of each link.
+        weights: [nodes, k], from 0 to 1.
+        largest: The most nodes in a cluster.
+        threshold: The first one.
+
+    Returns:
+        A cluster number for each node. Cluster 0 is the largest.
+
+    Examples:
+        >>> neighbours = torch.tensor([[1], [0], [1], [4], [3]])
+        >>> propagate_labels(neighbours, torch.ones(5, 1), 3)
+        tensor([0, 0, 0, 1, 1])
     """
     nodes = torch.arange(len(neighbours), device=neighbours.device)
     thresholds = weights.new_full((len(nodes), 1), threshold)
@@ -60,7 +87,16 @@ def _components(labels: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 
 def name_clusters(clusters: Tensor, classes: Tensor) -> Tensor:
-    """For each node, the commonest class in its cluster; its own wins a tie."""
+    """Returns the commonest class in the cluster of each node. Its own class wins a tie.
+
+    Args:
+        clusters: [nodes], as from `propagate_labels`.
+        classes: [nodes].
+
+    Examples:
+        >>> name_clusters(torch.tensor([0, 0, 0, 1]), torch.tensor([2, 2, 1, 1]))
+        tensor([2, 2, 2, 1])
+    """
     pairs = classes * len(clusters) + clusters
     _, kinds, counts = pairs.unique(return_inverse=True, return_counts=True)
     support = counts[kinds]

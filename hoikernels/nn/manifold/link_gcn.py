@@ -22,11 +22,24 @@ def nearest(costs: Tensor, count: int) -> Tensor:
 def pivot_subgraphs(
     costs: Tensor, neighbours: Tensor, first: int, second: int, joined: int
 ) -> Subgraphs:
-    """Each pivot's `first` nearest clips, and the `second` nearest of each of those.
+    """The subgraph of training clips around each pivot, which is a clip to be classified.
 
-    `costs` [pivots, gallery] is infinite where a clip is barred, as the pivot itself should be.
-    `neighbours` [gallery, k] lists the gallery's own neighbours, nearest first. Each node is joined
-    to those of its `joined` nearest that are in the subgraph.
+    Args:
+        costs: [pivots, gallery]. Infinite where a clip is barred, as the pivot itself should be.
+        neighbours: [gallery, k], the gallery's own neighbours, nearest first.
+        first: How many of a pivot's nearest clips are nodes.
+        second: How many of the nearest to each of those are nodes too.
+        joined: A node is joined to those of so many nearest clips that are in the subgraph.
+
+    Returns:
+        `nodes` [pivots, size] into the gallery; `present`, which is false for a repeated or barred
+        node; and `adjacency` [pivots, size, size], whose rows add up to 1 or 0.
+
+    Examples:
+        >>> neighbours = torch.tensor([[1], [0], [1]])
+        >>> graphs = pivot_subgraphs(torch.tensor([[3.0, 1, 2]]), neighbours, 2, 0, 1)
+        >>> graphs.nodes
+        tensor([[1, 2]])
     """
     near = nearest(costs, first)
     nodes = torch.cat([near, neighbours[near, :second].flatten(1)], 1)
@@ -37,9 +50,18 @@ def pivot_subgraphs(
 
 
 class LinkGCN(nn.Module):
-    """Layers ReLU([X, AX] W + b), then the logit [pivots, size] of each node's link to its pivot.
+    """Layers ReLU([X, AX] W + b) that predict whether each node is of its pivot's class.
 
-    Node features are [pivots, size, features]. Absent nodes get -inf.
+    Args:
+        features: Of a node.
+        width: Of a layer.
+        layers: Their number.
+
+    Examples:
+        >>> neighbours = torch.tensor([[1], [0], [1]])
+        >>> graphs = pivot_subgraphs(torch.tensor([[3.0, 1, 2]]), neighbours, 2, 0, 1)
+        >>> LinkGCN(5)(torch.randn(1, 2, 5), graphs).shape
+        torch.Size([1, 2])
     """
 
     def __init__(self, features: int, width: int = 32, layers: int = 2) -> None:
@@ -50,6 +72,12 @@ class LinkGCN(nn.Module):
         self.link = nn.Linear(width, 1)
 
     def forward(self, features: Tensor, graphs: Subgraphs) -> Tensor:
+        """Returns the logit [pivots, size] of each node's link, which is -inf for an absent node.
+
+        Args:
+            features: [pivots, size, features].
+            graphs: From `pivot_subgraphs`.
+        """
         states = self.norm(features.flatten(0, 1)).view_as(features)
         for layer in self.layers:
             states = layer(torch.cat([states, hk.propagate(graphs.adjacency, states)], -1)).relu()

@@ -15,6 +15,16 @@ class LandmarkRidge(nn.Module):
     This is ridge regression with the similarities to the landmarks as features. Kernel ridge
     proper would need clips x clips of memory, and can fail outright, since a kernel made from DTW
     is not positive definite.
+
+    Args:
+        landmarks: Their number.
+        classes: Their number.
+
+    Examples:
+        >>> ridge, distances = LandmarkRidge(3, 3), 1 - torch.eye(3)
+        >>> ridge.fit([(distances, torch.arange(3))])
+        >>> ridge(distances).argmax(1)
+        tensor([0, 1, 2])
     """
 
     weight: Tensor
@@ -28,9 +38,11 @@ class LandmarkRidge(nn.Module):
         blocks: Iterable[tuple[Tensor, Tensor]],
         summed: Callable[[Tensor], Tensor] = lambda sums: sums,
     ) -> None:
-        """From the distances and the classes of the training clips, a block at a time.
+        """Solves for the weights.
 
-        Where processes share the blocks, `summed` adds up a tensor over them.
+        Args:
+            blocks: Of the training clips: their distances [clips, landmarks] and classes [clips].
+            summed: Adds up a tensor over the processes, where several share the blocks.
         """
         size, count = self.weight.shape
         gram, targets = (self.weight.new_zeros(size, n, dtype=torch.float64) for n in (size, count))
@@ -43,6 +55,11 @@ class LandmarkRidge(nn.Module):
         self.weight.copy_(torch.linalg.solve(gram, targets))
 
     def forward(self, distances: Tensor) -> Tensor:
+        """Returns the scores [clips, classes].
+
+        Args:
+            distances: [clips, landmarks].
+        """
         return (_features(distances) @ self.weight.double()).to(distances.dtype)
 
 

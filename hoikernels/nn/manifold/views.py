@@ -72,6 +72,13 @@ class MotionViews(nn.Module):
 
     Attributes:
         shapes: Of one clip's views.
+
+    Examples:
+        >>> clips = PackedClips.of(torch.randn(30, 4, 3), [10, 20])
+        >>> views = MotionViews([(0, 1), (1, 2), (1, 3)], 4)
+        >>> views.fit(clips)
+        >>> views.distances(views(clips), views(clips)).shape
+        torch.Size([2, 2])
     """
 
     centre: Tensor
@@ -96,6 +103,11 @@ class MotionViews(nn.Module):
         ]
 
     def fit(self, clips: PackedClips) -> None:
+        """Finds the principal components and the scale of each view.
+
+        Args:
+            clips: Normalised clips. No labels are needed.
+        """
         clips = clips.sample(_SAMPLE)
         self.curves.fit(clips)
         places, turns, joints = self._series(clips)
@@ -111,7 +123,11 @@ class MotionViews(nn.Module):
         self.scales.copy_((shares / means).where(means > _STILL, 0))
 
     def forward(self, clips: PackedClips) -> list[Tensor]:
-        """Three views [clips, values], then three [clips, frames, channels]."""
+        """Returns three views [clips, values], then three [clips, frames, channels].
+
+        Args:
+            clips: Normalised clips.
+        """
         places, turns, joints = self._series(clips)
         places = places - self.centre
         pyramids = _pyramids(places, turns)
@@ -125,7 +141,11 @@ class MotionViews(nn.Module):
         ]
 
     def distances(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
-        """[first clips, second clips], about 1 on average."""
+        """Returns [first clips, second clips], which are about 1 on average.
+
+        Args:
+            first, second: Views, as `forward` gives them.
+        """
         return torch.stack(list(map(_costs, first, second)), -1).mul_(self.scales).sum(-1)
 
     def _series(self, clips: PackedClips) -> tuple[Tensor, ...]:

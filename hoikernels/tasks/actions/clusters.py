@@ -24,9 +24,17 @@ _LEARNED_WEIGHT = 0.5  # of a trained network's costs, beside the views'
 
 
 class Clusters(NamedTuple):
-    numbers: Tensor  # [clips]; cluster 0 is the largest
-    neighbours: Tensor  # [clips, k], nearest first
-    weights: Tensor  # [clips, k], of those links, from 0 to 1
+    """Groups of clips, and the links that they were found by.
+
+    Attributes:
+        numbers: [clips]. Cluster 0 is the largest.
+        neighbours: [clips, k], nearest first.
+        weights: [clips, k], of those links, from 0 to 1.
+    """
+
+    numbers: Tensor
+    neighbours: Tensor
+    weights: Tensor
 
 
 @torch.no_grad()
@@ -40,10 +48,24 @@ def cluster_clips(
     seed: int = 0,
     progress: bool = False,
 ) -> Clusters:
-    """Label propagation over the clips' own neighbour graph. No labels are read.
+    """Groups clips by label propagation over their own neighbour graph. No labels are read.
 
-    A cluster is cut while it has more than `largest` clips, by default twice the root of their
-    number. A trained `recognizer` adds its learned distance, and brings its own device.
+    Args:
+        data: Two or more clips.
+        recognizer: A trained one adds its learned distance, and brings its own device.
+        largest: A cluster is cut while it has more clips. By default, twice the root of their
+            number.
+        device: Where the work is done.
+        seed: Of the noise that weights the links.
+        progress: Whether to show a bar on standard error.
+
+    Returns:
+        The cluster of each clip, and its links.
+
+    Examples:
+        >>> from hoikernels.data import synthetic_clips
+        >>> cluster_clips(synthetic_clips(subjects=1, takes=1)).numbers.shape
+        torch.Size([6])
     """
     count = len(data.clips)
     if count < 2:

@@ -31,7 +31,12 @@ UNKNOWN = "unknown"  # the label of motion that is unlike any class
 
 
 class Neighbour(NamedTuple):
-    """A training clip, and its DTW cost. In a run that holds no clips, it has only its label."""
+    """A training clip that is near the clip being labelled.
+
+    Attributes:
+        clip: From a run that holds no clips, it has its label, a number for a name, and no frames.
+        cost: Between the two, by DTW.
+    """
 
     clip: Clip
     cost: float
@@ -68,9 +73,9 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         any_orientation: Unless this is set, bodies that plainly point another way than in
             training, as from a tracker with another up axis, are refused.
 
-    Example:
-        >>> recognizer = ActionRecognizer().fit(arrays, labels, skeleton="coco-17")
-        >>> recognizer.predict(new_arrays)
+    Examples:
+        >>> recognizer = ActionRecognizer().fit(arrays, labels, skeleton="coco-17")  # doctest: +SKIP
+        >>> recognizer.predict(new_arrays)  # doctest: +SKIP
         ['wave', 'unknown']
     """
 
@@ -99,16 +104,23 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
     ) -> Self: ...
 
     def fit(self, data: ClipSet | Arrays, *given: Any, **named: Any) -> Self:
-        """Trains anew on labelled clips, and returns itself. If that fails, nothing changes.
+        """Trains anew on labelled clips. If that fails, nothing changes.
+
+        Call it as `fit(clip_set, progress=False, checkpoint=None)`, or as `fit(arrays, labels, *,
+        skeleton=None, subjects=None, progress=False, checkpoint=None)`.
 
         Args:
             data: A `ClipSet`, or arrays as `ClipSet.of` takes them.
+            given, named: The arguments below.
             labels: Of the arrays: text or numbers.
             skeleton: Of the arrays: a `Skeleton`, or the name of a known one. By default, joints
                 that stay close together are joined.
             subjects: Who acts in each array.
             progress: Whether to show bars on standard error.
             checkpoint: A file that is written after each epoch. The same call resumes from it.
+
+        Returns:
+            The recogniser itself.
         """
         if isinstance(data, ClipSet):
             return super().fit(data, *given, **named)
@@ -124,6 +136,9 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
             data: For a `ClipSet` the labels are text, and for arrays they are as `fit` got them.
             progress: Whether to show a bar on standard error.
             unknown: Whether motion unlike any class is "unknown", or gets the likeliest class.
+
+        Returns:
+            A label for each clip.
         """
         found = [each.label for each in self.explain(data, 0, progress, unknown=unknown)]
         if isinstance(data, ClipSet):
@@ -141,9 +156,14 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         *,
         unknown: bool = True,
     ) -> list[Prediction]:
-        """Like `predict`, with a confidence, and up to `nearest` of the nearest training clips.
+        """Returns a `Prediction` for each clip: its label, a confidence and its nearest clips.
 
-        With `shared`, every process of `torch.distributed` makes this call, and does a part.
+        Args:
+            data: The clips.
+            nearest: The most training clips to name.
+            progress: Whether to show a bar on standard error.
+            shared: Whether every process of `torch.distributed` makes this call, and does a part.
+            unknown: As for `predict`.
         """
         data, found = self._checked(data), []
         if clips := data.clips[processes.own_rows(len(data.clips))] if shared else data.clips:
@@ -162,7 +182,12 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         return predictions
 
     def probabilities(self, data: ClipSet | Arrays, progress: bool = False) -> Tensor:
-        """[clips, classes], in the order of `labels`. Each row adds up to 1."""
+        """Returns [clips, classes], in the order of `labels`. Each row adds up to 1.
+
+        Args:
+            data: The clips.
+            progress: Whether to show a bar on standard error.
+        """
         data = self._checked(data)
         if not data.clips:
             return torch.zeros(0, len(self.labels))
@@ -170,9 +195,13 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
 
     @in_float32()
     def assess(self, data: ClipSet | Arrays, progress: bool = False) -> ClassScores:
-        """The probabilities, distances and familiarity of one or more clips, in one pass.
+        """Returns the `ClassScores` of one or more clips: probabilities, distances and familiarity.
 
         It does not check their orientation, so it suits many windows of one recording.
+
+        Args:
+            data: The clips.
+            progress: Whether to show a bar on standard error.
         """
         joints = [clip.everyone for clip in self._arranged(data).clips]
         return ClassScores(*(part.cpu() for part in self.model(joints, progress)))
@@ -184,12 +213,11 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
     def score(self, data: Arrays, labels: Iterable[object]) -> float: ...
 
     def score(self, data: ClipSet | Arrays, *given: Any, **named: Any) -> float:
-        """The fraction of clips whose likeliest class is their own. None counts as "unknown".
+        """Returns the fraction of clips whose likeliest class is their own. None is "unknown".
 
         Args:
             data: A labelled `ClipSet`, or arrays.
-            labels: Of the arrays.
-            progress: With a `ClipSet`, whether to show a bar on standard error.
+            given, named: `progress` for a `ClipSet`, and `labels` for arrays.
         """
         if isinstance(data, ClipSet):
             return accuracy(data, self.predict(data, *given, **named, unknown=False))
@@ -198,22 +226,32 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
     @torch.no_grad()
     @in_float32()
     def distances(self, data: ClipSet | Arrays, progress: bool = False) -> Tensor:
-        """DTW costs [clips, training clips], on the CPU. Any mirror images come last."""
+        """Returns DTW costs [clips, training clips], on the CPU. Any mirror images come last.
+
+        Args:
+            data: The clips.
+            progress: Whether to show a bar on standard error.
+        """
         model, clips = self.model, self.packed(self._checked(data))
         blocks = model.gallery.costs(encoded(model.network, clips), progress)
         return torch.cat([costs.cpu() for _, costs in blocks])
 
     @in_float32()
     def check_orientation(self, data: ClipSet) -> list[str]:
-        """Names the clips whose bodies plainly point another way than in training.
+        """Returns the names of the clips whose bodies plainly point another way than in training.
 
-        Raises ValueError if they are half of the clips or more.
+        Args:
+            data: The clips. If half of them or more do so, it raises ValueError.
         """
         return [] if self.any_orientation else self.record.check_orientation(data)
 
     @in_float32()
     def packed(self, data: ClipSet) -> PackedClips:
-        """The clips as the network takes them, with their joints in the training order."""
+        """Returns the clips as the network takes them, with their joints in the training order.
+
+        Args:
+            data: The clips.
+        """
         joints = [clip.everyone for clip in self._arranged(data).clips]
         return self.model.cast.normalized(joints, self.device)
 

@@ -36,7 +36,11 @@ class TrainingRecord:
 
     @classmethod
     def of(cls, training: ClipSet) -> "TrainingRecord":
-        """Of one or more labelled clips."""
+        """Returns the record of some clips.
+
+        Args:
+            training: One or more labelled clips.
+        """
         skeleton, clips = training.skeleton, training.clips
         across = joints_across(skeleton, [clip.everyone for clip in clips])
         return cls(
@@ -51,10 +55,11 @@ class TrainingRecord:
         )
 
     def arranged(self, data: ClipSet) -> ClipSet:
-        """The clips with their joints in the training order.
+        """Returns the clips with their joints in the training order.
 
-        Raises:
-            ValueError: If they have other joints, or are 2D where training was 3D or the reverse.
+        Args:
+            data: The clips. It raises ValueError if they have other joints, or are 2D where
+                training was 3D, or the reverse.
         """
         data = data.arranged_like(self.skeleton)
         if data.clips and data.dimensions != self.dimensions:
@@ -64,7 +69,11 @@ class TrainingRecord:
         return data
 
     def copies(self, data: ClipSet) -> dict[str, str]:
-        """For each clip with the very coordinates of a training clip, that one's name."""
+        """Returns, by the name of each clip with a training clip's very coordinates, that one's.
+
+        Args:
+            data: The clips.
+        """
         if not data.clips:
             return {}
         trained = dict(zip(self.digests, self.names, strict=True))
@@ -72,7 +81,13 @@ class TrainingRecord:
         return {name: trained[digest] for name, digest in digests.items() if digest in trained}
 
     def check_orientation(self, data: ClipSet, files: Sequence[tuple[Path, int]] = ()) -> list[str]:
-        """As `Orientation.check`, for clips in any joint order."""
+        """Returns the names of the clips that are plainly turned or reflected.
+
+        Args:
+            data: The clips. If half of them or more are, it raises ValueError.
+            files: Those that the clips come from, each with its number of clips. It also raises for
+                half of any one file.
+        """
         return self.orientation.check(self.arranged(data), files)
 
 

@@ -23,7 +23,7 @@ class ActionSettings(ManifoldSettings, Schedule):
         seed: Of the first weights, the batches and the augmentation.
         least_familiarity: From 0 to 1. A clip that is less familiar is called "unknown".
 
-    Example:
+    Examples:
         >>> ActionSettings.preset("quick", seed=1).epochs
         12
     """
@@ -53,7 +53,7 @@ class ActionSettings(ManifoldSettings, Schedule):
         return f"ActionSettings({', '.join(f'{name}={value!r}' for name, value in shown)})"
 
     def with_earlier_defaults(self) -> "ActionSettings":
-        """What the same arguments meant when runs were of version 2."""
+        """Returns what the same arguments meant when runs were of version 2."""
         defaults = ActionSettings()
         earlier = {**PRESETS["quick"], **BEFORE_VERSION_3}
         left = {name for name in earlier if getattr(self, name) == getattr(defaults, name)}
@@ -63,12 +63,17 @@ class ActionSettings(ManifoldSettings, Schedule):
 
     @classmethod
     def preset(cls, name: str, **overrides: Any) -> "ActionSettings":
-        """The settings "default", "quick", "paper-g3d", "paper-hdm05" or "paper-ntu"."""
+        """Returns a named set of settings.
+
+        Args:
+            name: "default", "quick", "paper-g3d", "paper-hdm05" or "paper-ntu".
+            overrides: Settings to change.
+        """
         check_choice("preset", name, list(PRESETS))
         return cls(**{**PRESETS[name], **overrides})
 
     def ablation(self) -> dict[str, "ActionSettings"]:
-        """The paper's ablation of these settings, between a baseline and the default."""
+        """Returns the paper's ablation of these settings, between a baseline and the default."""
         nearest = replace(self, **UNLEARNED, neighbours=1)
         kept = {name: getattr(self, name) for name in ("mirror", "mirror_labels", "seed")}
         if self.epochs != _QUICK["epochs"]:
