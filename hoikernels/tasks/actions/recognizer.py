@@ -74,7 +74,7 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
             training, as from a tracker with another up axis, are refused.
 
     Examples:
-        >>> recognizer = ActionRecognizer().fit(arrays, labels, skeleton="coco-17")  # doctest: +SKIP
+        >>> recognizer = ActionRecognizer().fit(arrays, labels)  # doctest: +SKIP
         >>> recognizer.predict(new_arrays)  # doctest: +SKIP
         ['wave', 'unknown']
     """

@@ -13,6 +13,12 @@ class ActionSettings(ManifoldSettings, Schedule):
     """The settings of `ManifoldSettings`, and those of training and of the answers.
 
     Attributes:
+        frames, translation_weight, pooling, flattening, class_means, most_bones: Of the curves, as
+            in `ManifoldSettings`.
+        encoder, encoder_width, augment: Of the encoder, as there.
+        radius, neighbours, second_neighbours, joined, graph, differences, cluster_names: Of DTW and
+            the link graph, as there.
+        landmarks, mirror_tolerance, compact_views, keep_clips: Of the ridge and the run, as there.
         mirror: Whether every training clip's mirror image is a training clip too. That takes the
             place of `mirror_tolerance`, and doubles the time.
         mirror_labels: Pairs of labels that swap in a mirror, beside those that name a side.
