@@ -16,8 +16,7 @@ _TEMPERATURE = 1.5  # brings the mean confidence near the accuracy
 # Beside the ridge's scores, where the heads take no part:
 _PLAIN_VOTE_WEIGHT, _PLAIN_SHARPNESS = 0.1, 13.0
 # Where the familiarity is a half:
-_WEAK_SUPPORT = 0.28  # of the way from a score by chance to a full one
-_FAR = 1.4  # times the mean distance between training clips
+_FAR = 0.28  # by so much, the distance to the class exceeds its support
 _STILL = 0.4  # of the motion of the class's stillest clip
 _JITTER = 0.02  # of a joint at rest, in bone lengths
 
@@ -31,8 +30,9 @@ class ClassScores(NamedTuple):
         costs: [clips, k], their DTW costs in rising order, and infinite where there is no clip.
         distances: [clips, classes], to the nearest training clip of each class. The mean distance
             between training clips is about 1.
-        familiarity: [clips], from 0 to 1. It is low if the likeliest class has a weak score, is far
-            away, or always moved far more than the clip does.
+        familiarity: [clips], from 0 to 1. It is low if the likeliest class is far away for its
+            score, or if all its training clips moved far more than the clip does. Only such
+            stillness takes it below 0.07.
     """
 
     probabilities: Tensor
@@ -47,11 +47,15 @@ def class_scores(
 ) -> ClassScores:
     """`ridge` is what a `LandmarkClassifier` gives, and `votes` the class of each training clip."""
     settings, sizes = gallery.network.settings, gallery.class_sizes
-    vote, distances = _vote(matches, votes, gallery.count), matches.class_costs
+    vote = link_votes(matches, votes, gallery.count)
+    # The means that distances are relative to include each clip's to itself.
+    unbiased = 1 - 1 / max(len(votes), 2)
+    distances = unbiased * matches.class_costs
     if ridge:
         shrunk = sizes / (sizes + _SHRINKAGE)
-        fair_ridge, distances = ridge[0] * (shrunk.max() / shrunk), (distances + ridge[1]) / 2
-        support = (gallery.count * fair_ridge - 1) / max(gallery.count - 1, 1)
+        fair_ridge = ridge[0] * (shrunk.max() / shrunk)
+        distances = (distances + unbiased * ridge[1]) / 2
+        support = (gallery.count * fair_ridge - 1) / max(gallery.count - 1, 1)  # 0 by chance
     else:
         support = 1 - distances if settings.encoder_width else torch.ones_like(distances)
 
@@ -68,12 +72,12 @@ def class_scores(
     motion = (matches.motions[:, None] + _JITTER) / (gallery.least_motions + _JITTER)
     margins = 3 * (motion / _STILL).log()
     if gallery.count > 1:  # one class has nothing to be measured against
-        margins = margins.minimum(10 * (support - _WEAK_SUPPORT).minimum(_FAR - distances))
+        margins = margins.minimum((10 * (_FAR + support - distances)).clamp(min=-2.5))
     familiarity = margins.gather(1, probabilities.argmax(1, keepdim=True))[:, 0].sigmoid()
     return ClassScores(probabilities, matches.nodes, matches.costs, distances, familiarity)
 
 
-def _vote(matches: Matches, votes: Tensor, classes: int) -> Tensor:
+def link_votes(matches: Matches, votes: Tensor, classes: int) -> Tensor:
     """The k-th nearest clip has a vote of its link's probability over k."""
     nodes = matches.nodes
     ranks = torch.arange(1.0, nodes.shape[1] + 1, device=nodes.device)
