@@ -8,8 +8,11 @@ from pathlib import Path
 import chart
 import pytest
 import typer
+from PIL import Image
 
 from hoikernels import cli
+from hoikernels.data import synthetic_scenes
+from hoikernels.tasks.hoi.photos import BoxDetector
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,8 +25,15 @@ def page(request):
     return request.param
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+def blocks(page):
+    """The language and the text of each block of code."""
+    return re.findall(r"```(.*)\n((?s:.*?))```", page.read_text())
+
+
+def commands(script):
+    """The arguments of each `hoikernels` command."""
+    lines = re.findall(r"(?:^| -m )hoikernels (.*)", script.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def prose(page):
@@ -41,29 +51,43 @@ def parse():
         return command
 
     root = disarmed(typer.main.get_command(cli.app))
-    return lambda line: root.main(shlex.split(line, comments=True), standalone_mode=False)
+    return lambda words: root.main(words, standalone_mode=False)
 
 
-def test_python_blocks_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture
+def photo(tmp_path, monkeypatch):
+    """A blank `photo.jpg`, whose boxes are those of a synthetic scene, so nothing is downloaded."""
+    Image.new("RGB", (640, 480)).save(tmp_path / "photo.jpg")
+    (scene,) = synthetic_scenes(1, seed=2).scenes
+    monkeypatch.setattr(BoxDetector, "scene", lambda *_: scene)
+
+
+def test_code_runs(page, run, photo):
+    """The commands of a tutorial run too, in turn with its Python."""
     names = {}
-    for block in blocks(page, "python"):
-        exec(block, names)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, names)
+        elif language == "sh" and page.parent.name == "tutorials":
+            for words in commands(code):
+                result = run(*words, "--json")
+                assert isinstance(result, dict), result
+                assert all(result[score] > 90 for score in {"accuracy", "map"} & result.keys())
 
 
 def test_commands_parse(page, parse):
-    script = "".join(blocks(page, "sh")).replace("\\\n", "")
-    for line in re.findall(r"(?:^| -m )hoikernels (.*)", script, re.MULTILINE):
-        parse(line)
+    for words in commands("".join(code for language, code in blocks(page) if language == "sh")):
+        parse(words)
     for span in re.findall(r"`([^`]+)`", prose(page)):
         if found := re.fullmatch(r"(?:hoikernels |(?=(?:actions|hoi|video) ))(.*)", span):
-            parse(f"{found[1]} --help --help")  # a mention may lack arguments, or a last value
+            # A mention may lack arguments, or a last value.
+            parse([*shlex.split(found[1]), "--help", "--help"])
 
 
 def test_the_parser_refuses_what_the_command_would(parse):
     for line in "hoi fit a.json", "hoi train a.json --epoch 2 --help", "video predict run":
         with pytest.raises(Exception, match=r"No such|files|FILES"):
-            parse(line)
+            parse(line.split())
 
 
 def test_names_exist(page):

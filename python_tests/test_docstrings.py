@@ -11,7 +11,8 @@ import torch
 
 import hoikernels as hk
 
-PACKAGES = ["", ".estimators", ".jobs", ".pyg", ".tasks.video"]
+PACKAGES = ["", ".data", ".estimators", ".jobs", ".metrics", ".models", ".nn", ".pyg", ".tasks"]
+PACKAGES += [".tasks.actions", ".tasks.hoi", ".tasks.video"]
 
 
 def is_our_method(member):
