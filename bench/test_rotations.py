@@ -60,17 +60,18 @@ def conversion(device, name, count):
 
 
 def loss(device, count):
-    """The gradient is the head's alone. Its targets are matrices."""
+    """The gradient is the head's alone. Each contender has its targets in its own layout."""
 
     def contender(name, angle, **options):
         def prepare(rows, targets):
+            targets = hk.so3_convert(targets, "6d") if name == OURS else targets
             return torch_contender(name, lambda x: angle(x, targets), True, compiled).prepare(rows)
 
         compiled = name.startswith("compiled")
         return Contender(name, prepare, **options)
 
     def ours(rows, targets):
-        return hk.so3_distance(hk.so3_convert(rows, "3x3", layout="6d"), targets)
+        return hk.so3_distance(rows, targets, layout="6d")
 
     def by_roma(rows, targets):
         import roma
