@@ -17,14 +17,14 @@ set(CPU_KERNELS
     csrc/ops/aggregate/cpu.cpp csrc/ops/dtw/cpu.cpp csrc/ops/dtw/pairs_cpu.cpp csrc/ops/edge/cpu.cpp
     csrc/ops/dtw_average/cpu.cpp csrc/ops/dtw_search/cpu.cpp
     csrc/ops/lie/cpu.cpp csrc/ops/lie/align_cpu.cpp csrc/ops/lie/chain_cpu.cpp csrc/ops/lie/curves_cpu.cpp
-    csrc/ops/lie/tangents_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
+    csrc/ops/lie/wide_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
     csrc/ops/attention/cpu.cpp csrc/ops/product/cpu.cpp csrc/ops/gpnn/cpu.cpp csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
     csrc/core/common/upload.cu csrc/core/graph/sort.cu
     csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu
     csrc/ops/dtw/differences.cu csrc/ops/dtw/stored.cu csrc/ops/dtw/pairs.cu
     csrc/ops/dtw_average/cuda.cu csrc/ops/dtw_search/cuda.cu
-    csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu csrc/ops/lie/tangents.cu
+    csrc/ops/edge/cuda.cu csrc/ops/lie/cuda.cu csrc/ops/lie/curves.cu csrc/ops/lie/wide.cu
     csrc/ops/lie/align.cu csrc/ops/lie/chain.cu
     csrc/ops/attention/cuda.cu csrc/ops/gpnn/cuda.cu csrc/ops/lstm/cuda.cu
     csrc/ops/mlp/cuda.cu csrc/ops/roi/cuda.cu)
@@ -86,7 +86,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_property(SOURCE csrc/ops/aggregate/cpu.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
 endif()
 # Long runs of arithmetic without loops, on which higher levels only spend time.
-set_source_files_properties(csrc/ops/lie/tangents_cpu.cpp PROPERTIES COMPILE_OPTIONS -Os)
+set_source_files_properties(csrc/ops/lie/wide_cpu.cpp PROPERTIES COMPILE_OPTIONS -Os)
 # These only check arguments, and are half the size so.
 set(CHECKING_SOURCES ${OP_SOURCES})
 list(FILTER CHECKING_SOURCES INCLUDE REGEX "ops\\.cpp$")
@@ -118,7 +118,7 @@ if(NVCC)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
     # CUDA 12.8 has this denser format too, but drivers before 12.4 cannot read it.
     target_compile_options(cuda PRIVATE --compress-mode=size)
-    set_source_files_properties(csrc/ops/lie/tangents.cu PROPERTIES COMPILE_OPTIONS -Ofc=min)
+    set_source_files_properties(csrc/ops/lie/wide.cu PROPERTIES COMPILE_OPTIONS -Ofc=min)
   endif()
   target_sources(hoikernels_ops PRIVATE ${CUDA_SUPPORT} csrc/core/common/cuda_status.cpp)
   target_link_libraries(hoikernels_ops PRIVATE cuda CUDA::cudart_static)

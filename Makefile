@@ -53,6 +53,7 @@ build: .venv/built
 
 .venv/built: .venv/ready $(BUILD_INPUTS)
 	@echo "Building the kernels. The first time takes a few minutes."
+	.venv/bin/python setup.py -q build_ext --inplace  # shows its progress, which pip would hide
 	$(PIP) install -q --no-build-isolation -e '.[dev]'
 	@.venv/bin/hoikernels info
 	touch $@

@@ -18,8 +18,8 @@ class CMakeBuild(build_ext):
 
         cmake = Path(CMAKE_BIN_DIR, "cmake")
         package = Path(self.get_ext_fullpath("hoikernels._native")).resolve().parent
-        # An editable install keeps its objects, so that the next build is incremental.
-        folder = "build/editable" if self.editable_mode else self.build_temp
+        # A build in the source folder keeps its objects, so that the next build is incremental.
+        folder = "build/editable" if self.editable_mode or self.inplace else self.build_temp
         settings = {
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_LIBRARY_OUTPUT_DIRECTORY": package,

@@ -132,8 +132,8 @@ struct BoxGradients {
 void run(const Device& device, const BoxPairs& args) {
   using Boxes = Sizes<4, 4>;
   if (args.along_tangent)
-    return args.backward ? run_tangent_map<BoxGradients, Boxes>(device, args.map)
-                         : run_tangent_map<BoxFeatures, Boxes>(device, args.map);
+    return args.backward ? run_wide_map<Tangent<BoxGradients, Boxes>>(device, args.map)
+                         : run_wide_map<Tangent<BoxFeatures, Boxes>>(device, args.map);
   args.backward ? run_map<BoxGradients>(device, args.map) : run_map<BoxFeatures>(device, args.map);
 }
 

@@ -39,8 +39,9 @@ struct LieMap {
   const RecordMap& map;
 };
 
-// The same along a tangent of each of the op's arguments, which follow the other inputs.
-struct LieTangentMap : LieMap {};
+// Those that are computed in float64: the steps of a mean that run once for each set, and any op
+// along a tangent of each of its arguments, which follow the other inputs.
+struct WideLieMap : LieMap {};
 
 // One of the formulas in align.h.
 struct AlignMap {
@@ -131,7 +132,7 @@ struct BonePairs {
 };
 
 HK_KERNEL(LieMap)
-HK_KERNEL(LieTangentMap)
+HK_KERNEL(WideLieMap)
 HK_KERNEL(AlignMap)
 HK_KERNEL(ChainPass)
 HK_KERNEL(PlanSamples)

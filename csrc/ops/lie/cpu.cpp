@@ -23,6 +23,10 @@ constexpr bool kInterleaves<Forward<Compose<G>>> = !G::kMatrix;
 template <class G>
 constexpr bool kInterleaves<Forward<Relative<G>>> = !G::kMatrix;
 
+// In float64, a backward pass gains too little for the space.
+template <class Op, class V>
+constexpr bool kInlineMoves<Backward<Op>, V> = kIsFloat<V> && kLanes<V> > 4;
+
 template <class G>
 constexpr bool kOftenBroadcast<Forward<Act<G>>> = true;
 template <class G>

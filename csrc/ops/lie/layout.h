@@ -30,10 +30,10 @@ struct Layout {
   static const Layout& of(const Tensor& tensor, const char* name, bool rigid);
 
   std::vector<Tensor> run(const Device& device, MapCall& call, LieMap::Op op, bool backward = false,
-                          MapOptions options = {}, bool along_tangents = false) const {
+                          MapOptions options = {}, bool wide = false) const {
     const auto launch = [&](const RecordMap& map) {
       const LieMap args{op, rigid, matrix() || six_d(), six_d(), backward, map};
-      along_tangents ? dispatch(device, LieTangentMap{args}) : dispatch(device, args);
+      wide ? dispatch(device, WideLieMap{args}) : dispatch(device, args);
     };
     return call.run(launch, options);
   }

@@ -13,10 +13,7 @@ void run_in_group(const Device& device, const LieMap& args) {
   switch (args.op) {
       // clang-format off
     case Op::mean_seed_terms: return one(MeanSeedTerms<G>{});
-    case Op::mean_seed: return one(MeanSeed<G>{});
     case Op::mean_terms: return one(MeanTerms<G>{});
-    case Op::mean_step: return one(MeanStep<G>{});
-    case Op::mean_multiplier: return one(MeanMultiplier<G>{});
     case Op::mean_gradients: return one(MeanGradients<G>{});
     default: return with_formula<G>(args, [&](auto formula, auto) { one(formula); });
       // clang-format on

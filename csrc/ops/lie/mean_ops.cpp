@@ -18,8 +18,11 @@ class Mean {
         device_(poses),
         poses_(layout_.poses(poses, name_)),
         weights_(scalars(weights, "weights", poses_)),
-        sets_{device_, dtype_, broadcast_batch({poses_, weights_}),
-              [this](MapCall& call, Op op) { return layout_.run(device_, call, op); }} {
+        sets_{device_, dtype_, broadcast_batch({poses_, weights_}), [this](MapCall& call, Op op) {
+                const bool per_set =
+                    op == Op::mean_seed || op == Op::mean_step || op == Op::mean_multiplier;
+                return layout_.run(device_, call, op, false, {}, per_set);
+              }} {
     HK_CHECK(poses_.batch_dims() > 0 && sets_.batch.back() > 0, name_,
              ": expected a set of at least one along the last batch dimension, got ",
              describe(poses));

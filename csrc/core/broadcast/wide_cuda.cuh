@@ -1,10 +1,10 @@
-// Runs a Tangent formula with one record per thread. It is compiled once, in float64, to keep the
-// build short and the library small, and its records pass through a row of shared memory each, by
-// calls that all formulas share. Bound by arithmetic where float64 is slow, and else by the reads.
+// Runs a record map with one record per thread. Its formula is compiled once, in float64, to keep
+// the build short and the library small, and its records pass through a row of shared memory each,
+// by calls that all formulas share. Bound by arithmetic where float64 is slow, and else by the
+// reads.
 #pragma once
 
 #include "core/broadcast/cuda.cuh"
-#include "core/broadcast/tangent.h"
 
 namespace hk::cuda {
 
@@ -43,8 +43,7 @@ template <class Formula>
 constexpr int kWideRow = greater(Formula::In::kLargest, Formula::Out::kTotal) | 1;
 
 template <class Formula>
-__global__ void __launch_bounds__(kTileRecords)
-    map_tangents(const __grid_constant__ RecordMap map) {
+__global__ void __launch_bounds__(kTileRecords) map_wide(const __grid_constant__ RecordMap map) {
   using In = typename Formula::In;
   using Out = typename Formula::Out;
   constexpr unsigned kRow = kWideRow<Formula>;
@@ -67,11 +66,10 @@ __global__ void __launch_bounds__(kTileRecords)
   });
 }
 
-template <class Formula, class Moving>
-void run_tangent_map(const Device& device, const RecordMap& map) {
-  using Along = Tangent<Formula, Moving>;
-  constexpr int kBytes = kWideRow<Along> * kTileRecords * sizeof(double);
-  launch(device, map_tangents<Along>, {map.tiles(), kTileRecords, kBytes}, map);
+template <class Formula>
+void run_wide_map(const Device& device, const RecordMap& map) {
+  constexpr int kBytes = kWideRow<Formula> * kTileRecords * sizeof(double);
+  launch(device, map_wide<Formula>, {map.tiles(), kTileRecords, kBytes}, map);
 }
 
 }  // namespace hk::cuda

@@ -1,9 +1,8 @@
-// Runs a Tangent formula on the CPU. It is compiled once, in float64, to keep the build short and
-// the library small; other types are widened in their lanes.
+// Runs a record map on the CPU with its formula compiled once, in float64, to keep the build short
+// and the library small; other types are widened in their lanes.
 #pragma once
 
 #include "core/broadcast/cpu.h"
-#include "core/broadcast/tangent.h"
 
 namespace hk::HK_TARGET {
 
@@ -42,9 +41,9 @@ struct InFloat64 : Formula {
 template <class Formula, class V>
 constexpr bool kInlineMoves<InFloat64<Formula>, V> = false;
 
-template <class Formula, class Moving>
-void run_tangent_map(const Device& device, const RecordMap& map) {
-  run_map<InFloat64<Tangent<Formula, Moving>>>(device, map);
+template <class Formula>
+void run_wide_map(const Device& device, const RecordMap& map) {
+  run_map<InFloat64<Formula>>(device, map);
 }
 
 }  // namespace hk::HK_TARGET

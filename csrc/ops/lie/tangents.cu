@@ -1,3 +1,0 @@
-#include "core/broadcast/tangent_cuda.cuh"
-
-#include "ops/lie/tangents.h"

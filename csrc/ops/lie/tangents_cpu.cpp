@@ -1,3 +1,0 @@
-#include "core/broadcast/tangent_cpu.h"
-
-#include "ops/lie/tangents.h"

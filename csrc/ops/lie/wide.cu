@@ -1,0 +1,3 @@
+#include "core/broadcast/wide_cuda.cuh"
+
+#include "ops/lie/wide.h"

@@ -1,0 +1,3 @@
+#include "core/broadcast/wide_cpu.h"
+
+#include "ops/lie/wide.h"
