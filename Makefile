@@ -12,7 +12,7 @@ PIP := .venv/bin/python -m pip
 CXX_FILES := $(shell find csrc python_tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 BUILD_INPUTS := $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt $(wildcard cmake/*) setup.py pyproject.toml
 
-.PHONY: demo docs test test-torchvision bench gpu-check build lint format clean
+.PHONY: demo docs test test-torchvision bench gpu-check build wheel lint format clean
 
 demo: build
 	.venv/bin/hoikernels demo
@@ -44,6 +44,13 @@ format: build
 	@.venv/bin/clang-format -i $(CXX_FILES)
 
 build: .venv/built
+
+# For this Python and any torch from 2.10 on. auditwheel checks it, and names the glibc that it needs.
+wheel: .venv/ready
+	$(PIP) install -q auditwheel patchelf
+	rm -rf build/wheel
+	$(PIP) wheel -v --no-deps --no-build-isolation --wheel-dir build/wheel .
+	.venv/bin/auditwheel repair --exclude libtorch_cpu.so --wheel-dir dist build/wheel/*.whl
 
 # The build runs against the environment's own torch, so that torch is downloaded only once.
 .venv/ready:

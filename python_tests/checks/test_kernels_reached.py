@@ -23,8 +23,8 @@ def test_the_check_launches_every_kernel(gpu):
 
 
 def test_a_dropped_case_is_noticed():
-    rest = [trial for trial in checks.TRIALS.values() if trial.case.name != "upload"]
-    assert any(kernel.endswith("::unpack") for kernel in kernels_missed(rest, "H100"))
+    rest = [trial for trial in checks.TRIALS.values() if "se3_align" not in trial.name]
+    assert any("AlignFit" in kernel for kernel in kernels_missed(rest, "H100"))
 
 
 def test_the_shim_has_the_kernels_that_nvcc_made():
