@@ -17,9 +17,9 @@ _STRIDES = 15  # in a clip of the median length
 _MOST_LENGTHS, _LENGTH_RATIO = 11, 1.25
 _LEAST_SPREAD = 0.3  # of the log of a class's lengths
 # A frame of a window scores these, less the window's distance to the class:
-_PROBABILITY_WEIGHT, _LENGTH_WEIGHT = 0.6, 0.01
-# A window that is not short and has less than this familiarity scores as well as a good match.
-_PLAINLY_UNKNOWN, _UNKNOWN_SCORE = 0.05, 0.3
+_PROBABILITY_WEIGHT, _LENGTH_WEIGHT = 0.3, 0.02
+# Only a still window has less familiarity than this. Unless short, it scores like a good match.
+_AT_REST, _REST_SCORE = 0.05, 0.15
 _UNCOVERED_SCORE = -3.0  # of a frame that only prolongs the stretch before it
 
 
@@ -82,8 +82,8 @@ class Windows:
             score, label, confidence = scores[k, best], self.labels[best], probabilities[k, best]
             if familiarity < self.least_familiarity:
                 label, confidence = UNKNOWN, 1 - familiarity
-                if familiarity < _PLAINLY_UNKNOWN and 2 * lengths[k] >= self.typical:
-                    score = _UNKNOWN_SCORE
+                if familiarity < _AT_REST and 2 * lengths[k] >= self.typical:
+                    score = _REST_SCORE
             stretch = Stretch(windows[k].start, windows[k].stop, label, float(confidence))
             candidates.append(Candidate(float(score * lengths[k]), stretch))
         return candidates

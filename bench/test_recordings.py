@@ -16,6 +16,7 @@ from hoikernels.tasks.actions import UNKNOWN
 
 pytestmark = pytest.mark.skipif("HOIKERNELS_DATA" not in os.environ, reason="needs real data")
 
+LEFT_OUT = "pickUp", "clapHands"
 BLENDED_FRAMES, PAUSE_FRAMES, JITTER = 6, (10, 50), 0.003  # the jitter is in metres
 
 
@@ -111,3 +112,15 @@ def test_other_joins(change, capsys):
     joints, truth = joined(change(clips))
     rows = {"stream": streamed(ActionSegmenter(recognizer), joints)[0]}
     show(capsys, f"Split 1, {change.__name__}", truth, rows)
+
+
+def test_classes_left_out_of_training(capsys):
+    path = Path(os.environ["HOIKERNELS_DATA"], "skeletons/utkinect.npz")
+    train = read_clips(path).standard_split(1)[0]
+    recognizer = ActionRecognizer().fit(train.where(lambda clip: clip.label not in LEFT_OUT))
+    joints, truth = joined(trained(1)[1])
+    found = streamed(ActionSegmenter(recognizer), joints)[0]
+    truth = [UNKNOWN if label in LEFT_OUT else label for label in truth]
+    only_those = [label if label == UNKNOWN else "" for label in truth]
+    show(capsys, f"Split 1 without {LEFT_OUT}", truth, {"stream": found})
+    show(capsys, "The frames of those classes", only_those, {"stream": found})
