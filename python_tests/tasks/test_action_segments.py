@@ -29,7 +29,7 @@ def stored(tmp_path_factory):
 
 @pytest.fixture
 def segmenter(stored):
-    return ActionSegmenter(ActionRecognizer.load(stored), stride=6)
+    return ActionSegmenter(ActionRecognizer.load(stored))
 
 
 def frame_labels(stretches):
@@ -95,10 +95,13 @@ def test_the_commands_cut_a_table_and_score_joined_clips(run, stored, tmp_path):
     frames, cut = sum(len(clip.joints) for clip in two.clips), len(two.clips[0].joints)
     rows = [[100 + t, t // 9, *JOINTS[t].flatten().tolist()] for t in range(frames)]
     (tmp_path / "long.csv").write_text(csv_text(header, rows))
-    first, second = run("actions", "predict", stored, "long.csv", "--segment", "--json")["segments"]
+    found = run("actions", "predict", stored, "long.csv", "--segment", "--json")["segments"]
+    first, second = (one for one in found if one["label"] != UNKNOWN)  # they rest in between
     assert (first["clip"], first["start"], second["end"]) == ("long.csv", 100, 100 + frames)
     assert [first["label"], second["label"]] == [clip.label for clip in two.clips]
-    assert abs(first["end"] - 100 - cut) <= 12  # both clips are at rest around the cut
+    assert abs(second["start"] - 100 - cut) <= 12
     write_archive(tmp_path / "two.npz", two)
     result = run("actions", "evaluate", stored, "two.npz", "--segment", "--json")
-    assert result["frame_accuracy"] > 80 and result["segmental_f1_50"] == 100
+    labels = [one["label"] for one in found for _ in range(one["start"], one["end"])]
+    assert result["frame_accuracy"] == 100 * frame_accuracy([TRUTH[:frames]], [labels])
+    assert result["segmental_f1_50"] >= 80

@@ -29,7 +29,7 @@ class Stretch(NamedTuple):
     Attributes:
         start: Its first frame, counting from 0.
         end: The frame after its last.
-        label: A class, or "unknown" for rest and for motion unlike any class.
+        label: A class, or "unknown" for rest, and where no window resembles any class.
         confidence: From 0 to 1.
     """
 

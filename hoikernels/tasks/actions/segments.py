@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from hoikernels.data.skeletons.known import usual_confidence, usual_up
 from hoikernels.tasks.actions.arrays import Arrays
 from hoikernels.tasks.actions.recognizer import UNKNOWN, ActionRecognizer
 from hoikernels.tasks.actions.segment_search import Candidate, Search, Stretch, Windows
-
-_ENDS_AT_ONCE = 8  # frames of a whole recording whose windows are scored in one call
 
 
 class ActionSegmenter:
@@ -105,11 +102,8 @@ class ActionSegmenter:
         return found
 
     def _restart(self) -> None:
-        longest = self._windows.lengths[-1]
-        self._search, self._recent = (
-            Search(self._windows, self._delay),
-            deque[np.ndarray](maxlen=longest),
-        )
+        self._search = Search(self._windows, self._delay)
+        self._recent: deque[np.ndarray] = deque(maxlen=self._windows.lengths[-1])
         self._frames, self._is_checked = 0, False
 
     def _upright(self, pose: ArrayLike | Tensor | None) -> np.ndarray:
@@ -123,7 +117,8 @@ class ActionSegmenter:
             raise ValueError(
                 f"pose: expected shape [{len(joints)}, 2 or 3], got {list(values.shape)}"
             )
-        has_confidence = record.dimensions == 2 and values[:, 2:].any()
+        third = values[:, 2:]
+        has_confidence = record.dimensions == 2 and third.any() and not (third < 0).any()
         coordinates = {2: "xy", 3: "xyc" if has_confidence else "xyz", 4: "xyzc"}[values.shape[1]]
         places = positions(values[None], coordinates, usual_confidence(record.skeleton))[0]
         joints[:, : places.shape[1]] = torch.tensor(places)
@@ -146,14 +141,8 @@ class ActionSegmenter:
     def _whole(self, clip: Clip, progress: bool) -> list[Stretch]:
         stride, search = self._windows.stride, Search(self._windows, delay=len(clip.joints))
         ends = [*range(stride, len(clip.joints), stride), len(clip.joints)]
-        firsts = range(0, len(ends), _ENDS_AT_ONCE)
-        for first in tqdm(
-            firsts, "cutting", leave=False, delay=1, disable=None if progress else True
-        ):
-            batch = ends[first : first + _ENDS_AT_ONCE]
-            windows = [window for end in batch for window in self._windows.ending_at(end)]
-            for end, own in groupby(self._scored(clip, 0, windows), lambda one: one.stretch.end):
-                search.advance(end, list(own))
+        for end in tqdm(ends, "cutting", leave=False, delay=1, disable=None if progress else True):
+            search.advance(end, self._scored(clip, 0, self._windows.ending_at(end)))
         return search.unsettled
 
     def _scored(self, clip: Clip, start: int, windows: Sequence[slice]) -> list[Candidate]:
