@@ -33,6 +33,7 @@ BENCHMARKS = (
         55,
         compiles=True,
     ),
+    Benchmarks("chains, alignment", "test_rotations.py", "test_(?:chain|align)(?!.*compiled)", 10),
     Benchmarks("RoI pooling", "test_roi.py", ".*256_channels", 15),
     Benchmarks("GPNN", "test_gpnn.py", ".*GPNN_step,_B=(?!.*bfloat16)", 55, compiles=True),
 )

@@ -15,6 +15,11 @@ def layout_shape(layout: str, rigid: bool) -> tuple[int, ...]:
     return _LAYOUTS[rigid][layout]
 
 
+def is_rigid(layout: str) -> bool:
+    check_choice("layout", layout, [*_LAYOUTS[False], *_LAYOUTS[True]])
+    return layout in _LAYOUTS[True]
+
+
 def record_dims(tensor: Tensor, rigid: bool) -> int:
     return 1 if tensor.shape[-1:] in ([(7,)] if rigid else [(4,), (6,)]) else 2
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 import hoikernels as hk
-from hoikernels._support.layouts import layout_shape
+from hoikernels._support.layouts import is_rigid, layout_shape
 
 
 class _OnGroup(nn.Module):
@@ -15,7 +15,7 @@ class _OnGroup(nn.Module):
 
     def __init__(self, value: Tensor, layout: str) -> None:
         super().__init__()
-        self.layout, self.rigid = layout, layout not in ("3x3", "q")
+        self.layout, self.rigid = layout, is_rigid(layout)
         record = layout_shape(layout, self.rigid)
         if value.shape[-len(record) :] != record:
             raise ValueError(f"expected a parameter in layout '{layout}', got {list(value.shape)}")
@@ -44,7 +44,8 @@ def keep_on_group(module: nn.Module, name: str, layout: str) -> nn.Module:
     Args:
         module: The module that has the parameter. It is changed in place.
         name: The parameter's name.
-        layout: How it holds its rotations ("3x3" or "q") or poses ("4x4", "3x4" or "tq").
+        layout: How it holds its rotations ("3x3", "q", "wxyz" or "6d") or poses ("4x4", "3x4" or
+            "tq").
 
     Returns:
         The module.

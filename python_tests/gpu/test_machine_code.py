@@ -152,6 +152,12 @@ def test_box_pairs_copy_whole_boxes_and_store_whole_chunks():
     assert code.kinds["float32"] <= 400
 
 
+def test_chains_keep_their_poses_in_registers():
+    for kernel, code in built("walk_chains<.*float>"):
+        assert (kernel.stack_bytes, code.kinds["float64"]) == (0, 0)
+        assert kernel.resident_warps >= 12
+
+
 @pytest.mark.parametrize("name", ["Exp", "Log", "Compose"])
 def test_poses_of_any_float_type_move_in_vectors(name):
     ((kernel, code),) = built(f"map_records<.*Forward<hk::cuda::{name}<[^<]*<true, true>.*float>")

@@ -40,7 +40,7 @@ class Group:
         assert_close(self.convert(a, layout), self.convert(b, layout), rtol=0, atol=atol)
 
 
-@pytest.fixture(params=["3x3", "q", "4x4", "3x4", "tq"])
+@pytest.fixture(params=["3x3", "q", "wxyz", "6d", "4x4", "3x4", "tq"])
 def group(request):
     return Group(request.param)
 
