@@ -100,16 +100,16 @@ def test_a_stream_gives_what_is_scored_and_keeps_its_delay(recognizer, ahead, mo
     video, delay = coming_and_going(), recognizer.segmenter.delays[ahead]
     stream, found, latest = recognizer.stream(delay + 1), [], []
     for frame, (person, objects) in enumerate(frames_of(video)):
-        ended = stream.push(person, objects)
+        ended = stream.step(person, objects)
         assert all(frame - segment.end == delay for segment in ended)
         found += ended
         latest.append(stream.activity)
-    found += stream.close()
+    found += stream.finish()
     assert_same(found, recognizer.segment([video], delay)[0])
     assert all(
         latest[s.start + delay] == s.activity for s in found if s.start + delay < len(latest)
     )
-    assert (stream.delay, stream.close(), latest[95 + delay]) == (delay, [], None)
+    assert (stream.delay, stream.finish(), latest[95 + delay]) == (delay, [], None)
 
 
 def test_only_what_is_in_view_is_labelled_or_has_any_effect(recognizer):
@@ -153,20 +153,20 @@ def test_a_stream_refuses_a_bad_frame_and_carries_on(recognizer):
         (([100, 100, 300, 600],), "expected boxes in the unit of training"),
     ]:
         with pytest.raises(ValueError, match=complaint):
-            stream.push(*frame)
-    assert stream.push(box) == []
-    assert [segment[:2] for segment in stream.close()] == [(0, 1)]
+            stream.step(*frame)
+    assert stream.step(box) == []
+    assert [segment[:2] for segment in stream.finish()] == [(0, 1)]
     with pytest.raises(RuntimeError, match="closed"):
-        stream.push(box)
+        stream.step(box)
     with pytest.raises(ValueError, match="delay: expected at least"):
         recognizer.stream(0)
-    assert recognizer.stream().close() == []
+    assert recognizer.stream().finish() == []
 
 
 def test_a_stream_gives_an_endless_segment_in_parts(recognizer, monkeypatch):
     monkeypatch.setattr("hoikernels.tasks.video.stream.MAX_HELD_WINDOWS", 2)
     stream = recognizer.stream()
-    found = [one for _ in range(60) for one in stream.push([0.1, 0.1, 0.3, 0.6])] + stream.close()
+    found = [one for _ in range(60) for one in stream.step([0.1, 0.1, 0.3, 0.6])] + stream.finish()
     assert [one.start for one in found] == [0, *(one.end for one in found[:-1])]
     assert max(one.end - one.start for one in found[:-1]) == 2 * recognizer.segmenter.stride
 

@@ -183,7 +183,7 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
                 than one to four windows. Default: the longest, which is the most accurate.
 
         Returns:
-            The stream, whose `push` takes each frame.
+            The stream, whose `step` takes each frame.
         """
         segmenter = self._trained_segmenter()
         delay = segmenter.delays[-1] if delay is None else delay

@@ -45,7 +45,7 @@ class VideoStream:
     Examples:
         >>> stream = recognizer.stream()  # doctest: +SKIP
         >>> cup = 7, "cup", [0.5, 0.6, 0.55, 0.65]
-        >>> ended = stream.push([0.2, 0.1, 0.4, 0.9], [cup]) + stream.close()  # doctest: +SKIP
+        >>> ended = stream.step([0.2, 0.1, 0.4, 0.9], [cup]) + stream.finish()  # doctest: +SKIP
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class VideoStream:
         self._last: int | None = None
         self._is_checked = self._is_closed = False
 
-    def push(
+    def step(
         self, person: ArrayLike | None, objects: Iterable[tuple[object, str, ArrayLike]] = ()
     ) -> Timeline:
         """Takes the next frame. Call it for every frame, also for those without any boxes.
@@ -96,7 +96,7 @@ class VideoStream:
 
     @torch.no_grad()
     @in_float32()
-    def close(self) -> Timeline:
+    def finish(self) -> Timeline:
         """Returns the remaining segments, and ends the video."""
         if not self._is_closed and len(self._recent) % self._segmenter.stride:
             self._score_window()
