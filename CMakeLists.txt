@@ -86,14 +86,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_property(SOURCE csrc/ops/aggregate/cpu.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
 endif()
 # Long runs of arithmetic without loops, on which higher levels only spend time.
-set_source_files_properties(csrc/ops/lie/wide_cpu.cpp PROPERTIES COMPILE_OPTIONS -Os)
+set_source_files_properties(csrc/ops/lie/wide_cpu.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<BOOL:$<TARGET_PROPERTY:FOR_SIZE>>>>:-O1;-fexpensive-optimizations>")
 # These only check arguments, and are half the size so.
 set(CHECKING_SOURCES ${OP_SOURCES})
 list(FILTER CHECKING_SOURCES INCLUDE REGEX "ops\\.cpp$")
 set_source_files_properties(${CHECKING_SOURCES} PROPERTIES COMPILE_OPTIONS -Os)
 add_cpu_target(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_options(baseline PRIVATE -Os)  # smaller, and only for processors without AVX2
+  target_compile_options(baseline PRIVATE -Os)  # as only processors without AVX2 run it
+  set_target_properties(baseline PROPERTIES FOR_SIZE ON)
   set(AVX2_FLAGS -mavx2 -mfma -mf16c)
   add_cpu_target(avx2 32 ${AVX2_FLAGS})
   add_cpu_target(avx512 64 ${AVX2_FLAGS} -mavx512f -mavx512vl -mavx512dq -mavx512bw
