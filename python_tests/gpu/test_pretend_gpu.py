@@ -15,7 +15,8 @@ STEPS = 3  # fewer than an epoch, whose end reads the loss back
 # The shim runs a thread at a time, and the default would give it millions of poses a step.
 SMALLER = {
     "hoi": ["--set=batch_size=12", "--set=members=2"],
-    "actions": ["--batch-size=16", "--frames=8"],
+    # Its default rate would magnify differences of rounding a hundred times in one step.
+    "actions": ["--batch-size=16", "--frames=8", "--set=learning_rate=1e-3"],
 }
 
 
