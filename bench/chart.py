@@ -18,6 +18,8 @@ HEADLINES = {
     ),
     "SE(3) exp, a million poses": "se3_exp, 1,000,000 poses",
     "SE(3) log, a million poses": "se3_log, 1,000,000 poses",
+    "Forward kinematics with gradient": "se3_chain with backward, 2,000 bodies of 24 joints",
+    "Point alignment with gradient": "se3_align with backward, 10,000 sets of 50",
     "Graph attention with gradient": (
         "attend (dot) with backward, 8,000 nodes, degree 20, 4 heads of 16"
     ),

@@ -1,4 +1,4 @@
-"""The code, commands, names and links in the docs."""
+"""The code, commands and names in the docs. `make docs` checks their links."""
 
 import pkgutil
 import re
@@ -93,15 +93,6 @@ def test_the_parser_refuses_what_the_command_would(parse):
 def test_names_exist(page):
     for name in re.findall(r"`(hoikernels(?:\.\w+)+)", prose(page)):
         pkgutil.resolve_name(name)
-
-
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_pages_that_the_code_names_exist():

@@ -75,7 +75,7 @@ def with_features(data: SceneSet, folder: Path | str) -> SceneSet:
 
     Args:
         data: Annotated scenes.
-        folder: Has `a.npz` for the image `a.jpg`. See docs/scene-data.md.
+        folder: Has `a.npz` for the image `a.jpg`. See docs/guide/scene-data.md.
 
     Returns:
         The same images, with the files' boxes as their nodes.

@@ -39,7 +39,7 @@ def read_triplets(
 
     Args:
         path: One of V-COCO's official files, HICO-DET's `anno_bbox.mat`, the JSON of PPDM and
-            QPIC, or JSON in the V-COCO or the HICO-DET layout. See docs/scene-data.md.
+            QPIC, or JSON in the V-COCO or the HICO-DET layout. See docs/guide/scene-data.md.
         coco: For V-COCO's official files, which hold no boxes: COCO's instances file, or several.
         split: "train" or "test", for `anno_bbox.mat`, which holds both. Other files ignore it.
         notify: Hears of entries that are left out.

@@ -168,7 +168,7 @@ def so3_random(
         device: By default the generator's, or else torch's.
 
     Returns:
-        Rotations [*shape, rotation].
+        Rotations `[*shape, rotation]`.
 
     Examples:
         >>> hk.so3_random((8, 24), "6d", generator=torch.Generator().manual_seed(0)).shape
