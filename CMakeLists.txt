@@ -49,7 +49,10 @@ endfunction()
 find_python_package(torch TORCH_FOLDER)
 
 include_directories(csrc)
-include_directories(SYSTEM "${TORCH_FOLDER}/include")
+# conda's torch keeps its headers with those of the environment, above Python's own.
+find_path(TORCH_HEADERS torch/headeronly/util/Half.h PATHS "${TORCH_FOLDER}/include" "${Python_INCLUDE_DIRS}/.."
+          NO_DEFAULT_PATH NO_CACHE REQUIRED)
+include_directories(SYSTEM "${TORCH_HEADERS}")
 add_compile_definitions(TORCH_TARGET_VERSION=0x020a000000000000)  # the stable ABI of torch 2.10
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;-fno-math-errno>")
 
