@@ -9,7 +9,7 @@ _CONVOLUTIONS = {"convolution", "convolution_backward"}
 _TAKE_HOST_SCALARS = {"fill_", "masked_fill", "masked_fill_", *_INDEXING}
 # The library takes these from the host as the arguments of a kernel.
 _UPLOADED = {
-    *("lengths", "x_lengths", "y_lengths", "image_size", "image_ends", "values"),
+    *("lengths", "x_lengths", "y_lengths", "image_size", "image_ends", "values", "parents"),
     *("itakura", "gamma", "penalty", "diagonal_weight"),
 }
 # The host needs a value, or the size of the result, or checks the input.
