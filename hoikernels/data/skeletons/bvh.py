@@ -64,9 +64,9 @@ def _positions(joints: list[_Joint], motion: torch.Tensor, is_set: list[bool]) -
                 angles[channel[0].upper()] = values
             elif replaces:
                 pose[:, "xyz".index(channel[0]), 3] = values
-        angles |= {axis: motion.new_zeros(len(motion)) for axis in "XYZ" if axis not in angles}
-        stacked = torch.stack(list(angles.values()), 1)
-        pose[:, :3, :3] = hk.so3_from_euler(stacked, "".join(angles), degrees=True)
+        if angles:
+            stacked = torch.stack(list(angles.values()), 1)
+            pose[:, :3, :3] = hk.so3_from_euler(stacked, "".join(angles), degrees=True)
     return hk.se3_chain(poses, [joint.parent for joint in joints])[..., :3, 3].numpy()
 
 
