@@ -12,6 +12,7 @@ from hoikernels import nn
 from hoikernels.data import synthetic_clips
 from hoikernels.nn import SoftDTWLoss
 from hoikernels.nn.manifold.group_blocks import GroupPooling
+from hoikernels.nn.manifold.views import fourier_pyramid
 
 DATA = synthetic_clips(1, 1)
 BONES, HIPS = DATA.skeleton.bones, DATA.skeleton.hips
@@ -150,3 +151,14 @@ def test_the_ridge_needs_no_definite_kernel_and_fits_in_blocks():
 def test_the_dtw_loss_keeps_the_lengths_that_it_was_made_with():
     x, y = torch.randn(2, 1, 5, 3)
     assert_close(SoftDTWLoss(x_lengths=[2])(x, y, y_lengths=[3]), SoftDTWLoss()(x[:, :2], y[:, :3]))
+
+
+def test_the_fourier_pyramid_is_that_of_the_ffts():
+    series = torch.randn(3, 32, 5)
+    spectra = [
+        torch.fft.rfft(part, dim=1, norm="forward")[:, : 8 // level] / level**0.5
+        for level in (1, 2, 4)
+        for part in series.chunk(level, 1)
+    ]
+    found = fourier_pyramid(series, nn.MotionViews([(0, 1)], 2).fourier)
+    assert_close(found, (torch.cat(spectra, 1).abs() / 0.02).log1p())

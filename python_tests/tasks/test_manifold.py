@@ -302,6 +302,27 @@ def test_the_classifier_alone_goes_from_raw_joints_to_class_scores():
         model([torch.zeros(5, 12, 3)])
 
 
+@pytest.mark.parametrize("keep_clips", [False, True])
+def test_a_classifier_that_is_fitted_again_forgets_its_earlier_weights(keep_clips):
+    def trained(is_tried_midway):
+        torch.manual_seed(0)
+        settings = ManifoldSettings(frames=8, landmarks=12, keep_clips=keep_clips)
+        model = ManifoldClassifier(TRAIN.skeleton, 6, 24, settings)
+        for clips in joints[::-1], joints:
+            model.remember(clips, classes, torch.arange(24))
+            model.network.fit(model.gallery.clips, classes)
+            if is_tried_midway:
+                model.eval().fit()
+                model(joints[:2])
+        for parameter in model.parameters():
+            parameter.data += torch.randn_like(parameter) / 10
+        model.eval().fit()
+        return model([clip.joints for clip in TEST.clips])
+
+    joints, classes = [clip.joints for clip in TRAIN.clips], torch.arange(24) // 2 % 6
+    assert_close(trained(True), trained(False))
+
+
 def test_numbers_as_labels_and_names_that_are_not_unicode_are_stored(tmp_path):
     def odd(clip):
         return {"name": "\udce9" + clip.name, "label": len(clip.label), "subject": "07"}

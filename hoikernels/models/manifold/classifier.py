@@ -144,7 +144,7 @@ class ManifoldClassifier(nn.Module):
             share: This process's part of the work, where several share it.
         """
         gallery = self.gallery
-        gallery.fill_state()
+        gallery.refresh()
         if self.settings.graph:
             self.neighbours.copy_(gallery.neighbours(progress, share))
         if self.settings.cluster_names:

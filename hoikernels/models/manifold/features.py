@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from hoikernels.nn import BonePairCurves
 
-_POSES = 2**20  # made at once
+# Made at once: on the CPU they should stay in the cache, and a GPU wants few launches.
+_POSES, _GPU_POSES = 2**17, 2**20
 _KEPT_BYTES = 512 * 2**20  # features up to this size are made once; larger ones, when needed
 _BLOCK_BYTES = 128 * 2**20  # of features, and of costs
 _ALL = slice(None)
@@ -27,7 +28,8 @@ WHOLE = Share(_ALL, torch.cat, lambda sums: sums)
 
 
 def clips_at_once(curves: BonePairCurves) -> int:
-    return max(1, _POSES // (curves.frames * curves.pairs))
+    poses = _POSES if curves.mean_directions.is_cpu else _GPU_POSES
+    return max(1, poses // (curves.frames * curves.pairs))
 
 
 def nearest_by_class(costs: Tensor, classes: Tensor, count: int) -> Tensor:
@@ -42,11 +44,11 @@ class ClipFeatures:
     def __init__(self, make: Callable[[slice], Sequence[Tensor]], count: int, step: int) -> None:
         """`step` clips are made at once."""
         self.make, self.count, self.step = make, count, step
-        self.example = make(slice(count if count <= step else 1))
-        self.bytes_each = sum(tensor[0].nbytes for tensor in self.example)
+        self.first_step = make(slice(0, min(step, count)))
+        self.bytes_each = sum(tensor[0].nbytes for tensor in self.first_step)
         self.kept: Sequence[Tensor] | None = None
         if count <= step:
-            self.kept = self.example
+            self.kept = self.first_step
         elif count * self.bytes_each <= _KEPT_BYTES:
             self.kept = self._made(0, count)
 
@@ -56,8 +58,9 @@ class ClipFeatures:
         return cls(lambda rows: [one[rows] for one in tensors], len(tensors[0]), len(tensors[0]))
 
     def copy_to(self, tensors: Sequence[Tensor]) -> None:
+        """Fills them with as many of the features."""
         for rows, block in self.blocks():
-            for whole, part in zip(tensors, block, strict=True):
+            for whole, part in zip(tensors, block, strict=False):
                 whole[rows] = part
 
     def blocks(
@@ -87,9 +90,10 @@ class ClipFeatures:
                 bar.update(rows.stop - rows.start)
 
     def _made(self, first: int, stop: int) -> list[Tensor]:
-        made = [tensor.new_empty(stop - first, *tensor.shape[1:]) for tensor in self.example]
+        made = [tensor.new_empty(stop - first, *tensor.shape[1:]) for tensor in self.first_step]
         for start in range(first, stop, self.step):
-            parts = self.make(slice(start, min(start + self.step, stop)))
+            rows = slice(start, min(start + self.step, stop))
+            parts = self.first_step if rows == slice(0, self.step) else self.make(rows)
             for whole, part in zip(made, parts, strict=True):
                 whole[start - first : start - first + len(part)] = part
         return made

@@ -69,11 +69,13 @@ class Gallery:
     ) -> None:
         self.network, self.classes, self.count, self.state = network, classes, count, state
 
-    def fill_state(self) -> None:
+    def refresh(self) -> None:
+        """Takes the clips as the network sees them now, which training may have changed."""
+        for cached in "features", "means", "least_motions", "usual_cost":
+            vars(self).pop(cached, None)
         if self.state:
             made = encoded(self.network, self.clips, self.classes)
-            for rows, (series, motions, *_) in made.blocks():
-                self.state.series[rows], self.state.motions[rows] = series, motions
+            made.copy_to([self.state.series, self.state.motions])
 
     @cached_property
     def features(self) -> ClipFeatures:

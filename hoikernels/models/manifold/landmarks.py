@@ -59,6 +59,7 @@ class LandmarkClassifier(nn.Module):
         self.chosen.copy_(draw_landmarks(classes, len(self.chosen)))
 
     def fit(self, classes: Tensor, progress: bool = False, share: Share = WHOLE) -> None:
+        vars(self).pop("_landmarks", None)  # those of an earlier fit
         self.views.fit(self.training_clips[self.chosen])
         if stored := list(self.stored.buffers()):
             self._made_views().copy_to(stored)
@@ -92,17 +93,18 @@ class LandmarkClassifier(nn.Module):
         return ClipFeatures(lambda rows: views(clips[rows]), len(clips), step)
 
     def _distances(self, clips: PackedClips, progress: bool) -> Iterator[tuple[slice, Tensor]]:
+        sides = [clips, clips.mirrored(self.twins)] if self.tolerance else [clips]
+
         def make(rows: slice) -> list[Tensor]:
-            images = self.views(clips[rows].mirrored(self.twins)) if self.tolerance else []
-            return self.views(clips[rows]) + images
+            views = zip(*(self.views(side[rows]) for side in sides), strict=True)
+            return [torch.stack(view, 1) for view in views]
 
         queries = ClipFeatures(make, len(clips), clips_at_once(self.views.curves))
         for rows, _, distances in queries.against(self._landmarks, self._compare, progress):
             yield rows, distances
 
     def _compare(self, queries: list[Tensor], landmarks: list[Tensor]) -> Tensor:
-        direct = self.views.distances(queries[: len(landmarks)], landmarks)
-        if images := queries[len(landmarks) :]:
-            nearer = direct.minimum(self.views.distances(images, landmarks))
-            return direct.lerp(nearer, self.tolerance)
-        return direct
+        """`queries` are [clips, sides, ...]: each clip, and then any mirror image."""
+        distances = self.views.distances([view.flatten(0, 1) for view in queries], landmarks)
+        sides = distances.unflatten(0, queries[0].shape[:2])
+        return sides[:, 0].lerp(sides.amin(1), self.tolerance)

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 import hoikernels as hk
+from hoikernels.nn.linear import Linear
 from hoikernels.nn.manifold.encoder import signed_root
-from hoikernels.ops.product import linear
 
 _PAIR_CHANNELS, _JOINT_CHANNELS = 8, 32
 _JOINT_VALUES = 9  # its place, its place within the body, and the direction of its bones
@@ -125,7 +125,8 @@ class GraphEncoder(nn.Module):
         return sums.unflatten(1, pairs.shape[1:]).permute(3, 2, 0, 1)
 
     def _joint_values(self, joints: Tensor) -> Tensor:
-        directions = normalize((joints.mT @ self.incidence).mT, dim=-1, eps=_LEAST_SPREAD)
+        bones = (joints.mT @ self.incidence).mT.contiguous()  # a strided norm is far slower
+        directions = normalize(bones, dim=-1, eps=_LEAST_SPREAD)
         return torch.cat([joints, joints - joints.mean(2, keepdim=True), directions], -1)
 
 
@@ -173,11 +174,10 @@ class _Dense(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.linear, self.norm = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
+        self.linear, self.norm = Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
 
     def forward(self, values: Tensor) -> Tensor:
-        rows = self.norm(linear(values.flatten(0, -2), self.linear.weight))
-        return rows.unflatten(0, values.shape[:-1])
+        return self.norm(self.linear(values.flatten(0, -2))).unflatten(0, values.shape[:-1])
 
 
 class _Residual(nn.Module):

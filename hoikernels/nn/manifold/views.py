@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import hoikernels as hk
+from hoikernels.nn.linear import projected
 from hoikernels.nn.manifold.bones import BonePairCurves
 from hoikernels.nn.manifold.clips import PackedClips
 from hoikernels.nn.manifold.encoder import signed_root
@@ -26,14 +27,23 @@ def _pyramid(series: Tensor) -> list[tuple[Tensor, float]]:
     return [(part, level**-0.5) for level in (1, 2, 4) for part in series.chunk(level, 1)]
 
 
-def fourier_pyramid(series: Tensor) -> Tensor:
-    """[clips, time, channels] to the log magnitudes of each segment's lowest frequencies."""
+def _fourier_basis() -> Tensor:
+    """Each segment's lowest frequencies, by frame: their real parts, then their imaginary ones.
+
+    For so few frames, a product with it is several times faster than the FFTs.
+    """
     spectra = [
-        weight * torch.fft.rfft(part, dim=1, norm="forward")[:, : -(-part.shape[1] // 4)]
-        for part, weight in _pyramid(series)
+        weight * torch.fft.rfft(part, norm="forward")[:, : part.shape[1] // 4]
+        for part, weight in _pyramid(torch.eye(_FRAMES))
     ]
-    lowest = torch.cat(spectra, 1)
-    return ((lowest.real**2 + lowest.imag**2).sqrt() / _FLOOR).log1p()  # `abs` is far slower
+    lowest = torch.cat(spectra, 1).T / _FLOOR
+    return torch.cat([lowest.real, lowest.imag])
+
+
+def fourier_pyramid(series: Tensor, basis: Tensor) -> Tensor:
+    """[clips, time, channels] to the log magnitudes of each segment's lowest frequencies."""
+    real, imaginary = (basis.expand(len(series), -1, -1) @ series).chunk(2, 1)
+    return (real * real).addcmul_(imaginary, imaginary).sqrt_().log1p()
 
 
 def extremes_pyramid(series: Tensor) -> Tensor:
@@ -42,10 +52,6 @@ def extremes_pyramid(series: Tensor) -> Tensor:
         weight * end for part, weight in _pyramid(series) for end in (part.amax(1), part.amin(1))
     ]
     return torch.stack(ends, 1)
-
-
-def _pyramids(places: Tensor, turns: Tensor) -> list[Tensor]:
-    return [fourier_pyramid(places), fourier_pyramid(turns), extremes_pyramid(places)]
 
 
 def _headings(series: Tensor) -> Tensor:
@@ -83,6 +89,7 @@ class MotionViews(nn.Module):
 
     centre: Tensor
     scales: Tensor
+    fourier: Tensor
 
     def __init__(self, bones: Sequence[Sequence[int]], joints: int, compact: bool = False) -> None:
         super().__init__()
@@ -91,6 +98,7 @@ class MotionViews(nn.Module):
         width = 3 * len(range(0, self.curves.pairs, self.stride))
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scales", torch.ones(len(_WEIGHTS)))
+        self.register_buffer("fourier", _fourier_basis(), persistent=False)
         self.roots, self.places = _Components(width), _Components(width)
         self.joints = _Components(3 * joints)
         self.pyramids = nn.ModuleList(
@@ -115,7 +123,7 @@ class MotionViews(nn.Module):
         self.roots.fit(signed_root(places - self.centre))
         self.places.fit(places)
         self.joints.fit(joints)
-        pyramids = _pyramids(places - self.centre, turns)
+        pyramids = self._pyramids(places - self.centre, turns)
         for components, pyramid in zip(self.pyramids, pyramids, strict=False):
             cast(_Components, components).fit(pyramid - pyramid.mean(0))
         means = torch.stack([_costs(view, view).mean() for view in self(clips)])
@@ -130,7 +138,7 @@ class MotionViews(nn.Module):
         """
         places, turns, joints = self._series(clips)
         places = places - self.centre
-        pyramids = _pyramids(places, turns)
+        pyramids = self._pyramids(places, turns)
         for index, components in enumerate(self.pyramids):
             pyramids[index] = components(pyramids[index])
         return [
@@ -146,7 +154,14 @@ class MotionViews(nn.Module):
         Args:
             first, second: Views, as `forward` gives them.
         """
-        return torch.stack(list(map(_costs, first, second)), -1).mul_(self.scales).sum(-1)
+        total = first[0].new_zeros(len(first[0]), len(second[0]))
+        for costs, scale in zip(map(_costs, first, second), self.scales, strict=True):
+            total.addcmul_(costs, scale)
+        return total
+
+    def _pyramids(self, places: Tensor, turns: Tensor) -> list[Tensor]:
+        spectra = (fourier_pyramid(series, self.fourier) for series in (places, turns))
+        return [*spectra, extremes_pyramid(places)]
 
     def _series(self, clips: PackedClips) -> tuple[Tensor, ...]:
         """The pairs' translations, their rotation vectors, and the joints."""
@@ -168,4 +183,4 @@ class _Components(nn.Module):
         self.basis.copy_(torch.linalg.eigh(spread).eigenvectors[:, -self.basis.shape[1] :])
 
     def forward(self, series: Tensor) -> Tensor:
-        return series @ self.basis
+        return projected(series, self.basis.T)

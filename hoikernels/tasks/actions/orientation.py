@@ -22,7 +22,7 @@ from hoikernels.nn.manifold.cast import Cast
 _POSES = 6  # of each clip
 _GALLERY = 2048  # training clips, at most
 _VALUES = 96  # that are kept of each
-_BLOCK = 1024
+_BLOCK = 64
 _PLAINLY = 0.5  # of a clip's misfit is left, at most, in other axes that are plainly better
 # A body differs less from its reflection, so weaker evidence counts where many clips give it.
 _PLAINLY_REFLECTED, _MANY = 0.75, 10
@@ -77,10 +77,10 @@ class Orientation:
 
     def _misfits(self, poses: Tensor) -> Tensor:
         """[clips, up axes, 2]: the mean squared distance to the nearest training clip."""
-        readings = (upright(poses, up, reflect) for up in UP_AXES for reflect in (False, True))
-        projected = (_directions(self.cast, one) @ self.projection for one in readings)
-        nearest = [torch.cdist(one, self.gallery).amin(1) for one in projected]
-        return torch.stack(nearest, 1).view(len(poses), -1, 2).square() / self.gallery.shape[1]
+        readings = [upright(poses, up, reflect) for up in UP_AXES for reflect in (False, True)]
+        projected = _directions(self.cast, torch.stack(readings, 1).flatten(0, 1)) @ self.projection
+        nearest = torch.cdist(projected, self.gallery).amin(1)
+        return nearest.view(len(poses), -1, 2).square() / self.gallery.shape[1]
 
 
 def _directions(cast: Cast, poses: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from hoikernels.data.skeletons.known import usual_confidence, usual_up
 from hoikernels.tasks.actions.arrays import Arrays
 from hoikernels.tasks.actions.recognizer import UNKNOWN, ActionRecognizer
 from hoikernels.tasks.actions.segment_search import Candidate, Search, Stretch, Windows
+
+_ENDS_AT_ONCE = 32  # of a whole recording, whose windows are scored in one call
 
 
 class ActionSegmenter:
@@ -141,8 +144,13 @@ class ActionSegmenter:
     def _whole(self, clip: Clip, progress: bool) -> list[Stretch]:
         stride, search = self._windows.stride, Search(self._windows, delay=len(clip.joints))
         ends = [*range(stride, len(clip.joints), stride), len(clip.joints)]
-        for end in tqdm(ends, "cutting", leave=False, delay=1, disable=None if progress else True):
-            search.advance(end, self._scored(clip, 0, self._windows.ending_at(end)))
+        firsts, hidden = range(0, len(ends), _ENDS_AT_ONCE), None if progress else True
+        for first in tqdm(firsts, "cutting", leave=False, delay=1, disable=hidden):
+            some = ends[first : first + _ENDS_AT_ONCE]
+            windows = {end: self._windows.ending_at(end) for end in some}
+            scored = iter(self._scored(clip, 0, [one for own in windows.values() for one in own]))
+            for end, own in windows.items():
+                search.advance(end, [*islice(scored, len(own))])
         return search.unsettled
 
     def _scored(self, clip: Clip, start: int, windows: Sequence[slice]) -> list[Candidate]:
