@@ -102,9 +102,7 @@ class BoxEncoder(nn.Module):
                 pairs = pairs + self.edge_features(features)
             return head(self.edge(hk.edge_sum(receivers, senders, pairs, piece, "relu")))
 
-        if pieces:
-            return nodes, by_piece(edges_of, pieces, edge_features)
-        return nodes, edges_of(graph, edge_features)
+        return nodes, by_piece(edges_of, graph, pieces, edge_features)
 
 
 class BoxGPNN(BoxEncoder):

@@ -1,6 +1,6 @@
 """The form of GPNN for crowded images, which reads actions from edges instead of nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,7 +10,8 @@ import hoikernels as hk
 from hoikernels.models.gpnn import GPNN
 from hoikernels.nn import Standardize
 from hoikernels.nn.gpnn.geometry import PAIR_GEOMETRY, pair_geometry
-from hoikernels.nn.gpnn.pieces import by_piece
+from hoikernels.nn.gpnn.pieces import by_piece, pieces_of
+from hoikernels.nn.linear import Linear
 
 _PRIOR_LOGIT = -3.0  # most actions are absent from most pairs
 # Training adds far more boxes in telling places than photos have, so the adjacency is too doubtful
@@ -108,16 +109,19 @@ class PairGPNN(nn.Module):
             edge_features: [E, G], likewise.
             pieces: Of the graph (see `hoikernels.nn.gpnn.pieces`), to need less memory.
         """
-
-        def on_edges(layer: Callable[..., Tensor], *rows: Tensor | None) -> Tensor:
-            return by_piece(layer, pieces, *rows) if pieces else layer(graph, *rows)
-
-        geometry = on_edges(lambda piece: pair_geometry(boxes, piece))
+        geometry = by_piece(lambda piece: pair_geometry(boxes, piece), graph, pieces)
         nodes = None if node_features is None else self.node_scales(node_features)
         edges = None if edge_features is None else self.edge_scales(edge_features)
-        inputs = categories, geometry, nodes, edges, graph, pieces, on_edges
-        outputs = ((links, head[pairs]) for links, head in (m(*inputs) for m in self.members))
-        return [PairLogits(links, head[:, 0], head[:, 1:]) for links, head in outputs]
+        ends = torch.stack([graph.senders[pairs], graph.receivers[pairs]])
+        scored = hk.Graph.from_edge_index(ends, graph.num_receivers)
+        scored_pieces = pieces_of(scored, pieces[0].num_edges) if pieces else ()
+        found = []
+        for member in self.members:
+            adjacency, head = member(
+                categories, geometry, nodes, edges, graph, pieces, pairs, scored, scored_pieces
+            )
+            found.append(PairLogits(adjacency, head[:, 0], head[:, 1:]))
+        return found
 
     @staticmethod
     def probabilities(logits: Sequence[PairLogits], pairs: Tensor) -> tuple[Tensor, Tensor]:
@@ -153,18 +157,18 @@ class _Member(nn.Module):
         super().__init__()
         self.category = nn.Embedding(categories, width)
         self.node_features, self.edge_features = (
-            nn.Sequential(nn.Dropout(dropout), nn.Linear(size, width)) if size else None
+            nn.Sequential(nn.Dropout(dropout), Linear(size, width)) if size else None
             for size in feature_widths
         )
-        self.ends = nn.Linear(width, 2 * width, bias=False)
-        self.geometry = nn.Linear(PAIR_GEOMETRY, width)
-        self.edge = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU())
+        self.ends = Linear(width, 2 * width, bias=False)
+        self.geometry = Linear(PAIR_GEOMETRY, width)
+        self.edge = nn.Sequential(nn.Dropout(dropout), Linear(width, width), nn.ReLU())
         # The readout gives each node's terms in the head's hidden layer, as receiver and as sender.
-        readout = nn.Linear(width, 4 * width, bias=False)
+        readout = Linear(width, 4 * width, bias=False)
         self.gpnn = GPNN(
             width, width, 0, rounds, (width, width), structure=structure, readout=readout
         )
-        self.hidden, self.head = nn.Linear(width, 2 * width), nn.Linear(2 * width, 1 + actions)
+        self.hidden, self.head = Linear(width, 2 * width), Linear(2 * width, 1 + actions)
         nn.init.constant_(self.head.bias[1:], _PRIOR_LOGIT)
 
     def forward(
@@ -175,8 +179,11 @@ class _Member(nn.Module):
         edge_features: Tensor | None,
         graph: hk.Graph,
         pieces: Sequence[hk.Graph],
-        on_edges: Callable[..., Tensor],
+        pairs: Tensor,
+        scored: hk.Graph,
+        scored_pieces: Sequence[hk.Graph],
     ) -> tuple[Tensor, Tensor]:
+        """The adjacency of all edges, and the head's logits of `pairs`, whose graph is `scored`."""
         nodes = self.category(categories)
         if self.node_features is not None:
             nodes = nodes + self.node_features(node_features)
@@ -188,11 +195,11 @@ class _Member(nn.Module):
                 own = own + self.edge_features(features)
             return self.edge(hk.edge_sum(first[0], first[1], own, piece, "relu"))
 
-        edges = on_edges(encoded, geometry, edge_features)
+        edges = by_piece(encoded, graph, pieces, geometry, edge_features)
         terms, adjacency = self.gpnn(nodes, edges, graph, pieces)
         last = terms.chunk(2, 1)
 
         def decoded(piece: hk.Graph, edges: Tensor) -> Tensor:
             return self.head(hk.edge_sum(last[0], last[1], self.hidden(edges), piece, "relu"))
 
-        return adjacency, on_edges(decoded, edges)
+        return adjacency, by_piece(decoded, scored, scored_pieces, edges[pairs])

@@ -71,8 +71,14 @@ def batches_within(
         yield batch
 
 
-def identity_of(schedule: Schedule, data: Iterable[object]) -> str:
-    """A hash that tells trainings apart."""
+def resumes(checkpoint: Path | str | None, schedule: Schedule, data: Iterable[object]) -> bool:
+    """Whether the checkpoint is there, whole, and from `train` with these arguments."""
+    if not (checkpoint and Path(checkpoint).exists()):  # spares hashing the data
+        return False
+    return Checkpoint(Path(checkpoint), _identity(schedule, data)).is_stored()
+
+
+def _identity(schedule: Schedule, data: Iterable[object]) -> str:
     return digest_of(chain([schedule], data), shapes=True)
 
 
@@ -95,7 +101,7 @@ def train(
     device = parameters[0].device
     optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
     is_compared = checkpoint or processes.count() > 1
-    identity = identity_of(schedule, data) if is_compared else ""
+    identity = _identity(schedule, data) if is_compared else ""
     processes.check_same(identity, "data and settings")
     saved = Checkpoint(Path(checkpoint), identity) if checkpoint else None
     first = saved.restore(model, optimizer) if saved else 0

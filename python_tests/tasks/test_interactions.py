@@ -186,6 +186,8 @@ def test_calibration_undoes_overconfidence_and_allows_for_the_boxes_scores():
         return 2 * (reported & truth).sum() / (reported.sum() + truth.sum())
 
     assert f1(found.threshold) > max(map(f1, torch.linspace(0, 1, 50))) - 0.005
+    with pytest.raises(ValueError, match="no interactions to calibrate on"):
+        Calibration.fitted(scores, confidences, torch.zeros_like(truth))
     perfect = Calibration.fitted(truth.float(), torch.ones_like(scores), truth)
     assert perfect.threshold == 0.5 and 0.5 < perfect.slope < 2
 

@@ -13,6 +13,11 @@ FEATURE_RANGE = 5.0  # ratios between boxes have long tails, and the log of a ze
 _TINY = 1e-6
 
 
+def mirrored(boxes: Tensor) -> Tensor:
+    """Boxes [..., 4] seen in a mirror at x = 0."""
+    return boxes[..., [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
+
+
 def layout_features(boxes: Tensor, graph: hk.Graph) -> Tensor:
     """Where each edge's two boxes lie in their own union.
 

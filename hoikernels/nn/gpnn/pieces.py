@@ -29,9 +29,14 @@ def pieces_of(graph: hk.Graph, edges: int) -> list[hk.Graph]:
 
 
 def by_piece(
-    layer: Callable[..., Tensor], pieces: Sequence[hk.Graph], *per_edge: Tensor | None
+    layer: Callable[..., Tensor],
+    graph: hk.Graph,
+    pieces: Sequence[hk.Graph],
+    *per_edge: Tensor | None,
 ) -> Tensor:
-    """Joins `layer(piece, *its rows of per_edge)` over the pieces."""
+    """`layer(graph, *per_edge)`, joined from any pieces of the graph and their rows."""
+    if not pieces:
+        return layer(graph, *per_edge)
     sizes = [piece.num_edges for piece in pieces]
     columns = [[None] * len(sizes) if rows is None else rows.split(sizes) for rows in per_edge]
     inputs = zip(pieces, *columns, strict=True)
@@ -41,11 +46,11 @@ def by_piece(
 def link_in_pieces(link: nn.Module, pieces: Sequence[hk.Graph]) -> Callable[..., Tensor]:
     """A link function like `link`, which must treat each edge alone."""
 
-    def whole(states: Tensor, message: Message, _: hk.Graph, __: Memory) -> Tensor:
+    def whole(states: Tensor, message: Message, graph: hk.Graph, _: Memory) -> Tensor:
         def part(piece: hk.Graph, edges: Tensor, adjacency: Tensor | None) -> Tensor:
             return link(states, message._replace(edges=edges, adjacency=adjacency), piece, {})
 
-        return by_piece(part, pieces, message.edges, message.adjacency)
+        return by_piece(part, graph, pieces, message.edges, message.adjacency)
 
     return whole
 

@@ -21,9 +21,8 @@ from hoikernels.tasks.actions.episodes import draw_epoch, neighbour_groups
 from hoikernels.tasks.actions.mirroring import mirror_classes, with_mirror_images
 from hoikernels.tasks.actions.record import TrainingRecord
 from hoikernels.tasks.actions.settings import BEFORE_VERSION_3, UNLEARNED, ActionSettings
-from hoikernels.training.checkpoints import Checkpoint
 from hoikernels.training.estimator import Estimator
-from hoikernels.training.loop import identity_of, seeded, train
+from hoikernels.training.loop import resumes, seeded, train
 from hoikernels.training.precision import in_float32
 from hoikernels.training.runs import Format, Run
 
@@ -273,8 +272,8 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         _check_labelled(data, "train on", "trained on")
         self._keep(TrainingRecord.of(data), ClipSet(data.skeleton, list(data.clips)))
         self._start()
-        if checkpoint and Path(checkpoint).exists():
-            self._adopt_earlier_settings(Path(checkpoint))
+        if checkpoint:
+            self._adopt_earlier_settings(checkpoint)
         model, given = self.model, self.settings
         network, clips, classes = model.network, model.gallery.clips, model.gallery.classes
 
@@ -293,10 +292,10 @@ class ActionRecognizer(Estimator[ActionSettings, ClipSet, ManifoldClassifier]):
         with seeded(self.device, self.settings.seed):
             self._build()
 
-    def _adopt_earlier_settings(self, checkpoint: Path) -> None:
+    def _adopt_earlier_settings(self, checkpoint: Path | str) -> None:
         """A training that began with the defaults of version 2 ends with them."""
         earlier = self.settings.with_earlier_defaults()
-        if Checkpoint(checkpoint, identity_of(earlier, self._contents())).is_stored():
+        if resumes(checkpoint, earlier, self._contents()):
             self.settings = earlier
             self._start()
 

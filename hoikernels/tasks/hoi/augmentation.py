@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from hoikernels.nn.gpnn.geometry import mirrored
 from hoikernels.tasks.hoi.batches import SceneBatch
 
 _MEAN_DISTRACTORS = 4  # in a scene that gets any
@@ -20,8 +21,7 @@ def mirrored_and_jittered(batch: SceneBatch, jitter: float) -> SceneBatch:
     boxes = boxes + (high - low).repeat(1, 2) * jitter * torch.randn_like(boxes)
     flip = torch.rand_like(batch.counts, dtype=torch.float32) < 0.5
     flip = flip.repeat_interleave(batch.counts, output_size=len(boxes))
-    mirrored = boxes[:, [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
-    return replace(batch, boxes=torch.where(flip[:, None], mirrored, boxes))
+    return replace(batch, boxes=torch.where(flip[:, None], mirrored(boxes), boxes))
 
 
 def with_distractors(batch: SceneBatch, share: float, kinds: int) -> SceneBatch:

@@ -99,10 +99,10 @@ class SceneBatch:
         """Each edge's row of features. A bystander has no edges of its own in this scene, so it
         brings those that its donor has with another box, drawn at random."""
         counts = self.features.counts
-        sizes, starts = (each.repeat_interleave(counts) for each in (counts, counts.cumsum(0)))
-        starts -= sizes
         receivers, senders = self.source[graph.receivers], self.source[graph.senders]
         if self.is_added.any():
+            sizes = counts.repeat_interleave(counts)
+            starts = counts.cumsum(0).repeat_interleave(counts) - sizes
             steps = 1 + (torch.rand(len(sizes)) * (sizes - 1)).long()
             partners = starts + (torch.arange(len(sizes)) - starts + steps) % sizes
             is_loop = graph.receivers == graph.senders
@@ -110,7 +110,7 @@ class SceneBatch:
             receives = self.is_added[graph.receivers] & ~is_loop & ~sends
             receivers = torch.where(sends, partners[senders], receivers)
             senders = torch.where(receives, partners[receivers], senders)
-        return (sizes.cumsum(0) - sizes)[receivers] + senders - starts[senders]
+        return complete_edges(counts, receivers, senders)
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,12 @@ def edges_between(graph: hk.Graph, receivers: Tensor, senders: Tensor) -> Tensor
     """The places of these edges in a graph that has them, in order of receiver and then sender."""
     count = graph.num_senders
     return torch.searchsorted(graph.receivers * count + graph.senders, receivers * count + senders)
+
+
+def complete_edges(counts: Tensor, receivers: Tensor, senders: Tensor) -> Tensor:
+    """The places of these edges in complete graphs of so many nodes each."""
+    sizes, starts = (each.repeat_interleave(counts) for each in (counts, counts.cumsum(0) - counts))
+    return (sizes.cumsum(0) - sizes - starts)[receivers] + senders
 
 
 def link_targets(graph: hk.Graph, interactions: Tensor) -> Tensor:

@@ -43,8 +43,10 @@ class Calibration:
         Args:
             scores: The network's, for each candidate.
             confidences: In each candidate's boxes. They multiply its calibrated score.
-            truth: Whether each candidate is an annotated interaction.
+            truth: Whether each candidate is an annotated interaction. At least one must be.
         """
+        if not truth.any():
+            raise ValueError("truth: there are no interactions to calibrate on")
         logits, confidences = scores.double().logit(_EPSILON), confidences.double().clamp(max=1)
         parameters = logits.new_zeros(2, requires_grad=True)  # the slope's log, and the bias
         optimizer = torch.optim.LBFGS([parameters], max_iter=30, line_search_fn="strong_wolfe")

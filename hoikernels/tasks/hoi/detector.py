@@ -18,9 +18,9 @@ from hoikernels.models import BoxGPNN, PairGPNN, PairMLP
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.hoi import earlier_versions
 from hoikernels.tasks.hoi.augmentation import mirrored_and_jittered
-from hoikernels.tasks.hoi.batches import SceneBatch, batches_of, feature_widths
+from hoikernels.tasks.hoi.batches import SceneBatch, batches_of, complete_edges, feature_widths
 from hoikernels.tasks.hoi.calibration import Calibration
-from hoikernels.tasks.hoi.form import Form, ParsedScene
+from hoikernels.tasks.hoi.form import Form, ParsedScene, by_scene
 from hoikernels.tasks.hoi.paper_form import PaperForm
 from hoikernels.tasks.hoi.robust_form import RobustForm
 from hoikernels.tasks.hoi.settings import InteractionSettings
@@ -32,8 +32,10 @@ from hoikernels.training.runs import FeatureWidth, Format, Run
 _SAMPLED_SCENES = 256  # for the scales of features
 _LEAST_HELD_OUT = 100  # interactions: fewer would calibrate worse than none
 _MOST_HELD_OUT = 500  # images: two parameters need no more
+_SCENES_AT_ONCE = 512  # in prediction
 
 Network = PairGPNN | BoxGPNN | PairMLP
+_Rows = tuple[Tensor, Tensor]  # for a `ParsedScene`'s `scores`, and for its `objectless`
 
 
 @dataclass
@@ -123,17 +125,9 @@ class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
         Returns:
             A result for each scene. If its boxes have scores, those multiply the actions'.
         """
-        self.model.eval()
-        data.check_names(self.categories, self.actions)
-        results = []
-        for scene, found in zip(data.scenes, self._parsed(data.scenes), strict=True):
-            scores, objectless = map(self.calibration, (found.scores, found.objectless))
-            if scene.scores is not None:
-                of_pairs, of_people = _confidences(scene, found)
-                scores, objectless = scores.mul_(of_pairs), objectless.mul_(of_people)
-            results.append(found._replace(scores=scores, objectless=objectless))
-        return results
+        return [one for batch, found in self._scored(data) for one in by_scene(found, batch.counts)]
 
+    @in_float32()
     def score(self, data: SceneSet) -> float:
         """Returns pair mAP, from 0 to 1.
 
@@ -149,10 +143,10 @@ class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
         if not any(map(len, actions)):
             raise ValueError("there are no interactions to score against")
         scores, truth = [], []
-        for scene, found in zip(data.scenes, self.predict(data), strict=True):
-            is_annotated = ~torch.isin(found.pairs[:, 0], scene.unannotated)
+        for batch, found in self._scored(data):
+            is_annotated = ~batch.is_unannotated[found.pairs[:, 0]]
             scores.append(found.scores if is_annotated.all() else found.scores[is_annotated])
-            truth.append(_truth(scene, found)[0][is_annotated])
+            truth.append(_truth(batch, found)[0][is_annotated])
         positives = torch.cat(actions).bincount(minlength=len(self.actions))
         return mean_average_precision(torch.cat(scores), torch.cat(truth), positives)
 
@@ -192,25 +186,30 @@ class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
         )
 
     @torch.no_grad()
-    def _parsed(self, scenes: Sequence[Scene]) -> list[ParsedScene]:
+    def _parsed(self, scenes: Sequence[Scene]) -> Iterator[tuple[SceneBatch, ParsedScene, _Rows]]:
+        """Each batch, what the network finds in it, and the confidence in each row's boxes."""
         model, form = self.model, self._form()
-        batches = map(self._batch, self._batches(scenes, 512))
-        parsed = [found for batch in batches for found in form.parse(model, batch)]
-        if self.finds_objectless:
-            return parsed
-        return [found._replace(objectless=found.objectless[:0]) for found in parsed]
+        for chosen in self._batches(scenes, _SCENES_AT_ONCE):
+            found = form.parse(model, batch := self._batch(chosen))
+            if not self.finds_objectless:
+                found = found._replace(objectless=found.objectless[:0])
+            yield batch, found, _confidences(chosen, found)
+
+    def _scored(self, data: SceneSet) -> Iterator[tuple[SceneBatch, ParsedScene]]:
+        self.model.eval()
+        data.check_names(self.categories, self.actions)
+        for batch, found, (of_pairs, of_people) in self._parsed(data.scenes):
+            scores = self.calibration(found.scores).mul_(of_pairs)
+            objectless = self.calibration(found.objectless).mul_(of_people)
+            yield batch, found._replace(scores=scores, objectless=objectless)
 
     def _calibrated_on(self, scenes: list[Scene]) -> Calibration:
         rows = []
-        for scene, found in zip(scenes, self._parsed(scenes), strict=True):
+        for batch, found, confidences in self._parsed(scenes):
             actors = found.pairs[:, 0], torch.arange(len(found.objectless))
-            parts = (
-                (found.scores, found.objectless),
-                _confidences(scene, found),
-                _truth(scene, found),
-            )
+            parts = (found.scores, found.objectless), confidences, _truth(batch, found)
             for actor, *columns in zip(actors, *parts, strict=True):
-                is_annotated = ~torch.isin(actor, scene.unannotated)
+                is_annotated = ~batch.is_unannotated[actor]
                 rows.append([c[is_annotated].flatten() for c in torch.broadcast_tensors(*columns)])
         return Calibration.fitted(*map(torch.cat, zip(*rows, strict=True)))
 
@@ -219,16 +218,20 @@ def _stored_of(holder: object) -> dict[str, Any]:
     return {each.name: getattr(holder, each.name) for each in fields(_Stored)}
 
 
-def _confidences(scene: Scene, found: ParsedScene) -> tuple[Tensor, Tensor]:
-    """A detector's confidence in the boxes of each row of `scores`, and of `objectless`."""
-    scores = torch.ones(len(scene.boxes)) if scene.scores is None else scene.scores
+def _confidences(scenes: Sequence[Scene], found: ParsedScene) -> _Rows:
+    """A detector's confidence in the boxes of each row."""
+    scores = torch.cat([torch.ones(len(s.boxes)) if s.scores is None else s.scores for s in scenes])
     return scores[found.pairs].prod(1, keepdim=True), scores[: len(found.objectless), None]
 
 
-def _truth(scene: Scene, found: ParsedScene) -> tuple[Tensor, Tensor]:
-    """Which of `scores`, and which of `objectless`, are annotated."""
-    count, actions = len(scene.boxes), found.scores.shape[1]
-    of_pairs = torch.zeros(count, count, actions, dtype=torch.bool)
-    of_people = torch.zeros(count, actions, dtype=torch.bool)
-    of_pairs[scene.interactions.unbind(1)] = of_people[scene.objectless.unbind(1)] = True
-    return of_pairs[found.pairs.unbind(1)], of_people[: len(found.objectless)]
+def _truth(batch: SceneBatch, found: ParsedScene) -> _Rows:
+    """Which of the scores are of annotated interactions."""
+    pairs, actions = found.scores.shape
+    rows = torch.full(found.adjacency.shape, pairs)  # a spare row for the edges that are no pair
+    rows[complete_edges(batch.counts, *found.pairs.T)] = torch.arange(pairs)
+    of_pairs = torch.zeros(pairs + 1, actions, dtype=torch.bool)
+    of_people = torch.zeros(len(batch.boxes), actions, dtype=torch.bool)
+    actor, target, action = batch.interactions.T
+    of_pairs[rows[complete_edges(batch.counts, actor, target)], action] = True
+    of_people[batch.objectless.unbind(1)] = True
+    return of_pairs[:-1], of_people[: len(found.objectless)]

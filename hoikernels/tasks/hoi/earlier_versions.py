@@ -1,20 +1,17 @@
 """Opens the runs and checkpoints from before version 3, when there was only the paper's form."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
 
 import torch
 
-from hoikernels._support.hashing import digest_of
 from hoikernels.data import SceneSet
 from hoikernels.data.scenes.feature_files import features_of
 from hoikernels.nn.gpnn.geometry import LAYOUT_FEATURES
 from hoikernels.tasks.hoi.settings import InteractionSettings
+from hoikernels.training.loop import resumes
 from hoikernels.training.runs import Run
-from hoikernels.training.tensor_files import read_tensors
 
 # Version 1 had no features, no layout of pairs, and no choice of model or loss.
 FIRST_SETTINGS = {
@@ -46,12 +43,8 @@ def earlier_schedule(
     checkpoint: Path | str | None, settings: InteractionSettings, data: SceneSet
 ) -> InteractionSettings | None:
     """The settings that resume the checkpoint, if this very call began it before version 3."""
-    with suppress(OSError, ValueError):  # training tells what is wrong with the file
-        if checkpoint and (identity := read_tensors(Path(checkpoint))[1].get("identity")):
-            earlier = _AsInVersion2(**asdict(replace(settings, form="paper")))
-            if identity == digest_of(chain([earlier], contents_in_version_2(data)), shapes=True):
-                return earlier
-    return None
+    earlier = _AsInVersion2(**asdict(replace(settings, form="paper")))
+    return earlier if resumes(checkpoint, earlier, contents_in_version_2(data)) else None
 
 
 def contents_in_version_2(data: SceneSet) -> Iterator[object]:

@@ -59,8 +59,11 @@ class Form(ABC):
         """Of one training step."""
 
     @abstractmethod
-    def parse(self, model: Any, batch: SceneBatch) -> list[ParsedScene]:
-        """Each scene's result, before calibration and before the scores of its boxes."""
+    def parse(self, model: Any, batch: SceneBatch) -> ParsedScene:
+        """The batch as one scene, before calibration and before the scores of its boxes.
+
+        Its adjacency is flat, with a value for each edge of the scenes' complete graphs.
+        """
 
     def weigh_classes(self, scenes: Sequence[Scene]) -> None:
         """The hinge loss weights each action by the root of its rarity in the training set."""
@@ -69,7 +72,13 @@ class Form(ABC):
             rarity = len(scenes) / actions.bincount(minlength=self.actions).clamp(min=1)
             self.class_weights = rarity.sqrt().clamp(1, 10).to(self.device)
 
-    def pairs_of(self, categories: Tensor) -> Tensor:
-        """[pairs, 2]: each person of a scene, with each other node."""
-        is_other = ~torch.eye(len(categories), dtype=torch.bool)
-        return ((categories == self.person)[:, None] & is_other).nonzero()
+
+def by_scene(found: ParsedScene, counts: Tensor) -> list[ParsedScene]:
+    """Splits what `Form.parse` gives for scenes of so many nodes each."""
+    owners = torch.repeat_interleave(counts)[found.pairs[:, 0]]
+    nodes, rows = counts.tolist(), owners.bincount(minlength=len(counts)).tolist()
+    squares = found.adjacency.split(counts.square().tolist())
+    adjacency = [square.view(count, count) for square, count in zip(squares, nodes, strict=True)]
+    pairs = found.pairs - (counts.cumsum(0) - counts)[owners, None]
+    objectless = found.objectless.split(nodes if len(found.objectless) else [0] * len(nodes))
+    return [*map(ParsedScene, adjacency, pairs.split(rows), found.scores.split(rows), objectless)]

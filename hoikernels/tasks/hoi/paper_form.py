@@ -59,24 +59,17 @@ class PaperForm(Form):
         of_labels = multilabel_loss(*labelled, given.label_loss, self.class_weights)
         return of_labels + adjacency_loss(*linked, link_loss)
 
-    def parse(self, model: BoxGPNN | PairMLP, batch: SceneBatch) -> list[ParsedScene]:
-        outputs = model(**vars(batch.to(hk.Graph.complete(batch.counts), self.device)))
-        nodes, edges = batch.counts.tolist(), batch.counts.square().tolist()
+    def parse(self, model: BoxGPNN | PairMLP, batch: SceneBatch) -> ParsedScene:
+        graph = hk.Graph.complete(batch.counts)
+        outputs = model(**vars(batch.to(graph, self.device)))
+        is_person = batch.categories == self.person
+        is_pair = is_person[graph.receivers] & (graph.receivers != graph.senders)
+        actors, targets = graph.receivers[is_pair], graph.senders[is_pair]
         if isinstance(model, PairMLP):
-            scores = outputs.sigmoid_().cpu()
-            parts = scores.amax(1).split(edges), scores.split(edges)
+            of_edges = outputs.sigmoid_().cpu()
+            links, scores = of_edges.amax(1), of_edges[is_pair]
         else:
             of_nodes, links = (logits.sigmoid().cpu() for logits in outputs)
-            parts = links.split(edges), of_nodes.split(nodes)
-        return [*map(self._parsed, batch.categories.split(nodes), *parts)]
-
-    def _parsed(self, categories: Tensor, links: Tensor, probabilities: Tensor) -> ParsedScene:
-        count, pairs = len(categories), self.pairs_of(categories)
-        actors, targets = pairs.unbind(1)
-        edges = actors * count + targets
-        if self.settings.structure == "mlp":
-            scores = probabilities[edges]
-        else:
-            does, undergoes = probabilities.unbind(1)
-            scores = does[actors].mul_(links[edges, None]).mul_(undergoes[targets])
-        return ParsedScene(links.view(count, count), pairs, scores, scores[:0])
+            does, undergoes = of_nodes.unbind(1)
+            scores = does[actors].mul_(links[is_pair, None]).mul_(undergoes[targets])
+        return ParsedScene(links, torch.stack([actors, targets], 1), scores, scores[:0])

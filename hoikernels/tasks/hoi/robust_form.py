@@ -11,7 +11,7 @@ from hoikernels.models import PairGPNN
 from hoikernels.nn import adjacency_loss, multilabel_loss
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.hoi.augmentation import with_bystanders, with_distractors
-from hoikernels.tasks.hoi.batches import SceneBatch, edges_between, link_targets
+from hoikernels.tasks.hoi.batches import SceneBatch, complete_edges, edges_between, link_targets
 from hoikernels.tasks.hoi.form import Form, ParsedScene
 
 
@@ -63,25 +63,21 @@ class RobustForm(Form):
         ]
         return torch.stack(losses).mean() / len(batch.counts)
 
-    def parse(self, model: PairGPNN, batch: SceneBatch) -> list[ParsedScene]:
-        is_person = batch.categories == self.person
-        graph = _graph(batch.counts, is_person)
-        pairs = sent(is_person[graph.receivers].nonzero()[:, 0], self.device)
-        logits = model(**vars(batch.to(graph, self.device)), pairs=pairs)
-        categories = batch.categories.split(batch.counts.tolist())
-        rows = [len(kinds) * int((kinds == self.person).sum()) for kinds in categories]
-        links, scores = (part.cpu().split(rows) for part in model.probabilities(logits, pairs))
-        return [*map(self._parsed, categories, links, scores)]
-
-    def _parsed(self, categories: Tensor, links: Tensor, scores: Tensor) -> ParsedScene:
-        """From rows for each person with each node, itself included."""
-        count, people = len(categories), (categories == self.person).nonzero()[:, 0]
-        adjacency, objectless = torch.zeros(count, count), torch.zeros(count, self.actions)
-        adjacency[:, people] = links.view(len(people), count).T
-        adjacency[people] = links.view(len(people), count)
-        is_loop = (people[:, None] == torch.arange(count)).flatten()
-        objectless[people] = scores[is_loop]
-        return ParsedScene(adjacency, self.pairs_of(categories), scores[~is_loop], objectless)
+    def parse(self, model: PairGPNN, batch: SceneBatch) -> ParsedScene:
+        counts, is_person = batch.counts, batch.categories == self.person
+        graph = _graph(counts, is_person)
+        scored = is_person[graph.receivers].nonzero()[:, 0]
+        actors, targets = graph.receivers[scored], graph.senders[scored]
+        scored = sent(scored, self.device)
+        logits = model(**vars(batch.to(graph, self.device)), pairs=scored)
+        links, scores = (part.cpu() for part in model.probabilities(logits, scored))
+        adjacency = torch.zeros(int(counts.square().sum()))
+        adjacency[complete_edges(counts, targets, actors)] = links  # an object's row mirrors them
+        adjacency[complete_edges(counts, actors, targets)] = links
+        objectless, is_loop = torch.zeros(len(is_person), self.actions), actors == targets
+        objectless[is_person] = scores[is_loop]
+        pairs = torch.stack([actors, targets], 1)
+        return ParsedScene(adjacency, pairs[~is_loop], scores[~is_loop], objectless)
 
 
 def _graph(counts: Tensor, is_person: Tensor) -> hk.Graph:
