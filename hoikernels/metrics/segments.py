@@ -1,13 +1,16 @@
 """Scores of temporal segmentation, from a label for each frame of each recording."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import groupby
 from typing import Generic, TypeVar
 
+import numpy as np
+from torch import Tensor
 from typing_extensions import NamedTuple
 
 Label = TypeVar("Label", bound=Hashable)
 Recordings = Sequence[Sequence[Hashable]]
+_Pair = tuple[np.ndarray, np.ndarray]  # the true and the predicted labels of a recording
 
 UNLABELLED = ""  # a frame whose true label is this counts in no score
 OVERLAPS = (0.1, 0.25, 0.5)  # at which segmental F1 is usually reported
@@ -25,7 +28,7 @@ def segments_of(labels: Iterable[Label]) -> list[Segment[Label]]:
     """The runs of equal labels: "aab" gives (0, 2, "a") and (2, 3, "b")."""
     segments, start = [], 0
     for label, run in groupby(labels):
-        segments.append(Segment(start, start := start + sum(1 for _ in run), label))
+        segments.append(Segment(start, start := start + len([*run]), label))
     return segments
 
 
@@ -43,8 +46,7 @@ def frame_accuracy(truth: Recordings, predicted: Recordings) -> float:
         >>> frame_accuracy([["sit", "sit", "walk", ""]], [["sit", "walk", "walk", "walk"]])
         0.6666666666666666
     """
-    pairs = [pair for recording in _labelled(truth, predicted) for pair in recording]
-    return float(sum(true == found for true, found in pairs) / len(pairs))
+    return _accuracy(_labelled(truth, predicted))
 
 
 def segmental_f1(
@@ -75,15 +77,7 @@ def segmental_f1(
     """
     if not 0 < overlap <= 1:
         raise ValueError(f"overlap: expected a number above 0 and up to 1, got {overlap}")
-    hits = segments = 0
-    for pairs in filter(None, _labelled(truth, predicted)):
-        true, found = (
-            [segment for segment in segments_of(labels) if segment.label not in background]
-            for labels in zip(*pairs, strict=True)
-        )
-        hits += len({match for share, match in _best_matches(true, found) if share >= overlap})
-        segments += len(true) + len(found)
-    return 2 * hits / segments if segments else 1.0
+    return _f1s(_labelled(truth, predicted), [overlap], background)[0]
 
 
 def segmentation_scores(
@@ -93,35 +87,62 @@ def segmentation_scores(
 
     The arguments are those of `segmental_f1`, and the scores are fractions.
     """
-    return {"frame_accuracy": frame_accuracy(truth, predicted)} | {
-        f"segmental_f1_{100 * overlap:.0f}": segmental_f1(truth, predicted, overlap, background)
-        for overlap in OVERLAPS
-    }
+    recordings = _labelled(truth, predicted)
+    f1s = zip(OVERLAPS, _f1s(recordings, OVERLAPS, background), strict=True)
+    named = {f"segmental_f1_{100 * overlap:.0f}": f1 for overlap, f1 in f1s}
+    return {"frame_accuracy": _accuracy(recordings), **named}
 
 
-def _labelled(truth: Recordings, predicted: Recordings) -> list[list[tuple[Hashable, Hashable]]]:
+def _labelled(truth: Recordings, predicted: Recordings) -> list[_Pair]:
+    """The labelled frames of each recording that has any."""
     if [*map(len, truth)] != [*map(len, predicted)]:
         raise ValueError("predicted: expected a label for each frame of each recording of truth")
-    recordings = [
-        [pair for pair in zip(true, found, strict=True) if pair[0] != UNLABELLED]
-        for true, found in zip(truth, predicted, strict=True)
-    ]
-    if not any(recordings):
+    recordings = []
+    for true, found in zip(map(_array, truth), map(_array, predicted), strict=True):
+        if (is_labelled := true != UNLABELLED).any():
+            recordings.append((true[is_labelled], found[is_labelled]))
+    if not recordings:
         raise ValueError("truth: there are no labelled frames to score against")
     return recordings
 
 
-def _best_matches(true: list[Segment], found: list[Segment]) -> Iterator[tuple[float, int]]:
-    """For each found segment that meets a true one of its label, the best overlap and its place."""
-    first = 0
-    for start, end, label in found:
-        while first < len(true) and true[first].end <= start:
-            first += 1
-        shares, place = [], first
-        while place < len(true) and (other := true[place]).start < end:
-            if other.label == label:
-                common = min(end, other.end) - max(start, other.start)
-                shares.append((common / (max(end, other.end) - min(start, other.start)), place))
-            place += 1
-        if shares:
-            yield max(shares, key=lambda pair: pair[0])
+def _array(labels: Sequence[Hashable]) -> np.ndarray:
+    if isinstance(labels, Tensor):
+        return labels.numpy(force=True)
+    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+
+
+def _accuracy(recordings: list[_Pair]) -> float:
+    right = sum(np.count_nonzero(true == found) for true, found in recordings)
+    return float(right / sum(len(true) for true, _ in recordings))
+
+
+def _f1s(
+    recordings: list[_Pair], overlaps: Sequence[float], background: Collection[Hashable]
+) -> list[float]:
+    hits, segments = np.zeros(len(overlaps)), 0
+    for recording in recordings:
+        matches, shares, count = _best_matches(*recording, background)
+        hits += [len(np.unique(matches[shares >= overlap])) for overlap in overlaps]
+        segments += count
+    return (2 * hits / segments).tolist() if segments else [1.0] * len(overlaps)
+
+
+def _best_matches(
+    true: np.ndarray, found: np.ndarray, background: Collection[Hashable]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """For each found segment, the first true one of its label that it overlaps most, and by how
+    much. Also the number of segments on both sides that count."""
+    starts = [np.append(True, labels[1:] != labels[:-1]) for labels in (true, found)]
+    of_true, of_found = (
+        np.array([label not in background for label in labels[own].tolist()])
+        for labels, own in zip((true, found), starts, strict=True)
+    )
+    # From one cut to the next lies all that one true and one found segment have in common.
+    cuts = np.flatnonzero(starts[0] | starts[1])
+    common = np.diff(cuts, append=len(true))
+    theirs, mine = (own[cuts].cumsum() - 1 for own in starts)
+    union = np.bincount(theirs, common)[theirs] + np.bincount(mine, common)[mine] - common
+    shares = np.where((true[cuts] == found[cuts]) & of_true[theirs], common / union, 0)
+    best = np.lexsort((-shares, mine))[starts[1][cuts]]
+    return theirs[best], shares[best], int(of_true.sum() + of_found.sum())

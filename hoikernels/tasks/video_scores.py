@@ -72,8 +72,8 @@ def timeline_scores(videos: Sequence[Video], found: Sequence[Timeline]) -> dict[
             for one in (given_timeline(video, VideoLabels.true(video)), timeline)
         )
         true[:, 1:][~present(video.tracks.boxes[:, 1:]).numpy()] = UNLABELLED
-        activities.append((true[:, 0].tolist(), predicted[:, 0].tolist()))
-        affordances.append((true[:, 1:].ravel().tolist(), predicted[:, 1:].ravel().tolist()))
+        activities.append((true[:, 0], predicted[:, 0]))
+        affordances.append((true[:, 1:].ravel(), predicted[:, 1:].ravel()))
     scores: dict[str, float] = {}
     if any(any(true) for true, _ in activities):
         scores |= segmentation_scores(*zip(*activities, strict=True))

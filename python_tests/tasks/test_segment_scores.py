@@ -1,6 +1,8 @@
 """Frame accuracy and segmental F1."""
 
+import numpy as np
 import pytest
+import torch
 
 from hoikernels.metrics.segments import (
     frame_accuracy,
@@ -38,6 +40,14 @@ def test_segments_do_not_join_across_recordings():
 def test_background_and_unlabelled_frames_do_not_count():
     assert segmental_f1(["aa--bb"], ["aa-b--"], background="-") == 0.5
     assert set(segmentation_scores([["a", "", "a"], [""]], ["aba", "b"]).values()) == {1}
+
+
+@pytest.mark.parametrize("given_as", [list, np.array, torch.tensor])
+def test_numbers_score_as_text_does(given_as):
+    truth, predicted = [0, 0, 0, 1, 1, 2, 2, 2], [0, 1, 1, 1, 1, 1, 0, 2]
+    scores = segmentation_scores([given_as(truth)], [given_as(predicted)], background={2})
+    assert scores == segmentation_scores(["aaabbccc"], ["abbbbbac"], background="c")
+    assert [*scores.values()] == pytest.approx([0.5, 0.8, 0.8, 0])
 
 
 @pytest.mark.parametrize(
