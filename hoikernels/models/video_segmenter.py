@@ -9,6 +9,7 @@ from hoikernels.nn.gpnn.pieces import State
 from hoikernels.nn.gpnn.recurrent import Past, Recurrence
 from hoikernels.nn.gpnn.tracks import FEATURE_NOISE
 from hoikernels.nn.gpnn.windows import OBJECT_FEATURES, PERSON_FEATURES, window_features
+from hoikernels.nn.linear import Linear
 
 LOOK_AHEAD = 3  # the most windows that a label in a stream can wait for
 _FEATURE_DROPOUT = 0.1
@@ -31,8 +32,8 @@ class SegmenterNetwork(nn.Module):
         self.person_scales = Standardize(PERSON_FEATURES)
         self.object_scales = Standardize(OBJECT_FEATURES)
         self.person = nn.Linear(PERSON_FEATURES, width)
-        self.object, self.kind = nn.Linear(OBJECT_FEATURES, width), nn.Embedding(2 + types, width)
-        self.message = nn.Linear(width, width)
+        self.object, self.kind = Linear(OBJECT_FEATURES, width), nn.Embedding(2 + types, width)
+        self.message = Linear(width, width)
         self.forwards, self.backwards = _LSTM(2 * width, width), _LSTM(3 * width, width)
         self.causal_readout = nn.Linear(width, (LOOK_AHEAD + 1) * activities)
         self.readout = nn.Linear(2 * width, activities)
@@ -98,7 +99,7 @@ class _LSTM(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.inputs, self.recurrence = nn.Linear(channels, 4 * width), Recurrence(width)
+        self.inputs, self.recurrence = Linear(channels, 4 * width), Recurrence(width)
         nn.init.ones_(self.inputs.bias[width : 2 * width])  # the forget gate starts open
 
     def forward(self, values: Tensor, past: Past) -> Tensor:

@@ -12,7 +12,9 @@ from torch.nn.functional import pad
 import hoikernels as hk
 from hoikernels.data.videos.video import IDLE_ACTIVITY, IDLE_AFFORDANCE, Tracks, Video, present
 from hoikernels.models.video import VideoGraph, VideoParse, one_segment
-from hoikernels.models.video_features import VideoInputs
+from hoikernels.models.video_features import EncodedVideoGPNN, VideoInputs
+from hoikernels.nn.gpnn.geometry import mirrored
+from hoikernels.nn.gpnn.pieces import State
 from hoikernels.nn.gpnn.tracks import TrackSummary, summarize_tracks, track_features
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.video.labels import ParsedVideo, VideoLabels
@@ -176,11 +178,6 @@ def _moved(tracks: TrackSummary, rows: list[int], amount: float) -> TrackSummary
     return TrackSummary(keys + 0.5, speeds, timing)
 
 
-def mirrored(boxes: Tensor) -> Tensor:
-    """Boxes [..., 4] seen in a mirror at x = 0."""
-    return boxes[..., [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
-
-
 def parsed_videos(logits: VideoParse, videos: Sequence[PreparedVideo]) -> list[ParsedVideo]:
     """Splits a batch's logits into each video's probabilities, on the CPU."""
 
@@ -197,3 +194,11 @@ def parsed_videos(logits: VideoParse, videos: Sequence[PreparedVideo]) -> list[P
         pieces(logits.link_logits.sigmoid(), edges),
     ]
     return list(map(ParsedVideo, *columns))
+
+
+def resumed(
+    model: EncodedVideoGPNN, piece: PreparedVideo, state: State | None, device: torch.device
+) -> tuple[ParsedVideo, State]:
+    """The probabilities of some segments, after those that gave `state`; and the new state."""
+    logits, state = model.resume(VideoBatch([piece], device).inputs, state)
+    return parsed_videos(logits, [piece])[0], state

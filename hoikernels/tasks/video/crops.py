@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from hoikernels.nn.gpnn.geometry import mirrored
 from hoikernels.nn.gpnn.windows import window_boxes
-from hoikernels.tasks.video.batches import UNLABELLED, mirrored
+from hoikernels.tasks.video.batches import UNLABELLED
 from hoikernels.training.loop import shuffled
 
 _BATCH = 8

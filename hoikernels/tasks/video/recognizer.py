@@ -11,7 +11,6 @@ from hoikernels._support.arguments import check_within
 from hoikernels.data.io.json_file import converted
 from hoikernels.data.videos.video import Video
 from hoikernels.metrics import macro_f1
-from hoikernels.models.video import VideoParse
 from hoikernels.models.video_features import EncodedVideoGPNN, VideoInputs
 from hoikernels.models.video_segmenter import SegmenterNetwork
 from hoikernels.nn.gpnn.pieces import State, summed_through_time
@@ -23,6 +22,7 @@ from hoikernels.tasks.video.batches import (
     batches_of,
     kinds_of,
     parsed_videos,
+    resumed,
     targets_of,
 )
 from hoikernels.tasks.video.labels import ParsedVideo, VideoLabels, outcomes
@@ -147,9 +147,7 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
         """
         if segment.segments != 1:
             raise ValueError(f"segment: expected a video of 1 segment, got {segment.segments}")
-        model, prepared = self.model, [self._prepared(segment)]
-        logits, state = model.resume(VideoBatch(prepared, self.device).inputs, state)
-        return parsed_videos(logits, prepared)[0], state
+        return resumed(self.model, self._prepared(segment), state, self.device)
 
     @torch.no_grad()
     @in_float32()
@@ -249,17 +247,11 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
     def _augmented(self, videos: Sequence[PreparedVideo]) -> VideoBatch:
         return VideoBatch(videos, self.device, self.settings.camera_moves)
 
-    def _resume(self, piece: PreparedVideo, state: State) -> tuple[VideoBatch, VideoParse, State]:
-        batch = VideoBatch([piece], self.device)
-        return batch, *self.model.resume(batch.inputs, state or None)
-
     def _parse_in_pieces(self, video: PreparedVideo) -> ParsedVideo:
         whole: list[Tensor] = []
-        state: State = ()
-        start = 0
+        state, start = None, 0
         for piece in video.pieces():
-            _, logits, state = self._resume(piece, state)
-            (parsed,) = parsed_videos(logits, [piece])
+            parsed, state = resumed(self.model, piece, state, self.device)
             whole = whole or [part.new_empty(video.segments, *part.shape[1:]) for part in parsed]
             for column, part in zip(whole, parsed, strict=True):
                 column[start : start + piece.segments] = part
@@ -292,7 +284,8 @@ class VideoRecognizer(Estimator[VideoSettings, Sequence[Video], EncodedVideoGPNN
         loss = VideoLoss.of([sent(part, self.device) for part in labels], known, weights, link_loss)
 
         def of_piece(piece: PreparedVideo, state: State) -> tuple[Tensor, State]:
-            batch, logits, state = self._resume(piece, state)
+            batch = VideoBatch([piece], self.device)
+            logits, state = self.model.resume(batch.inputs, state or None)
             return loss(logits, batch), state
 
         return summed_through_time(of_piece, video.moved(self.settings.camera_moves).pieces())

@@ -1,6 +1,7 @@
 """Labelled segments, and how those that were found get their affordances from GPNN."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 
 from hoikernels.data.videos.video import MAX_OBJECTS, Tracks, Video, present
-from hoikernels.metrics.segments import segments_of
+from hoikernels.metrics.segments import Segment, segments_of
 from hoikernels.models.video_features import EncodedVideoGPNN
 from hoikernels.nn.gpnn.pieces import State
-from hoikernels.tasks.video.batches import PreparedVideo, VideoBatch, parsed_videos
+from hoikernels.tasks.video.batches import PreparedVideo, resumed
 from hoikernels.tasks.video.labels import VideoLabels
 from hoikernels.tasks.video.segmenter import AWAY, FrameLabels
 from hoikernels.tasks.video.vocabulary import VideoVocabulary
@@ -71,32 +72,45 @@ class SegmentLabeller:
 
     def label(self, video: Video, found: FrameLabels) -> Timeline:
         """The segments of the next frames of the video, which end with a segment."""
-        timeline = []
-        for start, end, activity in segments_of(found.labels.tolist()):
-            if activity != AWAY:
-                labels = self._step(video.tracks.boxes[start:end], video)
-                segment = _labelled(
-                    video.first_frame + start, video.first_frame + end, [*self._places], *labels
-                )
+
+        def in_view(segment: Segment[int]) -> list[int] | None:
+            boxes = video.tracks.boxes[segment.start : segment.end]
+            return None if segment.label == AWAY else _objects_in(boxes)
+
+        timeline, first, every_id = [], video.first_frame, video.ids
+        for kept, run in groupby(segments_of(found.labels.tolist()), in_view):
+            if kept is None:
+                continue
+            ids, segments = [every_id[k] for k in kept], [*run]
+            labels = self._labels(video, kept, ids, segments)
+            for (start, end, activity), rows in zip(segments, labels, strict=True):
+                segment = _labelled(first + start, first + end, ids, *rows)
                 name, confidence = self._names.activities[activity], found.confidences[start:end]
                 timeline.append(
                     segment._replace(activity=name, confidence=float(confidence.mean()))
                 )
         return timeline
 
-    def _step(self, boxes: Tensor, video: Video) -> tuple[list[str], list[str]]:
-        counts = present(boxes[:, 1:]).sum(0)
-        most_seen = counts.argsort(descending=True, stable=True)[:MAX_OBJECTS]
-        kept = sorted(most_seen[counts[most_seen] > 0].tolist())
-        ids, types = ([names[k] for k in kept] for names in (video.ids, video.types))
-        tracks = Tracks(boxes[:, [0, *(k + 1 for k in kept)]], torch.tensor([len(boxes)]))
-        names, state = self._names, self._state
-        prepared = [
-            PreparedVideo.of(Video("", tracks, types), names.object_types, names.frame_size)
-        ]
-        if state is not None:
-            state = self._model.gpnn.carried(state, [0, *(self._places.get(k, -1) for k in ids)])
-        logits, self._state = self._model.resume(VideoBatch(prepared, self._device).inputs, state)
+    def _labels(
+        self, video: Video, kept: list[int], ids: list[str], segments: list[Segment[int]]
+    ) -> Iterator[tuple[list[str], list[str]]]:
+        """The rows of `VideoLabels` for adjoining segments that show the same objects."""
+        boxes = video.tracks.boxes[segments[0].start : segments[-1].end]
+        lengths = torch.tensor([end - start for start, end, _ in segments])
+        tracks = Tracks(boxes[:, [0, *(k + 1 for k in kept)]], lengths)
+        names, types = self._names, video.types
+        part = Video("", tracks, [types[k] for k in kept])
+        if self._state is not None:
+            places = [0, *(self._places.get(name, -1) for name in ids)]
+            self._state = self._model.gpnn.carried(self._state, places)
         self._places = {name: place for place, name in enumerate(ids, 1)}
-        (now,), (then,) = VideoLabels.predicted(parsed_videos(logits, prepared)[0], names)
-        return now, then
+        for piece in PreparedVideo.of(part, names.object_types, names.frame_size).pieces():
+            parsed, self._state = resumed(self._model, piece, self._state, self._device)
+            yield from zip(*VideoLabels.predicted(parsed, names), strict=True)
+
+
+def _objects_in(boxes: Tensor) -> list[int]:
+    """Those that are seen in these frames, in order. Of too many, those that are seen most."""
+    counts = present(boxes[:, 1:]).sum(0)
+    most_seen = counts.argsort(descending=True, stable=True)[:MAX_OBJECTS]
+    return sorted(most_seen[counts[most_seen] > 0].tolist())
