@@ -79,6 +79,10 @@ def report(as_json: bool, result: dict[str, Any], *lines: object) -> None:
         print(json.dumps(result) if as_json else "\n".join(str(line) for line in lines if line))
 
 
+def percentages(scores: dict[str, float]) -> dict[str, float]:
+    return {name: 100 * score for name, score in scores.items()}
+
+
 def note(*lines: str) -> None:
     """Remarks go to standard error, so that standard output holds only the result."""
     if processes.rank() == 0:

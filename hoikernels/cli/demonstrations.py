@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from hoikernels.cli.common import percentages
 from hoikernels.data import synthetic_clips, synthetic_scenes, synthetic_videos
 from hoikernels.tasks.actions import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.recognizer import accuracy
@@ -64,7 +65,7 @@ def video_demo(folder: Path, device: torch.device, seed: int) -> dict[str, Any]:
     return {
         "train_videos": len(train),
         "seconds": seconds,
-        **{name: 100 * score for name, score in f1_scores(test, found).items()},
+        **percentages(f1_scores(test, found)),
         "frame_accuracy": 100 * timeline_scores(test, timelines)["frame_accuracy"],
         "picture": str(picture),
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from hoikernels.cli.common import report, row
+from hoikernels.cli.common import percentages, report, row
 from hoikernels.data import Clip, ClipSet
 from hoikernels.metrics.segments import segmentation_scores
 from hoikernels.tasks import ActionRecognizer, ActionSegmenter
@@ -57,4 +57,4 @@ def joined_scores(recognizer: ActionRecognizer, test: ClipSet) -> dict[str, floa
     (found,) = ActionSegmenter(recognizer).segment(recording, progress=True)
     truth = [str(clip.label) for clip in test.clips for _ in range(len(clip.joints))]
     predicted = [one.label for one in found for _ in range(one.start, one.end)]
-    return {name: 100 * one for name, one in segmentation_scores([truth], [predicted]).items()}
+    return percentages(segmentation_scores([truth], [predicted]))

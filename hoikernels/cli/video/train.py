@@ -1,13 +1,13 @@
 """`hoikernels video train` and `ablation`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hoikernels._support import processes
-from hoikernels.cli.common import note, report_table, sharing
+from hoikernels.cli.common import note, percentages, report_table, sharing
 from hoikernels.cli.training_run import Training, training
 from hoikernels.cli.video.options import FORMS, Fps, Labels, PersonClass, PersonIds
 from hoikernels.data import Video, read_videos
@@ -36,14 +36,29 @@ _FRAME_TITLES = {
 }
 
 
+@dataclass
+class _Reader:
+    labels: Labels = None
+    fps: Fps = None
+    person_class: PersonClass = None
+    person_ids: PersonIds = None
+
+    def labelled(self, data: Path) -> list[Video]:
+        kind, ids = self.person_class, self.person_ids or ()
+        videos = read_videos(
+            data, note, labels=self.labels, fps=self.fps, person_class=kind, person_ids=ids
+        )
+        if not videos[0].is_segmented:
+            raise ValueError(f"{data}: has no labelled segments; a tracker's output needs --labels")
+        return videos
+
+
 @sharing(training, epochs=VideoSettings.epochs)
+@sharing(_Reader)
 def train_video(
+    reader: _Reader,
     job: Training,
     data: Data,
-    labels: Labels = None,
-    fps: Fps = None,
-    person_class: PersonClass = None,
-    person_ids: PersonIds = None,
     pictures: Annotated[
         Path | None, typer.Option(help="Folder for the pictures. Default: the run's.")
     ] = None,
@@ -51,7 +66,7 @@ def train_video(
     """Score by leaving each subject out in turn. With --out, also train on all and store that."""
     settings = job.settings(VideoSettings())
     job.make_folder(pictures)
-    videos = _labelled(data, labels, fps, person_class, person_ids)
+    videos = reader.labelled(data)
     subjects, found = subjects_of(videos), []
     with blaming(data):
         if subjects or not job.out:
@@ -59,9 +74,9 @@ def train_video(
         if job.out:
             recognizer = VideoRecognizer(settings, job.device).fit(videos, True, job.checkpoint)
             job.store(recognizer, CHECKPOINT_SUFFIX)
-    scores = _percentages(all_scores(videos, found)) if found else {}
+    scores = percentages(all_scores(videos, found)) if found else {}
     folds = {
-        subject: _percentages(
+        subject: percentages(
             all_scores(
                 [video for video in videos if video.subject == subject],
                 [one for video, one in zip(videos, found, strict=True) if video.subject == subject],
@@ -86,37 +101,16 @@ def train_video(
 
 
 @sharing(training, omit="out", epochs=VideoSettings.epochs)
-def ablation(
-    job: Training,
-    data: Data,
-    labels: Labels = None,
-    fps: Fps = None,
-    person_class: PersonClass = None,
-    person_ids: PersonIds = None,
-) -> None:
+@sharing(_Reader)
+def ablation(reader: _Reader, job: Training, data: Data) -> None:
     """Score each variant of the paper's Table 4, leaving each subject out in turn."""
     settings, rows = job.settings(VideoSettings()), {}
-    videos = _labelled(data, labels, fps, person_class, person_ids)
+    videos = reader.labelled(data)
     for name, variant in ABLATIONS.items():
         with blaming(data):
             found = left_out_labels(videos, replace(settings, **variant), job.device, True)
-        rows[name] = _percentages(f1_scores(videos, found))
+        rows[name] = percentages(f1_scores(videos, found))
     report_table(job.as_json, rows)
-
-
-def _labelled(
-    data: Path, labels: Path | None, fps: float | None, kind: str | None, ids: list[str] | None
-) -> list[Video]:
-    videos = read_videos(
-        data, note, labels=labels, fps=fps, person_class=kind, person_ids=ids or ()
-    )
-    if not videos[0].is_segmented:
-        raise ValueError(f"{data}: has no labelled segments; a tracker's output needs --labels")
-    return videos
-
-
-def _percentages(scores: dict[str, float]) -> dict[str, float]:
-    return {name: 100 * score for name, score in scores.items()}
 
 
 def _score_lines(scores: dict[str, float], delay: int | None) -> list[str]:
