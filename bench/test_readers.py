@@ -1,16 +1,21 @@
 """Reading synthetic files from the page cache: NTU text beside plain Python, and every reader at
-its usual size and ten times that."""
+its usual size and ten times that, beside what a user would otherwise install or write."""
 
+import contextlib
 import functools
+import importlib.util
 import json
 import multiprocessing
+import os
 import re
 import shutil
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -20,11 +25,13 @@ from PIL import Image
 
 from hoikernels import data
 from hoikernels.data import read_clips
+from hoikernels.data.scenes.class_names import HICO_DET_CLASSES, VCOCO_ACTIONS
 from hoikernels.data.scenes.feature_files import features_of
 from hoikernels.data.scenes.photo_files import open_photo
 from hoikernels.data.skeletons.skeleton import KINECT, NTU
 from hoikernels.tasks import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.settings import UNLEARNED
+from python_tests.support.sample_scenes import ppdm_image, write_anno_bbox
 
 CLIPS, FRAMES = 100, 85  # an NTU clip has about that many frames
 
@@ -147,10 +154,47 @@ def keypoint_tables(folder, clips, random):
     return copies(folder, (f"{k}.csv" for k in range(clips)), text)
 
 
+def long_table(folder, clips, random):
+    """A row for each of COCO's 17 joints, in 100 frames."""
+    values = rows_of(random.random((1700, 3)) * [640, 480, 1]).replace(" ", ",").splitlines()
+    rows = [f"{k // 17},joint{k % 17},{cells}\n" for k, cells in enumerate(values)]
+    text = "".join(f"take{clip},{row}" for clip in range(clips) for row in rows)
+    return copies(folder, ["a.csv"], f"clip,frame,joint,x,y,confidence\n{text}") / "a.csv"
+
+
+def keypoint_arrays(folder, clips, random):
+    np.save(folder / "0.npy", 480 * random.random((100, 17, 2), np.float32))
+    for k in range(1, clips):
+        (folder / f"{k}.npy").hardlink_to(folder / "0.npy")
+    return folder
+
+
+def three_people(joints, random):
+    poses = random.random((3, joints, 3)) * [100, 300, 1] + np.outer(range(3), [300, 0, 0])[:, None]
+    return poses.reshape(3, -1).round(3).tolist()
+
+
+def coco_results(folder, frames, random):
+    poses = three_people(17, random)
+    entries = [{"image_id": k, "keypoints": p, "score": 0.9} for k in range(frames) for p in poses]
+    return copies(folder, ["a.json"], json.dumps(entries)) / "a.json"
+
+
+def bvh_clip(folder, frames, random):
+    """A root and five limbs of six joints."""
+    joint = "JOINT j{}\n{{\nOFFSET 0 2 0\nCHANNELS 3 Zrotation Yrotation Xrotation\n"
+    end = "End Site\n{\nOFFSET 0 1 0\n}\n" + "}\n" * 6
+    limbs = "".join("".join(map(joint.format, range(k, k + 6))) + end for k in range(0, 30, 6))
+    root = "OFFSET 0 0 0\nCHANNELS 6 Xposition Yposition Zposition Zrotation Yrotation Xrotation"
+    head = (
+        f"HIERARCHY\nROOT hips\n{{\n{root}\n{limbs}}}\nMOTION\nFrames: {frames}\nFrame Time: 0.01"
+    )
+    motion = rows_of(90 * random.random((100, 96))) * (frames // 100)
+    return copies(folder, ["a.bvh"], f"{head}\n{motion}") / "a.bvh"
+
+
 def openpose_clip(folder, frames, random):
-    """Of three people."""
-    poses = random.random((3, 25, 3)) * [100, 300, 1] + np.outer(range(3), [300, 0, 0])[:, None]
-    people = [{"pose_keypoints_2d": pose.ravel().round(3).tolist()} for pose in poses]
+    people = [{"pose_keypoints_2d": pose} for pose in three_people(25, random)]
     names = (f"a_{k}_keypoints.json" for k in range(frames))
     return copies(folder, names, json.dumps({"people": people}))
 
@@ -180,6 +224,50 @@ def hoi_json(folder, images, random, rows=3, scored=False):
     text = f'{{"classes": ["hold"], "objects": ["person", "cup"], "annotations": [{entries}]}}'
     (folder / "a.json").write_text(text)
     return folder / "a.json"
+
+
+def official_vcoco(folder, images, random):
+    """An image has two people and six things, each with an outline of 25 points."""
+    outline = (400 * random.random(50)).round(2).tolist()
+    coco = {
+        "images": [
+            {"id": k, "file_name": f"{k}.jpg", "width": 640, "height": 480} for k in range(images)
+        ],
+        "categories": [{"id": 1, "name": "person"}, {"id": 47, "name": "cup"}],
+        "annotations": [
+            {"id": k + 1, "image_id": k // 8, "category_id": 1 if k % 8 < 2 else 47, "area": 9.5}
+            | {"bbox": outline[k % 8 : k % 8 + 4], "segmentation": [outline], "iscrowd": 0}
+            for k in range(8 * images)
+        ],
+    }
+    people, actions = np.flatnonzero(np.arange(8 * images) % 8 < 2) + 1, []
+    for name in sorted({action.split()[0] for action in VCOCO_ACTIONS}):
+        label = (random.random(len(people)) < 0.1).astype(int)
+        lists = {"ann_id": people, "image_id": people // 8, "label": label}
+        lists["role_object_id"] = np.r_[people, label * (people + 2)]
+        lists = {key: values.tolist() for key, values in lists.items()}
+        actions.append({"action_name": name, "role_name": ["agent", "obj"], **lists})
+    copies(folder, ["coco.json"], json.dumps(coco))
+    return copies(folder, ["vcoco.json"], json.dumps(actions))
+
+
+def read_official_vcoco(folder):
+    return data.read_triplets(folder / "vcoco.json", folder / "coco.json")
+
+
+def anno_bbox(folder, images, random):
+    """An image has two classes and three pairs, and a fifth of them are for testing."""
+    pair = [10, 20, 300, 400], [280, 90, 330, 160]
+    every = [(f"{k}.jpg", {k % 599: [pair] * 2, 599: [pair]}) for k in range(images)]
+    splits = {"train": dict(every[images // 5 :]), "test": dict(every[: images // 5])}
+    return write_anno_bbox(folder / "a.mat", [each[:2] for each in HICO_DET_CLASSES], **splits)
+
+
+def ppdm_json(folder, images, random):
+    boxes = [(1, [10, 20, 300, 400])] * 2 + [(19, [280, 90, 330, 160])] * 3
+    pairs = [(0, 2, 77), (1, 3, 77), (1, 4, 27)]
+    entries = [ppdm_image(f"{k}.jpg", boxes, pairs) for k in range(images)]
+    return copies(folder, ["a.json"], json.dumps(entries)) / "a.json"
 
 
 def feature_folder(folder, images, random):
@@ -213,6 +301,19 @@ def track_file(folder, videos, random):
     return folder / "tracks.npz"
 
 
+def tracker_output(folder, frames, random):
+    """Two people and eight objects, and for each person a label every 100 frames."""
+    boxes = [",".join(map(str, box)) for box in (500 * random.random((10, 4))).round(2)]
+    rows = [f"{k + 1},{box},0.9,{0 if k < 2 else 41},-1,-1\n" for k, box in enumerate(boxes)]
+    copies(folder, ["a.txt"], "".join(f"{t + 1},{row}" for t in range(frames) for row in rows))
+    labels = (f"{k},{t},{t + 100},drink\n" for k in (1, 2) for t in range(1, frames, 100))
+    return copies(folder, ["labels.csv"], "person,start,end,name\n" + "".join(labels))
+
+
+def read_tracker_output(folder):
+    return data.read_videos(folder / "a.txt", labels=folder / "labels.csv", person_class=0)
+
+
 def cad120_folder(folder, videos, random):
     """Ten segments a video, of two objects."""
 
@@ -239,37 +340,94 @@ def photo(folder, megapixels, random):
     return folder / "a.jpg"
 
 
-# name: (what writes the input, its usual size and that size's unit, the reader)
+# The peers. Each gets its package, and most only parse: they neither check what they read, nor sort
+# it into clips, follow people or fill gaps.
+
+
+def files_in(path, pattern):
+    return sorted(path.glob(pattern)) if path.is_dir() else [path]
+
+
+def read_csv(library, path):
+    """With pandas or Polars."""
+    return [library.read_csv(file) for file in files_in(path, "*.*")]
+
+
+def loadtxt(numpy, path):
+    tables = files_in(path, "*.*")[: 1 if (path / "labels.csv").exists() else None]
+    return [numpy.loadtxt(file, delimiter=",", skiprows=1) for file in tables]
+
+
+def load_arrays(numpy, path):
+    return [numpy.load(file) for file in files_in(path, "*.npy")]
+
+
+def load_json(json, path):
+    return [json.loads(file.read_bytes()) for file in files_in(path, "*.json")]
+
+
+def bvh_positions(pybvh, path):
+    return pybvh.read_bvh_file(path).joint_positions()
+
+
+def load_coco(pycocotools, folder):
+    with contextlib.redirect_stdout(None):
+        return pycocotools.COCO(folder / "coco.json"), load_json(json, folder / "vcoco.json")
+
+
+def load_mat(scipy_io, path):
+    return scipy_io.loadmat(path, variable_names=["list_action", "bbox_train"])
+
+
+class Reader(NamedTuple):
+    write: Callable  # (folder, size, random) -> the path to read
+    usual: int
+    unit: str
+    read: Callable = read_clips
+    peers: tuple = ()  # pairs of a module and a function
+
+
+FRAME_LIBRARIES = ("pandas", read_csv), ("polars", read_csv)
+TABLE_PEERS, JSON_PEERS = (*FRAME_LIBRARIES, ("numpy", loadtxt)), (("json", load_json),)
+detections = functools.partial(hoi_json, rows=100, scored=True)
+read_training_split = functools.partial(data.read_triplets, split="train")
 READERS = {
-    "MSR": (msr_folder, 567, "clips", read_clips),
-    "NTU": (ntu_folder, 1000, "clips", read_clips),
-    "HDM05": (hdm05_clip, 5000, "frames", read_clips),
-    "G3D": (g3d_clip, 500, "frames", read_clips),
-    "keypoint tables": (keypoint_tables, 200, "clips", read_clips),
-    "OpenPose": (openpose_clip, 1000, "frames", read_clips),
-    "archive": (clip_archive, 2000, "clips", read_clips),
-    "annotations": (hoi_json, 10_000, "images", data.read_vcoco),
-    "detections": (
-        functools.partial(hoi_json, rows=100, scored=True),
-        5000,
-        "images",
-        data.read_triplets,
+    "MSR": Reader(msr_folder, 567, "clips"),
+    "NTU": Reader(ntu_folder, 1000, "clips"),
+    "HDM05": Reader(hdm05_clip, 5000, "frames"),
+    "G3D": Reader(g3d_clip, 500, "frames"),
+    "BVH": Reader(bvh_clip, 5000, "frames", peers=(("pybvh", bvh_positions),)),
+    "keypoint tables": Reader(keypoint_tables, 200, "clips", peers=TABLE_PEERS),
+    "long table": Reader(long_table, 200, "clips", peers=FRAME_LIBRARIES),
+    "keypoint arrays": Reader(keypoint_arrays, 1000, "clips", peers=(("numpy", load_arrays),)),
+    "OpenPose": Reader(openpose_clip, 1000, "frames", peers=JSON_PEERS),
+    "COCO results": Reader(coco_results, 5000, "frames", peers=JSON_PEERS),
+    "archive": Reader(clip_archive, 2000, "clips"),
+    "annotations": Reader(hoi_json, 10_000, "images", data.read_vcoco),
+    "detections": Reader(detections, 5000, "images", data.read_triplets, JSON_PEERS),
+    "official V-COCO": Reader(
+        official_vcoco, 5000, "images", read_official_vcoco, (("pycocotools.coco", load_coco),)
     ),
-    "features": (feature_folder, 1000, "images", read_features),
-    "tracks": (track_file, 120, "videos", data.read_videos),
-    "CAD-120": (cad120_folder, 120, "videos", data.read_videos),
-    "photo": (photo, 12, "megapixels", open_photo),
-    "run": (stored_run, 557, "clips", ActionRecognizer.load),
+    "anno_bbox": Reader(anno_bbox, 4800, "images", read_training_split, (("scipy.io", load_mat),)),
+    "PPDM": Reader(ppdm_json, 38_000, "images", data.read_triplets, JSON_PEERS),
+    "features": Reader(feature_folder, 1000, "images", read_features),
+    "tracker output": Reader(tracker_output, 10_000, "frames", read_tracker_output, TABLE_PEERS),
+    "tracks": Reader(track_file, 120, "videos", data.read_videos),
+    "CAD-120": Reader(cad120_folder, 120, "videos", data.read_videos),
+    "photo": Reader(photo, 12, "megapixels", open_photo),
+    "run": Reader(stored_run, 557, "clips", ActionRecognizer.load),
 }
 
 
-def cost_of(read, path):
+def cost_of(read, path, module=None):
     """Processor seconds, and how far the peak of resident memory rises, in MB."""
 
     def peak():
         return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
     torch.set_num_threads(1)
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    read = functools.partial(read, importlib.import_module(module)) if module else read
     before, start = peak(), time.process_time()
     read(path)
     return time.process_time() - start, peak() - before
@@ -277,22 +435,34 @@ def cost_of(read, path):
 
 @pytest.mark.parametrize("name", READERS)
 def test_ten_times_the_usual_size(name, tmp_path, capsys):
-    write, usual, unit, read = READERS[name]
+    write, usual, unit, read, peers = READERS[name]
     # Each reading gets a new process, with no freed memory to use again.
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["hoikernels.tasks", "pytest"])
-    costs, lines = [], [""]
+
+    def least_cost(*arguments):
+        costs = []
+        while len(costs) < 3 and sum(seconds for seconds, _ in costs) < 3:
+            with ProcessPoolExecutor(1, processes) as pool:
+                costs.append(pool.submit(cost_of, *arguments).result())
+        return min(costs)
+
+    peaks, lines = [], [""]
     for size in usual, 10 * usual:
         (folder := tmp_path / str(size)).mkdir()
         path = write(folder, size, np.random.default_rng(0))
-        with ProcessPoolExecutor(1, processes) as pool:
-            costs.append(pool.submit(cost_of, read, path).result())
         stored = sum(file.stat().st_size for file in folder.rglob("*")) / 2**20
-        seconds, megabytes = costs[-1]
-        lines.append(
-            f"{name}, {size} {unit} ({stored:.0f} MB): {seconds:.2f} s, {megabytes:.0f} MB"
-        )
+        seconds, peak = least_cost(read, path)
+        peaks.append(peak)
+        lines.append(f"{name}, {size} {unit} ({stored:.0f} MB): {seconds:.3f} s, {peak:.0f} MB")
+        for module, peer in peers:
+            if importlib.util.find_spec(module.partition(".")[0]):
+                lines.append(
+                    "  {}: {:.3f} s, {:.0f} MB".format(module, *least_cost(peer, path, module))
+                )
+            else:
+                lines.append(f"  {module} is not installed")
         shutil.rmtree(folder)
     with capsys.disabled():
         print("\n".join(lines))
-    assert costs[1][1] < 15 * max(costs[0][1], 10)
+    assert peaks[1] < 15 * max(peaks[0], 10)

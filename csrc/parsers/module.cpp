@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "parsers/amc.h"
+#include "parsers/cells.h"
 #include "parsers/ntu.h"
 #include "parsers/number_table.h"
 
@@ -39,6 +40,20 @@ PYBIND11_MODULE(_native, module) {
                                                columns, max_frames);
                return array_of(values, values.size() / columns / rows, rows, columns);
              });
+
+  module.def(
+      "cell_numbers", [](const py::bytes& text, size_t rows, const std::vector<size_t>& columns) {
+        py::array_t<double> values({rows, columns.size()});
+        without_gil(hk::cell_numbers, std::string_view(text), rows, columns, values.mutable_data());
+        return values;
+      });
+
+  module.def("cell_texts", [](const py::bytes& text, size_t rows, size_t column) {
+    py::array_t<int64_t> places(rows);
+    const auto texts =
+        without_gil(hk::cell_texts, std::string_view(text), rows, column, places.mutable_data());
+    return py::make_tuple(texts, places);
+  });
 
   module.def("parse_ntu", [](const py::bytes& text, size_t max_frames) {
     const hk::NtuClip clip = without_gil(hk::parse_ntu, std::string_view(text), max_frames);

@@ -41,6 +41,17 @@ def test_a_position_channel_left_at_zero_keeps_the_offset(tmp_path):
     assert_close(clip.joints[:2], torch.tensor(PLACES[:2]).float())
 
 
+def test_position_channels_in_use_replace_the_whole_offset(tmp_path):
+    text = BVH.replace("OFFSET 0 0 0", "OFFSET 0 90 0").replace("5 6 7", "5 0 7")
+    (clip,) = read(text, tmp_path).clips
+    assert clip.joints[:, 0].tolist() == [[0, 0, 0], [5, 0, 7], [0, 0, 0]]
+
+
+def test_names_need_not_be_in_utf_8(tmp_path):
+    (tmp_path / "a.bvh").write_bytes(BVH.replace("rig:", "Skelett\xe4:").encode("latin-1"))
+    assert read_clips(tmp_path / "a.bvh").skeleton.hips == (1, 3)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [

@@ -50,6 +50,7 @@ KEYPOINT_TEXTS = {
     "wide.csv": wide_csv(pixels(4), frame=[0, 0, 1, 2], track_id="1211", label="aaab"),
     "long.csv": csv_text(["frame", "joint", "x", "y"], [[k // 3, k % 3, k, 5] for k in range(9)]),
     "bare.csv": csv_text(None, pixels(3).reshape(3, -1)),
+    "stacked.csv": "scorer,a,a,a,a\nbodyparts,b,b,c,c\ncoords,x,y,x,y\n0,1,2,3,4\n1,1,2,3,5\n",
     "openpose.json": openpose_frame(*pixels(2, 3)),
     "coco.json": json.dumps(
         {
@@ -69,7 +70,7 @@ def test_the_text_parsers_under_sanitizers(tmp_path):
     subprocess.run(
         [compiler, *options, "-I", SUPPORT.parents[1] / "csrc", source, "-o", driver], check=True
     )
-    random, texts = Random(0), [text.encode() for text in TEXTS.values()]
+    random, texts = Random(0), [text.encode() for text in (*TEXTS.values(), BVH)]
     inputs = [mutated(text, random) for text in texts for _ in range(200 * SCALE)]
     inputs += [text[:size] for text in texts for size in range(200)]
     done = subprocess.run(
@@ -116,6 +117,16 @@ def keypoint_arrays(folder):
     np.savez(folder / "b.npz", **arrays)
     paths = [folder / "a.npy", folder / "b.npz"]
     return lambda: [*map(data.read_clips, paths)], paths
+
+
+def edges(folder):
+    np.save(folder / "a.npy", pixels(2, 3)[..., :2])
+    (folder / "b.csv").write_text("from,to\n0,1\n1,2\n")
+    (folder / "b.json").write_text(
+        '{"bones": [[0, "b"]], "names": ["a", "b", "c"], "hips": [1, 2]}'
+    )
+    paths = [folder / "b.csv", folder / "b.json"]
+    return lambda: [data.read_clips(folder / "a.npy", skeleton=path) for path in paths], paths
 
 
 def vcoco(folder):
@@ -196,6 +207,7 @@ READERS = {
     **{f.__name__: f for f in (hdm05, archive, vcoco, official, features, tracks, cad120, photos)},
     **{name: text(name) for name in KEYPOINT_TEXTS},
     "keypoint arrays": keypoint_arrays,
+    "edges": edges,
     "mot": mot,
     "anno_bbox": anno_bbox,
     "ppdm": ppdm,

@@ -68,6 +68,21 @@ SAME_POSES = {
         ["Time (s)", "joint", "X", "Y", "p"], sorted(LONG, key=lambda row: row[1])
     ).replace(",", "\t"),
     "long ids.csv": csv_text(["id", "x", "y"], [[NAMES.index(r[1]), *r[2:4]] for r in LONG]),
+    "deeplabcut.csv": csv_text(
+        ["scorer", *["DLC_resnet50"] * 51],
+        [
+            ["bodyparts", *named("{name}")],
+            ["coords", *["x", "y", "likelihood"] * 17],
+            *([t, *row] for t, row in enumerate(FLAT)),
+        ],
+    ),
+    "merged cells.csv": csv_text(
+        [cell for name in NAMES for cell in (name, "", "")], [["X", "Y", "Score"] * 17, *FLAT]
+    ),
+    "yolo.csv": wide_csv(
+        POSES, **dict.fromkeys(["x_center", "y_center", "width", "height"], range(6))
+    ),
+    "savetxt.csv": "".join(" ".join(map("{:.18e}".format, row)) + "\n" for row in FLAT),
     "a.npy": POSES,
     "xy.npy": np.asfortranarray(POSES[..., :2]),
     "flat.npy": FLAT,
@@ -157,6 +172,20 @@ def test_a_table_is_cut_by_its_clips_and_labels_and_where_frames_start_again(rea
         assert (clip.label, len(clip.joints)) == ("wave", 6)
 
 
+def test_joints_that_are_never_seen_keep_their_columns(read):
+    poses = POSES.copy()
+    poses[:, [0, 16]] = np.nan
+    (clip,) = read("a.csv", csv_text(None, poses.reshape(6, -1))).clips
+    assert_close(clip.joints[:, 1:16], upright(POSES[:, 1:16]))
+    assert clip.joints[:, 16].equal(clip.joints[:, 14])  # an ankle goes to its knee
+
+
+def test_a_third_value_in_json_with_no_scores_may_be_a_depth(read):
+    entries = [{"frame_id": t, "keypoints": pose.tolist()} for t, pose in enumerate(THREE_D)]
+    (clip,) = read("a.json", entries, skeleton="ntu").clips
+    assert_close(clip.joints, torch.tensor(THREE_D).float())
+
+
 def test_frames_with_nobody_keep_their_place_in_time(read):
     line = POSES[:1] + np.arange(6)[:, None, None] * [1, 2, 0]
     shown = [0, 1, 2, 5]
@@ -234,6 +263,8 @@ def test_a_coco_file_gives_its_own_skeleton_and_a_clip_for_each_video(read):
         "0-1-2-0, 5-6",
         ("e.json", "[[0, 1], [1, 2], [2, 0], [5, 6]]"),
         ("e.csv", "From;To\r\n0;1\r\n1;2\r\n\r\n2;0\r\n5;6"),
+        ("e.csv", "My bones\nto,from\n0,1\n1,2\n2,0\n5,6"),
+        ("e.txt", "0-1\n1-2\n2-0\n5-6"),
         ("e.txt", "nose LeftEye\nleft_eye 2\n2 nose\nl_shoulder r_shoulder"),
     ],
 )
@@ -269,6 +300,7 @@ def test_a_damaged_file_is_an_error_unless_it_lies_beside_another_format(tmp_pat
         ("a.csv", "x1,y1,x2\n1,2,3", {}, "the column 'x2' has no y beside it"),
         ("a.csv", "x1,y1,x2,y2\n1,2,3,4\n1,2,a,4", {}, "line 3, column 'x2': expected a number"),
         ("a.csv", wide_csv(POSES, frame=[0, 1, 2, 3, 4, 10**9]), {}, "the limit is 100000"),
+        ("a.csv", wide_csv(POSES, frame=[0, 1, 2, 3, 4, 9999]), {}, "has only 6 of the frames"),
         ("a.csv", wide_csv(POSES, frame=[0] * 6, label="aaabbb"), {}, "frame 0 has several"),
         ("a.csv", wide_csv(POSES), {"coordinates": "xyzc"}, "only the values xyc"),
         ("a.csv", wide_csv(POSES), {"up": "z"}, "for 2D clips"),
@@ -278,6 +310,7 @@ def test_a_damaged_file_is_an_error_unless_it_lies_beside_another_format(tmp_pat
         ("a.npy", np.array([{}]), {}, "never unpickled"),
         ("a.json", [{"keypoints": [1, 2, 3, 4]}], {}, "frame 0: expected 3 numbers for each"),
         ("a.json", coco_results(POSES) + coco_results(POSES[:, :9]), {}, "poses of one shape"),
+        ("a.json", coco_results(POSES, frame_id=10**400), {}, r"less than 2\^53"),
         ("a.json", {"people": []}, {}, "no usable frame"),
     ],
 )

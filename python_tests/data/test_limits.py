@@ -23,6 +23,7 @@ from sample_videos import write_cad120, write_tracks
 from hoikernels.data import read_clips, read_triplets, read_videos
 from hoikernels.data.io.files import read_bytes
 from hoikernels.data.scenes.photo_files import open_photo
+from hoikernels.data.skeletons.keypoint_files import detections
 from hoikernels.tasks import ActionRecognizer, InteractionDetector, VideoRecognizer
 
 BILLION = 10**9
@@ -100,6 +101,44 @@ def test_an_msr_file(tmp_path, monkeypatch):
     path.write_text(msr_text(np.ones((3, 20, 3))))
     with refused("a.txt: line 41: has more than the limit of 2 frames"):
         read_clips(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("," * (2**20 + 1), "has 1048577 characters in one line; the limit is"),
+        ("1," * 10_000, "has 10001 columns; the limit is 10000"),
+        ("joint,x,y\n" + "".join(f"{k},1,1\n" for k in range(129)), "has 129 joints"),
+        (
+            "clip,frame,x1,y1,x2,y2\n"
+            + "".join(f"{k},{t},1,2,3,4\n" for k in range(99) for t in (0, 1, 2, 99_999)),
+            "has only 4 of the frames from 0 to 99999",
+        ),
+    ],
+    ids=["line", "columns", "joints", "gaps"],
+)
+def test_a_table(text, complaint, tmp_path):
+    (path := tmp_path / "a.csv").write_text(text)
+    with refused(f"a.csv: {complaint}"):
+        read_clips(path)
+
+
+def test_json_with_very_many_empty_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr(detections, "KEYPOINTS", detections.KEYPOINTS._replace(limit=10**6))
+    poses = [{"image_id": 0, "keypoints": [1] * 384}]
+    content = {"images": [{"id": k} for k in range(10_000)], "annotations": poses}
+    (path := tmp_path / "a.json").write_text(json.dumps(content))
+    with refused(r"a.json: has \d+ keypoints, counting the lost ones"):
+        read_clips(path)
+
+
+def test_a_matlab_file_counts_all_that_it_unpacks(tmp_path, monkeypatch):
+    monkeypatch.setattr("hoikernels.data.io.mat.MAX_TEXT_BYTES", 2**20)
+    packed = zlib.compress(bytes(2**19))  # an empty array, and then padding
+    element = struct.pack("<II", 15, len(packed)) + packed
+    (path := tmp_path / "a.mat").write_bytes(bytes(124) + b"\0\1IM" + 3 * element)
+    with refused("a.mat: unpacks to more than the limit of 1 MB"):
+        read_triplets(path)
 
 
 def test_a_huge_file_and_an_endless_one(tmp_path):

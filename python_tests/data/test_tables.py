@@ -4,6 +4,8 @@ import csv
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hoikernels.data.io.tables import read_table, write_table
 
@@ -20,6 +22,8 @@ SAVED = {
     "titles": f"Labels of take 2,,\nfps,30,\n\n{CLEAN}".encode(),
     "Excel's hint": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
     "other names": CLEAN.replace("start,end", '"Start (s)", END ').encode(),
+    "no-break spaces": CLEAN.replace(" ", "\xa0").encode(),
+    "accents apart": CLEAN.replace("é", "e\u0301").encode(),
     "a last separator": CLEAN.replace("\n", ",\n").encode(),
 }
 
@@ -35,7 +39,7 @@ def test_a_table_is_the_same_however_it_was_saved(tmp_path, form):
     table = table_of(tmp_path, SAVED[form])
     assert [table.column(name) for name in ("start", "end", "name", "other")] == [0, 1, 2, None]
     assert table.numbers([0, 1]).tolist() == [[0, 1.5], [1.5, 20]]
-    assert (table.texts(2), table.width) == (["pick up", "café"], 3)
+    assert (table.texts(2).tolist(), table.width) == (["pick up", "café"], 3)
 
 
 @pytest.mark.parametrize("title", ["", "My tracks\n", "My tracks,,,\n", "0,1,2,3\n"])
@@ -47,17 +51,17 @@ def test_a_first_row_with_gaps_is_not_taken_for_a_title(tmp_path, title):
 
 def test_text_may_hold_separators_and_line_ends(tmp_path):
     table = table_of(tmp_path, '0,1,cut; stir\n1,2,"a, b;\nc"\n2,3,5" nail; bent\n')
-    assert table.texts(2) == ["cut; stir", "a, b;\nc", '5" nail; bent']
+    assert table.texts(2).tolist() == ["cut; stir", "a, b;\nc", '5" nail; bent']
     assert (table.header, [*table.lines]) == ([], [1, 2, 4])
 
 
 def test_a_table_of_text_alone_starts_with_its_header(tmp_path):
     table = table_of(tmp_path, "file;label\ntake 1 a.csv;walk\ntake 2 a.csv;sit\n")
-    assert (table.header, table.texts(1)) == (["file", "label"], ["walk", "sit"])
+    assert (table.header, table.texts(1).tolist()) == (["file", "label"], ["walk", "sit"])
 
 
 def test_rows_of_empty_cells_can_be_kept(tmp_path):
-    table = table_of(tmp_path, "x,y\n,\n1,2\n\n3,4\n", keep_empty_rows=True)
+    table = table_of(tmp_path, "x,y\n,\n1,2\n\n3,4\n", keep_empty=True)
     np.testing.assert_equal(table.numbers([1])[:, 0], [np.nan, 2, 4])
 
 
@@ -80,6 +84,24 @@ def test_a_bad_table_is_refused_by_line(tmp_path, content, message):
         table_of(tmp_path, content).numbers([0, 1])
 
 
+ROWS = st.tuples(
+    st.floats(allow_nan=False),
+    st.text('ab,;\t\n"é').map(lambda text: f"< a{text}b >"),
+    st.integers(-(2**53), 2**53) | st.none(),
+)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(ROWS, min_size=1), st.sampled_from(",;\t"), st.sampled_from([0, csv.QUOTE_ALL]))
+def test_what_the_csv_module_writes_reads_back(tmp_path_factory, rows, separator, quoting):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([["a", "b", "c"], *rows])
+    table, (first, texts, last) = read_table(path), zip(*rows, strict=True)
+    np.testing.assert_equal(table.numbers([0, 2]).T, np.array([first, last], float))
+    assert table.texts(1).tolist() == list(texts)
+
+
 def test_a_name_that_two_columns_have_is_refused(tmp_path):
     with pytest.raises(ValueError, match="2 columns are named 'x'"):
         table_of(tmp_path, "x,X\n1,2\n").column("x")
@@ -91,7 +113,7 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path):
     with path.open(newline="") as file:
         rows = [*csv.reader(file)]
     assert rows[1:5] == [["-1", f"'{name}"] for name in names[:4]]
-    assert read_table(path).texts(1) == names
+    assert read_table(path).texts(1).tolist() == names
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

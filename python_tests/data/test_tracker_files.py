@@ -1,5 +1,6 @@
 """A tracker's output, its labels, and box tracks without segments."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,10 @@ def test_each_person_gets_the_objects_of_their_time(read):
         MOT.replace(",", " "),
         "".join(reversed(MOT.splitlines(keepends=True))),
         MOT.replace(",1,", ",1.0,").replace(",0,", ",0.0,"),
+        *(
+            re.sub(r"[-\d.]+", lambda number, form=form: form % float(number[0]), MOT)
+            for form in ("%.2f", "%.18e")
+        ),
         "Frame;ID;BB_Left;BB_Top;BB_Width;BB_Height;Conf;Class;x\n"
         + MOT.replace(",", ";").replace(".", ","),
     ],
@@ -74,6 +79,20 @@ def test_a_header_may_name_corners_and_classes_may_be_words(read):
     text = "label,track_id,frame,x1,y1,x2,y2\nPerson,a,0,1,2,3,4\nCell_Phone,b,0,2,2,3,3\n"
     (video,) = read(text, person_class=None)
     assert (video.types, video.tracks.boxes[0, 0].tolist()) == (["cell phone"], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("no_id", ["-1.00", "-1.000000000000000000e+00", "nan", "None"])
+def test_a_box_with_no_id_is_no_track(read, no_id):
+    first, _ = read(MOT + f"1,{no_id},1,2,3,4,0.9,41,-1")
+    assert (first.ids, len(read.notes)) == (["7", "12"], 1)
+
+
+@pytest.mark.parametrize("person_class", [None, 2])
+def test_cvats_list_of_classes_names_them(tmp_path, person_class):
+    (tmp_path / "gt.txt").write_text("1,1,10,20,30,40,1,2,1.0\n1,2,50,50,5,5,1,1,1.0\n")
+    (tmp_path / "labels.txt").write_text("Cell_phone\nperson")
+    (video,) = read_videos(tmp_path, person_class=person_class)
+    assert (video.person_id, video.types) == ("1", ["cell phone"])
 
 
 def test_people_can_be_named_by_id_and_untracked_boxes_are_announced(read):

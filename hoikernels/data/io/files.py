@@ -6,9 +6,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_COORDINATE = 1e9  # of a joint or a box
+
+
+class UpTo(NamedTuple):
+    """A limit on the number of some things, such as `UpTo(128, "joints")`."""
+
+    limit: int
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def check(self, size: int) -> None:
+        if size > self.limit:
+            raise ValueError(f"has {size} {self.name}; the limit is {self.limit}")
 
 
 @contextmanager
@@ -33,7 +48,20 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return read_bytes(path).decode()
+    """UTF-8, or UTF-16 with a byte-order mark, which is what Excel calls Unicode text."""
+    content = read_bytes(path)
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def existing(path: Path | str) -> Path:
+    if not Path(path).exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    return Path(path)
 
 
 def check_distinct(names: Iterable[object], things: str) -> None:

@@ -15,7 +15,11 @@ _TEXT_OR_NOT_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|Infinity|-Infi
 
 def read_json(path: Path, kind: Any) -> Any:
     """Parts of type `msgspec.Raw` stay text, for `decoded`, in a fraction of the memory."""
-    text = read_bytes(path, MAX_BYTES)
+    return parsed_json(read_bytes(path, MAX_BYTES), kind)
+
+
+def parsed_json(text: bytes, kind: Any) -> Any:
+    """As `read_json`, from a file's content."""
     if b"NaN" in text or b"Infinity" in text:  # Python writes these, which JSON has only in quotes
         text = _TEXT_OR_NOT_FINITE.sub(lambda m: m[0] if m[0][:1] == b'"' else b'"%s"' % m[0], text)
     try:

@@ -9,7 +9,7 @@ import zlib
 from functools import lru_cache
 from pathlib import Path
 
-from hoikernels.data.io.files import MAX_TEXT_BYTES, read_bytes
+from hoikernels.data.io.files import MAX_TEXT_BYTES, UpTo, read_bytes
 
 _HEADER, _VERSION_5 = 128, b"\x00\x01IM"  # the version and the byte order end the header
 _COMPRESSED = 15
@@ -17,6 +17,7 @@ _CELLS, _STRUCTS, _TEXT, _NUMBERS = 1, 2, 4, range(6, 16)  # classes of array
 _FORMATS = {1: "b", 2: "B", 3: "h", 4: "H", 5: "i", 6: "I", 7: "f", 9: "d", 12: "q", 13: "Q"}
 _ENCODINGS = {2: "latin-1", 4: "utf-16-le", 16: "utf-8", 17: "utf-16-le", 18: "utf-32-le"}
 _TAG = struct.Struct("<II")  # an element's type, and its size in bytes
+_VALUES = UpTo(1_000_000, "values in one array")
 _DAMAGED = "not a whole MATLAB file"
 
 
@@ -30,15 +31,18 @@ def read_mat(path: Path) -> dict[str, bytes]:
         kind, array, following = _element(content, start)
         if kind == _COMPRESSED:
             following = start + _TAG.size + len(array)  # it alone is not padded
-            array = _element(_inflated(array, room), 0)[1]
-            room -= len(array)
+            array = _inflated(array, room)
+            room, array = room - len(array), _element(array, 0)[1]
         arrays[_parts(array)[1].decode("latin-1")], start = array, following
     return arrays
 
 
-@lru_cache(2**12)  # most are single small numbers
 def numbers(array: bytes) -> tuple[float, ...]:
     """Column after column."""
+    return (_few_numbers if len(array) < 100 else _numbers)(array)
+
+
+def _numbers(array: bytes) -> tuple[float, ...]:
     kind, _, start = _parts(array)
     if not array:
         return ()
@@ -46,7 +50,11 @@ def numbers(array: bytes) -> tuple[float, ...]:
     code = _FORMATS.get(stored) if kind in _NUMBERS else None
     if code is None or len(data) % struct.calcsize(code):
         raise ValueError("expected numbers")
-    return struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
+    _VALUES.check(count := len(data) // struct.calcsize(code))
+    return struct.unpack(f"<{count}{code}", data)
+
+
+_few_numbers = lru_cache(2**12)(_numbers)  # most are single small numbers, which come again
 
 
 def text(array: bytes) -> str:
@@ -116,12 +124,15 @@ def _arrays(content: bytes, start: int) -> list[bytes]:
     while start < len(content):
         _, array, start = _element(content, start)
         found.append(array)
+        if len(found) > _VALUES.limit:
+            raise ValueError(f"has more than the limit of {_VALUES.limit} {_VALUES}")
     return found
 
 
 @lru_cache(16)
 def _places(names: bytes, length: int, fields: tuple[str, ...]) -> tuple[int, list[int]]:
     """The number of a struct's fields, and the places of those that are wanted."""
+    _VALUES.check(len(names))
     each = (names[k : k + length] for k in range(0, len(names), max(length, 1)))
     known = [name.partition(b"\0")[0].decode("latin-1") for name in each]
     if missing := [name for name in fields if name not in known]:

@@ -15,3 +15,8 @@ def announce(notify: Notify, what: str, names: Collection[object]) -> None:
     """Counts and names some things, if there are any."""
     if names:
         notify(f"{what} ({len(names)}): {listed(names, 10)}")
+
+
+def about(place: object, notify: Notify) -> Notify:
+    """Puts `place` in front of each notice."""
+    return lambda text: notify(f"{place}: {text}")

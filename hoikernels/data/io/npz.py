@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from hoikernels.data.io.files import blaming
+from hoikernels.data.io.files import UpTo, blaming
 
 MAX_BYTES = 16 * 2**30  # unpacked
 MAX_RATIO, ANY_RATIO_BYTES = 100, 64 * 2**20  # a larger file may not be compressed further
@@ -30,21 +30,7 @@ _BROKEN_HEADER = ValueError, TypeError, SyntaxError, tokenize.TokenError, Recurs
 _CHUNK_BYTES = 2**20
 
 
-class UpTo(NamedTuple):
-    """A dimension of any size up to a limit. One given as text has no limit of its own."""
-
-    limit: int
-    name: str
-
-    def __str__(self) -> str:
-        return self.name
-
-    def check(self, size: int) -> None:
-        if size > self.limit:
-            raise ValueError(f"has {size} {self.name}; the limit is {self.limit}")
-
-
-Size = int | str | UpTo
+Size = int | str | UpTo  # a dimension that is given as text has no limit of its own
 
 
 class _Header(NamedTuple):

@@ -1,28 +1,37 @@
 """CSV files: read as spreadsheets, trackers and pandas save them, and written safely."""
 
-import codecs
 import csv
 import io
 import math
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import accumulate, compress, islice, repeat
 from pathlib import Path
 from statistics import median_high
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from hoikernels import _native
 from hoikernels._support.saving import write_file
-from hoikernels.data.io.files import read_bytes
+from hoikernels.data.io.files import UpTo, read_text
 from hoikernels.data.io.notices import listed
 
-_SAMPLE_LINES = 50  # from which the separator and the header are found
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}  # cells with no number, in lower case
+MAX_NAME = 200  # of a column's name, only so many characters count
+
+_LINES, _LINE_LENGTH = UpTo(10_000_000, "lines"), UpTo(2**20, "characters in one line")
+_COLUMNS = UpTo(10_000, "columns")
+# The separator and the header are found from so many lines, or fewer if they have many cells.
+_SAMPLE_LINES, _LEAST_SAMPLE_LINES, _SAMPLE_CELLS, _SAMPLE_LENGTH = 50, 12, 1000, 2**16
+# A row is kept as a record: its cells without quotes, joined by ASCII's unit separator. That counts
+# as white space, so `rstrip` takes the empty cells off a record's end.
+_JOINER, _RECORD_END = "\x1f", "\x1e"
 _NUMBER = re.compile(r"[-+\u2212]?((\d[\d.,:]*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_FRACTION = re.compile(r"-?\d{1,15}[.,]0+|-?\d\.\d+e\+(0\d|1[0-4])")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _FORMULA = re.compile(r"'*\s*[-+=@]")  # a spreadsheet would run a cell that starts so
 
@@ -33,17 +42,14 @@ class Table:
 
     Attributes:
         header: The columns' names as they are written, or an empty list if the file has none.
-        titles: The cells of each line that was passed over, above the header or the first row.
         width: The number of columns.
         lines: For each row, its line in the file, counting from 1.
     """
 
     header: list[str]
-    titles: list[list[str]]
     width: int
-    lines: Sequence[int]
-    _records: list[str]
-    _separator: str
+    lines: np.ndarray
+    _text: bytes  # the records
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -54,12 +60,11 @@ class Table:
         Letter case, spaces, punctuation and a unit in brackets do not count. If several names are
         in the header, the one given first wins.
         """
-        keys = self._keys
         for key in map(column_key, names):
-            if keys.count(key) > 1:
-                raise ValueError(f"{keys.count(key)} columns are named '{key}'")
-            if key in keys:
-                return keys.index(key)
+            if places := self._places.get(key):
+                if len(places) > 1:
+                    raise ValueError(f"{len(places)} columns are named '{key}'")
+                return places[0]
         return None
 
     def needed(self, *names: str) -> int:
@@ -68,10 +73,26 @@ class Table:
             raise ValueError(f"has no column '{names[0]}', only {listed(self.header)}")
         return place
 
-    def texts(self, column: int) -> list[str]:
-        """A column's cells, without the spaces around them or a quote that `write_table` added."""
-        cells = (cell.strip() for (cell,) in self._cells([column]))
-        return [cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in cells]
+    def categories(
+        self, column: int | None, spelled: Callable[[str], str] = str
+    ) -> tuple[list[str], np.ndarray]:
+        """The different texts of a column as they first come, and each row's place among them.
+
+        Args:
+            column: None stands for an absent column, whose cells are all "".
+            spelled: Gives the one spelling of a text. It is called once for each.
+        """
+        if column is None:
+            return [""], np.zeros(len(self), int)
+        cells, places = _native.cell_texts(self._text, len(self), column)
+        texts: dict[str, int] = {}
+        merged = [texts.setdefault(spelled(_plain(cell)), len(texts)) for cell in cells]
+        return list(texts), np.take(merged, places)
+
+    def texts(self, column: int | None, spelled: Callable[[str], str] = str) -> np.ndarray:
+        """Each row's text, in an array of objects. The arguments are those of `categories`."""
+        texts, places = self.categories(column, spelled)
+        return np.array(texts, object)[places]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Some columns as float64 [rows, columns]. An empty cell, or one such as "NA", is NaN.
@@ -79,22 +100,22 @@ class Table:
         Raises:
             ValueError: If a cell is no number, or if a comma might separate thousands.
         """
-        values, first_comma, is_decimal = array("d"), "", False
-        for row, cells in enumerate(self._cells(columns)):
-            try:
-                values.extend([*map(float, cells)])
-            except ValueError:
-                for column, cell in zip(columns, map(str.strip, cells), strict=True):
-                    values.append(self._number(cell, row, column))
-                    if "," in cell:
-                        first_comma = first_comma or f"{self.place(row, column)}: '{cell}'"
-                        is_decimal = is_decimal or not _THOUSANDS.fullmatch(cell)
-        if first_comma and (not is_decimal or any("." in "".join(c) for c in self._cells(columns))):
+        values = _native.cell_numbers(self._text, len(self), list(columns))
+        is_unusual, first_comma, is_decimal = np.isinf(values), "", False
+        for row in np.flatnonzero(is_unusual.any(1)).tolist():
+            cells = self._records[row].split(_JOINER)
+            for place in np.flatnonzero(is_unusual[row]).tolist():
+                cell = cells[column := columns[place]].strip()
+                values[row, place] = self._number(cell, row, column)
+                if "," in cell and not is_decimal:
+                    first_comma = first_comma or f"{self.place(row, column)}: '{cell}'"
+                    is_decimal = not _THOUSANDS.fullmatch(cell)
+        if first_comma and (not is_decimal or self._has_points(columns)):
             raise ValueError(
                 f"{first_comma} is ambiguous, as a comma or a point may separate thousands; "
                 "save the numbers with decimal points and nothing between thousands"
             )
-        return np.frombuffer(values).reshape(len(self), len(columns))
+        return values
 
     def place(self, row: int, column: int) -> str:
         """Names a cell for a message, as in "line 7, column 'x'"."""
@@ -102,25 +123,32 @@ class Table:
         return f"line {self.lines[row]}, column {name}"
 
     @cached_property
-    def _keys(self) -> list[str]:
-        return [*map(column_key, self.header)]
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, name in enumerate(self.header):
+            places[column_key(name)].append(place)
+        return places
 
-    def _cells(self, columns: Sequence[int]) -> Iterator[list[str]]:
-        for _, _, cells in _rows(self._records, self._separator):
-            yield [cells[column] for column in columns]
+    @cached_property
+    def _records(self) -> list[str]:
+        return self._text.decode().split(_RECORD_END)
+
+    def _has_points(self, columns: Sequence[int]) -> bool:
+        rows = (record.split(_JOINER) for record in self._records if "." in record)
+        return any("." in cells[column] for cells in rows for column in columns)
 
     def _number(self, cell: str, row: int, column: int) -> float:
-        if cell.lower() in _MISSING:
-            return math.nan
         try:
             return float(cell.replace(",", ".").replace("\u2212", "-"))
         except ValueError:
+            if cell.lower() in MISSING:
+                return math.nan
             raise ValueError(
                 f"{self.place(row, column)}: expected a number, got '{cell}'"
             ) from None
 
 
-def read_table(path: Path, keep_empty_rows: bool = False) -> Table:
+def read_table(path: Path, keep_empty: bool = False) -> Table:
     """Reads a table in UTF-8 or UTF-16, with commas, semicolons, tabs or spaces between its cells.
 
     The header is optional: it is the fullest line without numbers above the first full row.
@@ -128,31 +156,33 @@ def read_table(path: Path, keep_empty_rows: bool = False) -> Table:
 
     Args:
         path: The file.
-        keep_empty_rows: Whether a row of empty cells, such as ",,,", counts. It is how pandas
-            writes a row of NaN. Lines with nothing on them never count.
+        keep_empty: Whether rows of empty cells, such as ",,,", count, and several empty columns at
+            the end. That is how pandas writes NaN. Lines with nothing on them never count.
 
     Raises:
         ValueError: If there are no rows, or if a row has too few or too many cells.
     """
-    lines = [line.strip(" ") + "\n" for line in re.split(r"\r\n?|\n", _decoded(read_bytes(path)))]
-    separator = _separator([*islice(filter(str.strip, lines), _SAMPLE_LINES)])
-    filled = ((end, cells) for _, end, cells in _rows(lines, separator) if _extent(cells))
-    titles, header, start = _top([*islice(filled, _SAMPLE_LINES)])
-    numbers, records, sizes, extents = array("q"), [], array("q"), array("q")
-    for first, end, cells in _rows(lines, separator):
-        if first >= start and ((extent := _extent(cells)) or (keep_empty_rows and len(cells) > 1)):
-            numbers.append(first + 1)
-            records.append("".join(lines[first:end]))
-            sizes.append(len(cells))
-            extents.append(extent)
-    if not records:
+    records, lines = _records(read_text(path))
+    sizes, extents = _cell_counts(records), _cell_counts(map(str.rstrip, records))
+    _COLUMNS.check(sizes.max())
+    sample = np.flatnonzero(extents)[:_SAMPLE_LINES]
+    sample = sample[: max(_LEAST_SAMPLE_LINES, (extents[sample].cumsum() < _SAMPLE_CELLS).sum())]
+    header, above = _top([[*map(str.strip, records[k].rstrip().split(_JOINER))] for k in sample])
+    is_row = (extents > 0) | (keep_empty & (sizes > 1))
+    is_row[: sample[above - 1] + 1 if above else 0] = False
+    if not is_row.any():
         raise ValueError("has no rows")
-    width = len(header) or min(median_high(sizes), max(extents))
-    for line, size, extent in zip(numbers, sizes, extents, strict=True):
-        if size < width or extent > width:
-            like = "the header" if header else "most rows"
-            raise ValueError(f"line {line}: expected {width} cells as in {like}, got {size}")
-    return Table(header, titles, width, numbers, records, separator)
+    sizes, extents, lines = sizes[is_row], extents[is_row], lines[is_row]
+    usual, fullest = int(np.sort(sizes)[len(sizes) // 2]), int(extents.max())
+    width = len(header) or (usual if keep_empty and usual > fullest + 1 else min(usual, fullest))
+    for row in np.flatnonzero((sizes < width) | (extents > width))[:1]:
+        like = "the header" if header else "most rows"
+        raise ValueError(
+            f"line {lines[row]}: expected {width} cells as in {like}, got {sizes[row]}"
+        )
+    return Table(
+        header, width, lines, _RECORD_END.join(compress(records, is_row.tolist())).encode()
+    )
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -166,82 +196,117 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     write_file(path, text.getvalue().encode(errors="backslashreplace"))
 
 
-def check_lines(lines: ArrayLike, is_right: np.ndarray, expected: str) -> None:
+def check_lines(lines: np.ndarray, is_right: np.ndarray, expected: str) -> None:
     """Raises ValueError with the first line for which any of `is_right` [lines, ...] is false."""
-    if len(wrong := np.nonzero(~is_right)[0]):
-        raise ValueError(f"line {np.asarray(lines)[wrong].min()}: expected {expected}")
+    if not is_right.all():
+        raise ValueError(f"line {lines[np.nonzero(~is_right)[0]].min()}: expected {expected}")
 
 
+@lru_cache(4096)
 def column_key(name: str) -> str:
     """What counts of a column's name: "Start Frame (no.)" and "start_frame" are "startframe"."""
-    return re.sub(r"[(\[].*[)\]]\s*$|[\W_]", "", name.casefold())
+    return re.sub(r"[(\[].*[)\]]\s*$|[\W_]", "", name[:MAX_NAME].casefold())
 
 
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _decoded(content: bytes) -> str:
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_wide else "utf-8")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line}: not UTF-8 text; save the file as CSV in UTF-8") from None
+def _plain(cell: str) -> str:
+    """One spelling for what a cell says, and without a quote that `write_table` added.
+
+    NumPy and pandas write the id 3 as 3.0, 3.00 or 3.000000000000000000e+00.
+    """
+    text = unicodedata.normalize("NFC", cell.strip()).replace("\xa0", " ")
+    if _FRACTION.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
-def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """Each row's range of lines, which is longer than one if a cell holds a line end, and cells."""
-    reader, first = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
+def _records(text: str) -> tuple[list[str], np.ndarray]:
+    """A record for each row, and the line where it starts. A quoted cell may span lines."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    _LINES.check(text.count("\n"))
+    text = text.replace(_JOINER, " ").replace(_RECORD_END, " ")
+    separator = _separator(text[:_SAMPLE_LENGTH].split("\n"))
+    is_simple = separator != " " and '"' not in text
+    lines = (text.replace(separator, _JOINER) if is_simple else text).split("\n")
+    _LINE_LENGTH.check(max(map(len, lines)))
+    if is_simple:
+        return lines, np.arange(len(lines)) + 1
+    ended = (line.strip(" ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    records, starts = [], [1]
     try:
         for cells in reader:
-            yield first, reader.line_num, cells
-            first = reader.line_num
+            records.append(_JOINER.join(cells))
+            starts.append(reader.line_num + 1)
     except csv.Error as error:
-        raise ValueError(f"line {first + 1}: not valid CSV ({error}); check its quotes") from None
+        raise ValueError(f"line {starts[-1]}: not valid CSV ({error}); check its quotes") from None
+    return records, np.array(starts[:-1])
 
 
-def _extent(cells: list[str]) -> int:
-    """The number of cells, without empty ones at the end."""
-    extent = len(cells)
-    while extent and not cells[extent - 1].strip():
-        extent -= 1
-    return extent
+def _cell_counts(records: Iterable[str]) -> np.ndarray:
+    given = list(records)
+    joiners = np.fromiter(map(str.count, given, repeat(_JOINER)), int)
+    return joiners + np.fromiter(map(bool, given), bool)
 
 
-def _count_numbers(cells: Iterable[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
-def _separator(sample: list[str]) -> str:
+def _separator(lines: Iterable[str]) -> str:
     """Of those in half the lines, the one that sets most numbers apart. Failing that, spaces."""
-    sample = [re.sub(r'"[^"]*"', "text", line) for line in sample]
+    lines = islice(filter(str.strip, lines), _SAMPLE_LINES)
+    sample = [re.sub(r'"[^"]*"', "text", line) if '"' in line else line for line in lines]
     common = [one for one in "\t;," if 2 * sum(one in line for line in sample) >= len(sample)]
-    return max(
-        common or [" "], key=lambda one: sum(_count_numbers(line.split(one)) for line in sample)
-    )
+    if len(common) < 2:
+        return common[0] if common else " "
+    return max(common, key=lambda one: sum(map(_is_number, one.join(sample).split(one))))
 
 
-def _top(sample: list[tuple[int, list[str]]]) -> tuple[list[list[str]], list[str], int]:
-    """The titles, the header and the line after them, from the first rows and their last lines."""
-    rows = [[cell.strip() for cell in cells[: _extent(cells)]] for _, cells in sample]
+def _top(rows: list[list[str]]) -> tuple[list[str], int]:
+    """The header, and how many of the first rows are titles or that header."""
     if not rows:
-        return [], [], 0
-    counts = [sum(map(bool, row)) for row in rows]
-    has_numbers = [_count_numbers(row) > 0 and not _is_numbering(row) for row in rows]
+        return [], 0
+    counts = [len(row) - row.count("") for row in rows]
+    has_numbers = [any(map(_is_number, row)) and not _is_numbering(row) for row in rows]
     usual = median_high(counts[len(counts) // 2 :])
     full = next((k for k, n in enumerate(counts) if n >= usual and has_numbers[k]), len(rows))
     names = [k for k in range(full) if not has_numbers[k] and 2 * counts[k] > usual]
-    if names:
-        best = max(names, key=counts.__getitem__)
-        header = [rows[best][0].lstrip("# "), *rows[best][1:]]  # numpy.savetxt writes "# x y"
-        is_marked = rows[best][0] == "#" and len(header) > usual
-        return rows[:best], header[is_marked:], sample[best][0]
-    first = has_numbers.index(True) if True in has_numbers else 0
-    return rows[:first], [], sample[first - 1][0] if first else 0
+    if not names:
+        return [], has_numbers.index(True) if True in has_numbers else 0
+    for k in names:
+        if rows[k].count("x") + rows[k].count("X") > 1:
+            return _stacked(rows[k], rows[:k][-3:]), k + 1
+    best = max(names, key=counts.__getitem__)
+    header = [rows[best][0].lstrip("# "), *rows[best][1:]]  # numpy.savetxt writes "# x y"
+    is_marked = rows[best][0] == "#" and len(header) > usual
+    return header[is_marked:], best + 1
+
+
+def _stacked(names: list[str], rows_above: list[list[str]]) -> list[str]:
+    """A header of several rows, as DeepLabCut and pandas write it: "nose" over "x" is "nose x".
+
+    A name that repeats gets the one above it, or the last one to the left of that, in front.
+    """
+    for row in reversed(rows_above):
+        counts = Counter(names)
+        padded = row + [""] * len(names)
+        groups = list(accumulate(padded, _cell_or_left))
+        names = [
+            f"{group[:MAX_NAME]} {name}" if name and counts[name] > 1 else name
+            for group, name in zip(groups, names, strict=False)
+        ]
+    return names
+
+
+def _cell_or_left(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _is_numbering(row: list[str]) -> bool:
     """Whether it is what pandas calls columns that have no names."""
     names = row[1:] if row[0] == "" else row
-    return len(names) > 3 and names == [*map(str, range(len(names)))]
+    return len(names) > 3 and all(name == str(place) for place, name in enumerate(names))

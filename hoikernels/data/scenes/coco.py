@@ -1,5 +1,6 @@
 """The boxes of a COCO instances file, as V-COCO's official evaluation reads them."""
 
+import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +31,13 @@ class _Annotation:
     ignore: Any = 0
 
 
-@dataclass
+@dataclass(slots=True)
 class _Category:
     id: int
     name: str
 
 
-@dataclass
+@dataclass(slots=True)
 class _File:
     images: list[_Image]
     annotations: list[_Annotation]
@@ -99,9 +100,13 @@ def _add(file: _File, image_ids: Set[int], found: Instances) -> None:
 
 
 def _corners(bbox: tuple[float, ...], image: _Image) -> tuple[float, float, float, float]:
-    if len(bbox) != 4 or not all(abs(value) <= MAX_COORDINATE for value in bbox):
+    if len(bbox) != 4 or not math.hypot(*bbox) <= MAX_COORDINATE:
         raise ValueError(f"bbox: expected x, y, width and height, got {list(bbox)!r:.80}")
     x, y, w, h = bbox
-    x1, x2 = (min(max(side, 0), image.width - 1) for side in (x, x + max(0, w - 1)))
-    y1, y2 = (min(max(side, 0), image.height - 1) for side in (y, y + max(0, h - 1)))
-    return x1, y1, x2, y2
+    last_x, last_y = image.width - 1, image.height - 1
+    return (
+        min(max(x, 0), last_x),
+        min(max(y, 0), last_y),
+        min(max(x + max(0, w - 1), 0), last_x),
+        min(max(y + max(0, h - 1), 0), last_y),
+    )

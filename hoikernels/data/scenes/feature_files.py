@@ -13,8 +13,9 @@ import numpy as np
 import torch
 
 from hoikernels._support.saving import creating
-from hoikernels.data.io.files import MAX_COORDINATE, blaming
-from hoikernels.data.io.npz import NAMES, NUMBERS, Arrays, Size, UpTo, as_text, opened_npz
+from hoikernels.data.io.boxes import check_boxes
+from hoikernels.data.io.files import UpTo, blaming
+from hoikernels.data.io.npz import NAMES, NUMBERS, Arrays, Size, as_text, opened_npz
 from hoikernels.data.scenes.scene import MAX_BOXES, Features, Scene, SceneSet
 from hoikernels.data.scenes.triplets import plain_name
 from hoikernels.metrics.boxes import SAME_THING, iou
@@ -104,10 +105,7 @@ def _finite(file: Arrays, name: str, *shape: Size) -> torch.Tensor:
 def _read_boxes(path: Path, name: str, categories: list[str]) -> Scene:
     with opened_npz(path, VERSION) as file:
         boxes = _finite(file, "boxes", UpTo(MAX_BOXES, "boxes"), 4)
-        if (boxes[:, :2] > boxes[:, 2:]).any():
-            raise ValueError("boxes: expected x1, y1, x2, y2 with x1 <= x2 and y1 <= y2")
-        if (boxes.abs() > MAX_COORDINATE).any():
-            raise ValueError(f"boxes: expected coordinates of at most {MAX_COORDINATE:g} in size")
+        check_boxes(boxes.numpy(), lambda _: "boxes")
         given = file.read("categories", NAMES, len(boxes))
         scores = _finite(file, "scores", len(boxes)) if "scores" in file else None
     if scores is not None and (scores < 0).any():

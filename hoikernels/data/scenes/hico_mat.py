@@ -11,7 +11,7 @@ from hoikernels.data.io.files import blaming
 from hoikernels.data.io.mat import numbers, read_mat, structs, text
 from hoikernels.data.scenes.hoi_json import hico_triplets
 from hoikernels.data.scenes.image_lists import ImageEntry
-from hoikernels.data.scenes.triplets import HoiClasses, Triplets
+from hoikernels.data.scenes.triplets import NAMES, ROWS, HoiClasses, Triplets
 
 _RARE_BELOW = 10  # pairs in training
 
@@ -24,6 +24,7 @@ def read_anno_bbox(path: Path, split: str | None) -> Triplets:
         raise ValueError(f"has no variable '{min(missing)}', as HICO-DET's anno_bbox.mat does")
     with blaming("list_action"):
         names = [tuple(map(text, row)) for row in structs(file["list_action"], "nname", "vname")]
+        NAMES.check(len(names))
     with blaming("bbox_train"):
         counts = _pair_counts(file["bbox_train"], len(names))
     categories, actions, classes = HoiClasses.of(names, [n < _RARE_BELOW for n in counts])
@@ -61,6 +62,7 @@ def _entry(labels: bytes, classes: int) -> tuple[ImageEntry, list[int]]:
             continue
         links = numbers(connection)  # the people, and then their objects
         count = len(links) // 2
+        ROWS.check(len(hois) + count)
         for found, own, places in zip(ends, boxed, (links[:count], links[count:]), strict=True):
             boxes = [tuple(map(_number, box)) for box in structs(own, "x1", "y1", "x2", "y2")]
             found.extend(boxes[_index(place, len(boxes), "connection")] for place in places)

@@ -18,7 +18,7 @@ from hoikernels.data.io.files import blaming, check_distinct
 from hoikernels.data.io.json_file import decoded
 from hoikernels.data.scenes.image_lists import ImageEntry, ImageLists, list_in
 from hoikernels.data.scenes.scene import PERSON, UNNAMED
-from hoikernels.data.scenes.triplets import FROM_ONE, MAX_NAMES, HoiClasses, Triplets
+from hoikernels.data.scenes.triplets import FROM_ONE, NAMES, HoiClasses, Triplets
 
 _BATCH = 16  # images that are Python objects at a time
 
@@ -201,8 +201,7 @@ def _image_name(given: Any, index: int) -> str:
 def _names(file: ListsFile, key: str) -> list[str]:
     names = list_in(file, key)
     with blaming(key):
-        if len(names) > MAX_NAMES:
-            raise ValueError(f"has {len(names)} names; the limit is {MAX_NAMES}")
+        NAMES.check(len(names))
         check_distinct(names, "of them")
     return names
 

@@ -1,14 +1,15 @@
 """Turns the parallel lists that JSON gives each image into checked columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from hoikernels.data.io.files import MAX_COORDINATE, blaming
-from hoikernels.data.scenes.triplets import MAX_ROWS
+from hoikernels.data.io.boxes import check_boxes
+from hoikernels.data.io.files import blaming
+from hoikernels.data.scenes.triplets import ROWS
 
 Box = tuple[float, float, float, float]
 
@@ -72,17 +73,6 @@ class ImageLists:
             raise ValueError(f"image {image}: {key}: expected {expected}, got {value}")
 
 
-def check_boxes(boxes: np.ndarray, place: Callable[[int], str]) -> None:
-    """Raises unless all of [count, 4] are boxes. `place` names a row."""
-    for good, expected in (
-        (np.abs(boxes) <= MAX_COORDINATE, "of four finite numbers"),
-        (boxes[:, :2] <= boxes[:, 2:], "as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2"),
-    ):
-        if not good.all():
-            row = int(np.argwhere(~good)[0, 0])
-            raise ValueError(f"{place(row)}: expected a box {expected}, got {boxes[row].tolist()}")
-
-
 def list_in(holder: object, key: str) -> list[Any]:
     """A list that the record's type leaves optional, and the layout needs."""
     if (values := getattr(holder, key)) is None:
@@ -94,6 +84,5 @@ def _count(entry: ImageEntry, keys: Sequence[str]) -> int:
     lengths = [len(list_in(entry, key)) for key in keys]
     if len(set(lengths)) != 1:
         raise ValueError(f"expected {', '.join(keys)} of one length, got {lengths}")
-    if lengths[0] > MAX_ROWS:
-        raise ValueError(f"has {lengths[0]} entries; the limit is {MAX_ROWS}")
+    ROWS.check(lengths[0])
     return lengths[0]

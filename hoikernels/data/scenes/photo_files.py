@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from hoikernels.data.io.files import existing
 from hoikernels.data.io.notices import Notify, announce
 
 MAX_ELONGATION = 100  # beyond it, a detector's resizing leaves no pixels across
@@ -46,9 +47,7 @@ def _in_rgb(photo: Image.Image) -> Image.Image:
 def photos_in(paths: Sequence[Path], notify: Notify = warnings.warn) -> list[Path]:
     """The files given, and the photos in the folders given. `notify` hears of the rest."""
     found = []
-    for path in paths:
-        if not path.exists():
-            raise FileNotFoundError(f"{path}: no such file or folder")
+    for path in map(existing, paths):
         entries = sorted(path.glob("[!.]*")) if path.is_dir() else []
         inside = [file for file in entries if file.suffix.lower() in _ENDINGS and not file.is_dir()]
         if path.is_dir() and not inside:

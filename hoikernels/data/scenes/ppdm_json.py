@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from hoikernels.data.io.boxes import check_boxes
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.json_file import decoded
 from hoikernels.data.io.notices import Notify, announce
@@ -19,19 +20,18 @@ from hoikernels.data.scenes.class_names import (
     HICO_DET_VERBS,
     VCOCO_ACTIONS,
 )
-from hoikernels.data.scenes.image_lists import Box, check_boxes
+from hoikernels.data.scenes.image_lists import Box
 from hoikernels.data.scenes.scene import PERSON
 from hoikernels.data.scenes.triplets import (
     FROM_ONE,
-    MAX_ROWS,
+    ROWS,
     HoiClasses,
-    People,
     Things,
     Triplets,
     plain_name,
 )
+from hoikernels.data.scenes.vcoco import NO_OBJECT, vcoco_triplets
 
-_NO_OBJECT = -1
 _NAMES = [*COCO_CATEGORIES.values()]
 _PLACES = {key: place for place, key in enumerate(COCO_CATEGORIES)}
 
@@ -61,14 +61,14 @@ class _Tables(NamedTuple):
     boxes: Things  # people too
     image: np.ndarray  # [pairs]
     person: np.ndarray  # into the boxes
-    thing: np.ndarray  # likewise, or _NO_OBJECT
+    thing: np.ndarray  # likewise, or NO_OBJECT
     verb: np.ndarray
 
 
 def ppdm_triplets(texts: Sequence[msgspec.Raw], notify: Notify) -> Triplets:
     """Of the images, each still as text. Only V-COCO has COCO's photos, or pairs with no object."""
     tables = _tables(texts, notify)
-    is_vcoco = "COCO_" in tables.images[0] or (tables.thing == _NO_OBJECT).any()
+    is_vcoco = "COCO_" in tables.images[0] or (tables.thing == NO_OBJECT).any()
     return _vcoco(tables) if is_vcoco else _hico_det(tables, notify)
 
 
@@ -80,8 +80,7 @@ def _tables(texts: Sequence[msgspec.Raw], notify: Notify) -> _Tables:
         with blaming(f"image number {number}"):
             image: _Image = decoded(text, _Image)
             first, count = len(boxes), len(image.annotations)
-            if max(count, len(image.hoi_annotation)) > MAX_ROWS:
-                raise ValueError(f"has more entries than the limit of {MAX_ROWS}")
+            ROWS.check(max(count, len(image.hoi_annotation)))
             for box in image.annotations:
                 if box.category_id not in _PLACES:
                     raise ValueError(f"category_id: {box.category_id} is not among COCO's")
@@ -90,9 +89,9 @@ def _tables(texts: Sequence[msgspec.Raw], notify: Notify) -> _Tables:
                 person, thing = pair.subject_id, pair.object_id
                 if not 0 <= pair.category_id <= len(HICO_DET_VERBS):
                     raise ValueError(f"category_id: no verb has the number {pair.category_id}")
-                is_boxed = 0 <= person < count and _NO_OBJECT <= thing < count
+                is_boxed = 0 <= person < count and NO_OBJECT <= thing < count
                 if is_boxed and _NAMES[int(boxes[first + person][1])] == PERSON:
-                    thing = thing if thing == _NO_OBJECT else first + thing
+                    thing = thing if thing == NO_OBJECT else first + thing
                     pairs.append((number, first + person, thing, pair.category_id))
                 else:  # the published training file has a few
                     broken.append(image.file_name)
@@ -129,22 +128,7 @@ def _vcoco(tables: _Tables) -> Triplets:
         raise ValueError(f"category_id: V-COCO has no action with the number {last}")
     roles = [name for name in VCOCO_ACTIONS if " " in name]
     action = np.array([roles.index(n) if n in roles else -1 for n in VCOCO_ACTIONS])[tables.verb]
-    image, category, box = tables.boxes.image, tables.boxes.category, tables.boxes.box
-    is_person = category == _NAMES.index(PERSON)
-    (people,) = is_person.nonzero()
-    actor, target = tables.person[action >= 0], tables.thing[action >= 0]
-    has_object = target != _NO_OBJECT
-    return Triplets(
-        tables.images,
-        [*map(plain_name, _NAMES)],
-        roles,
-        image[actor],
-        category[np.where(has_object, target, actor)],
-        action[action >= 0],
-        box[actor],
-        box[target] * has_object[:, None],
-        people=People(
-            image[people], box[people], np.isin(people, tables.person), people.searchsorted(actor)
-        ),
-        things=Things(image[~is_person], category[~is_person], box[~is_person]),
-    )
+    links = np.stack([tables.person, tables.thing, action])[:, action >= 0]
+    is_annotated = np.isin(np.arange(len(tables.boxes.image)), tables.person)
+    names = tables.images, [*map(plain_name, _NAMES)], roles
+    return vcoco_triplets(*names, tables.boxes, is_annotated, links)

@@ -10,7 +10,7 @@ import msgspec
 
 from hoikernels.data.io.files import blaming
 from hoikernels.data.io.json_file import decoded, read_json
-from hoikernels.data.io.notices import Notify
+from hoikernels.data.io.notices import Notify, about
 from hoikernels.data.scenes.annotations import scenes_of
 from hoikernels.data.scenes.hico_mat import read_anno_bbox
 from hoikernels.data.scenes.hoi_json import ListsFile, triplets_in
@@ -65,7 +65,7 @@ def read_triplets(
             return triplets_in(file)
         first = decoded(file[0], _FirstEntry) if file else _FirstEntry()
         if first.hoi_annotation is not None:
-            return ppdm_triplets(file, lambda text: notify(f"{path}: {text}"))
+            return ppdm_triplets(file, about(path, notify))
         if first.action_name is None:
             raise ValueError("expected a list of images with 'hoi_annotation', or an object")
         raise ValueError(

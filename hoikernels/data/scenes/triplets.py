@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hoikernels.data.io.files import UpTo
 from hoikernels.data.scenes.scene import PERSON
 
-MAX_NAMES = 10_000  # of objects, and of actions: evaluation has a table of their pairs
-MAX_ROWS = 20_000  # in one image: matching detections takes time with their product
+NAMES = UpTo(10_000, "names")  # of objects, and of actions: evaluation has a table of their pairs
+ROWS = UpTo(20_000, "entries")  # in one image: matching detections takes time with their product
 FROM_ONE = np.array([1, 1, 0, 0])  # HICO-DET counts pixels from 1, and includes the last
 
 
@@ -29,8 +30,8 @@ class HoiClasses:
         cls, names: Sequence[tuple[str, ...]], rare: Sequence[bool] | np.ndarray
     ) -> tuple[list[str], list[str], "HoiClasses"]:
         """From each class's (object, verb): the objects and the verbs, sorted, and the classes."""
-        if len(names) > MAX_NAMES or len(set(names)) < len(names):
-            raise ValueError(f"expected at most {MAX_NAMES} classes, all different")
+        if len(set(names)) < len(names):
+            raise ValueError("expected classes that are all different")
         things, verbs = {thing for thing, _ in names}, {verb for _, verb in names}
         categories, actions = sorted({PERSON, *things}), sorted(verbs)
         pairs = [(categories.index(thing), actions.index(verb)) for thing, verb in names]

@@ -13,9 +13,10 @@ from hoikernels.data.io.json_file import read_json
 from hoikernels.data.io.notices import listed
 from hoikernels.data.scenes.coco import Instances, read_instances
 from hoikernels.data.scenes.scene import PERSON
-from hoikernels.data.scenes.triplets import MAX_NAMES, MAX_ROWS, People, Things, Triplets
+from hoikernels.data.scenes.triplets import NAMES, ROWS, People, Things, Triplets
 
-_NO_OBJECT = 0
+NO_OBJECT = -1  # in place of a box's number
+_NO_ID = 0  # the same in the official files
 
 
 class _Role(NamedTuple):
@@ -47,8 +48,7 @@ def read_official_vcoco(path: Path, coco: Sequence[Path]) -> Triplets:
             with blaming(f"action {entry.action_name}"):
                 roles += _roles(entry)
             image_of.update(zip(entry.ann_id, entry.image_id, strict=True))
-        if len(roles) > MAX_NAMES:
-            raise ValueError(f"has {len(roles)} roles; the limit is {MAX_NAMES}")
+        NAMES.check(len(roles))
         check_distinct((role.name for role in roles), "roles")
     instances = read_instances(coco, set(image_of.values()))
     with blaming(listed(coco)):
@@ -72,40 +72,63 @@ def _roles(entry: _Action) -> Iterator[_Role]:
 
 
 def _joined(roles: list[_Role], image_of: dict[int, int], instances: Instances) -> Triplets:
-    boxes, person_category = instances.boxes, instances.categories.index(PERSON)
+    boxes, person = instances.boxes, instances.categories.index(PERSON)
     images = {key: index for index, key in enumerate(sorted(instances.file_names))}
-    people = {key: found for key, found in boxes.items() if found.category == person_category}
-    places = {key: place for place, key in enumerate(people)}
+    places = {key: place for place, key in enumerate(boxes)}
     for key, image in image_of.items():
-        if key not in people or people[key].image != image:
+        if key not in boxes or (boxes[key].image, boxes[key].category) != (image, person):
             raise ValueError(f"has no person {key} with a box in image {image}, as V-COCO lists")
     rows = []
     for action, role in enumerate(roles):
         for key, thing in role.objects.items():
-            image, category, box = image_of[key], person_category, (0.0, 0.0, 0.0, 0.0)
-            if thing != _NO_OBJECT:
-                if thing not in boxes or boxes[thing].image != image:
-                    raise ValueError(
-                        f"has no object {thing} with a box in image {image}, as V-COCO lists"
-                    )
-                _, category, box = boxes[thing]
-            rows.append((images[image], places[key], action, category, *box))
-    table = np.array(sorted(rows), float).reshape(-1, 8)
-    in_image, actor, actions, categories = table[:, :4].T.astype(int)
-    everyone = People(
-        np.array([images[person.image] for person in people.values()], int),
-        np.array([person.box for person in people.values()], float).reshape(-1, 4),
-        np.array([key in image_of for key in people], bool),
-        actor,
+            image = image_of[key]
+            if thing != _NO_ID and (thing not in boxes or boxes[thing].image != image):
+                raise ValueError(
+                    f"has no object {thing} with a box in image {image}, as V-COCO lists"
+                )
+            target = NO_OBJECT if thing == _NO_ID else places[thing]
+            rows.append((images[image], places[key], action, target))
+    _, actor, actions, targets = np.array(sorted(rows), int).reshape(-1, 4).T
+    table = Things(
+        np.array([images[one.image] for one in boxes.values()], int),
+        np.array([one.category for one in boxes.values()], int),
+        np.array([one.box for one in boxes.values()], float).reshape(-1, 4),
     )
-    if np.bincount(everyone.image).max(initial=0) > MAX_ROWS:
-        raise ValueError(f"an image has more people than the limit of {MAX_ROWS}")
     names = [instances.file_names[key] for key in images], instances.categories
-    columns = in_image, categories, actions, everyone.box[actor], table[:, 4:]
-    rest = [found for key, found in boxes.items() if key not in people]
-    things = Things(
-        np.array([images[thing.image] for thing in rest], int),
-        np.array([thing.category for thing in rest], int),
-        np.array([thing.box for thing in rest], float).reshape(-1, 4),
+    is_annotated = np.array([key in image_of for key in boxes], bool)
+    links = np.stack([actor, targets, actions])
+    return vcoco_triplets(*names, [role.name for role in roles], table, is_annotated, links)
+
+
+def vcoco_triplets(
+    images: list[str],
+    categories: list[str],
+    actions: list[str],
+    boxes: Things,
+    is_annotated: np.ndarray,
+    links: np.ndarray,
+) -> Triplets:
+    """From the boxes of all people and things, and whether each is a person who was labelled.
+
+    `links` [3, triplets] has the box that acts, the box acted on or `NO_OBJECT`, and the action.
+    """
+    (actor, target, action), (image, category, box) = (
+        links,
+        (boxes.image, boxes.category, boxes.box),
     )
-    return Triplets(*names, [role.name for role in roles], *columns, people=everyone, things=things)
+    is_person, has_object = category == categories.index(PERSON), target != NO_OBJECT
+    people, place_among_people = np.flatnonzero(is_person), is_person.cumsum() - 1
+    with blaming("an image"):
+        ROWS.check(np.bincount(image).max(initial=0))
+    return Triplets(
+        images,
+        categories,
+        actions,
+        image[actor],
+        category[np.where(has_object, target, actor)],
+        action,
+        box[actor],
+        box[target] * has_object[:, None],
+        people=People(image[people], box[people], is_annotated[people], place_among_people[actor]),
+        things=Things(image[~is_person], category[~is_person], box[~is_person]),
+    )

@@ -8,13 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from hoikernels._support.saving import creating
-from hoikernels.data.io.files import blaming, check_distinct
-from hoikernels.data.io.npz import FLAGS, INTEGERS, Arrays, UpTo, check_size, opened_npz
-from hoikernels.data.skeletons.clips import ClipSet, subject_name
-from hoikernels.data.skeletons.skeleton import MAX_BONES, MAX_JOINTS, Skeleton
+from hoikernels.data.io.files import UpTo, blaming, check_distinct
+from hoikernels.data.io.npz import FLAGS, INTEGERS, Arrays, check_size, opened_npz
+from hoikernels.data.skeletons.clips import CLIPS, ClipSet, subject_name
+from hoikernels.data.skeletons.skeleton import BONES, JOINTS, Skeleton
 
 VERSION = 2  # the skeletons of version 1 were trees with hips
-_CLIPS, _SUBJECTS = UpTo(1_000_000, "clips"), UpTo(10_000, "subjects")
+_SUBJECTS = UpTo(10_000, "subjects")
 
 
 def is_archive(path: Path) -> bool:
@@ -39,7 +39,7 @@ def read_archive(path: Path, up: str | None = None) -> ClipSet:
 
 def _clips_in(archive: Arrays, file_name: str, count_of_joints: int, dimensions: int) -> ClipSet:
     skeleton = _skeleton(archive, count_of_joints)
-    lengths = archive.read("lengths", INTEGERS, _CLIPS).tolist()
+    lengths = archive.read("lengths", INTEGERS, CLIPS).tolist()
     count = len(lengths)
     names, labels, subjects = (
         archive.texts(key, count).tolist() if key in archive else [""] * count
@@ -68,8 +68,8 @@ def _clips_in(archive: Arrays, file_name: str, count_of_joints: int, dimensions:
 
 
 def _skeleton(archive: Arrays, joints: int) -> Skeleton:
-    bones = archive.read("bones", INTEGERS, UpTo(MAX_BONES, "bones"), 2)
-    UpTo(MAX_JOINTS, "joints").check(joints)
+    bones = archive.read("bones", INTEGERS, BONES, 2)
+    JOINTS.check(joints)
     names = archive.texts("joint_names", joints) if "joint_names" in archive else None
     hips = archive.read("hips", INTEGERS, 2) if "hips" in archive else None
     return Skeleton.of(bones, hips, names, joints)
@@ -111,7 +111,7 @@ def write_archive(path: Path | str, data: ClipSet) -> None:
             raise ValueError("expected a name that ends in .npz")
         if not clips:
             raise ValueError("there are no clips to write")
-        _CLIPS.check(len(clips))
+        CLIPS.check(len(clips))
         _most_splits(len(clips)).check(len(data.splits))
         check_distinct((name.strip() for name in names), "clips")
         arrays: dict[str, Any] = {

@@ -1,7 +1,6 @@
 """Acclaim skeleton files (ASF), and the joint positions that a motion's angles give."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,13 +9,12 @@ import torch
 from torch import Tensor
 
 from hoikernels.data.io.files import MAX_COORDINATE, blaming
+from hoikernels.data.skeletons.channels import SHIFTS, TURNS, shifts_and_turns
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
 from hoikernels.ops.lie.se3 import se3_chain
 from hoikernels.ops.lie.so3 import so3_act, so3_compose, so3_from_euler, so3_inverse
 
 _INCH = 0.0254
-_FRAMES_AT_ONCE = 1024  # as the poses take many times the memory of the result
-_TURNS, _SHIFTS = ("rx", "ry", "rz"), ("tx", "ty", "tz")
 _NO_TURN = torch.tensor([0, 0, 0, 1], dtype=torch.float64, device="cpu")
 
 # The joint at the far end of each bone.
@@ -53,12 +51,6 @@ class Bone:
     axes: Tensor  # the frame that it turns in, as a quaternion
     channels: tuple[str, ...]
 
-    @property
-    def order(self) -> str:
-        """Of its turns about fixed axes. Those that it lacks are zero, and may come anywhere."""
-        own = "".join(channel[1] for channel in self.channels if channel in _TURNS)
-        return "xyz" if list(own) == sorted(own) else "".join(dict.fromkeys(own + "xyz"))
-
 
 @dataclass(frozen=True)
 class Rig:
@@ -69,37 +61,19 @@ class Rig:
 
     def joints(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
         """[frames, the channels of all bones] -> [frames, joints, 3], in metres."""
-        joints = np.empty((len(motion), len(self.bones), 3))
-        for first in range(0, len(motion), _FRAMES_AT_ONCE):
-            part = slice(first, first + _FRAMES_AT_ONCE)
-            joints[part] = self._ends(motion[part], angle_unit) * self.metres
-        return joints
+        channels = [bone.channels for bone in self.bones]
+        parts = shifts_and_turns(motion, channels, degrees=angle_unit == "deg", moving_axes=False)
+        return np.concatenate([self._ends(*part) for part in parts])
 
-    def _ends(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
-        channels = [(k, channel) for k, bone in enumerate(self.bones) for channel in bone.channels]
-        columns = {channel: column for column, channel in enumerate(channels)}
-        values = np.pad(motion.astype(np.float64), ((0, 0), (0, 1)))  # zeros for absent channels
-
-        def of(bones: list[int], names: Sequence[str]) -> Tensor:
-            places = [[columns.get((bone, name), -1) for name in names] for bone in bones]
-            return torch.from_numpy(values[:, places])
-
-        by_order = defaultdict(list)
-        for number, bone in enumerate(self.bones):
-            by_order[bone.order].append(number)
-        turns = _NO_TURN.new_empty(len(motion), len(self.bones), 4)
-        for order, bones in by_order.items():
-            angles = of(bones, [f"r{axis}" for axis in order])
-            turns[:, bones] = so3_from_euler(angles, order, "q", angle_unit == "deg")
+    def _ends(self, shifts: Tensor, turns: Tensor) -> np.ndarray:
         axes = torch.stack([bone.axes for bone in self.bones])
         turns = so3_compose(axes, turns, layout="q")
         turns = so3_compose(turns, so3_inverse(axes, layout="q"), layout="q")
         offsets = torch.from_numpy(np.stack([bone.offset for bone in self.bones]))
-        shifts = so3_act(turns, offsets, layout="q")
-        shifts[:, :1] = of([0], _SHIFTS)
+        shifts = shifts + so3_act(turns, offsets, layout="q")  # only the root shifts
         above = {child: parent for parent, child in self.skeleton.bones}
         parents = [above.get(joint, -1) for joint in range(len(self.bones))]
-        return se3_chain(torch.cat([shifts, turns], -1), parents)[..., :3].numpy()
+        return se3_chain(torch.cat([shifts, turns], -1), parents)[..., :3].numpy() * self.metres
 
 
 class _Block:
@@ -147,7 +121,7 @@ def parse_asf(text: bytes) -> Rig:
         raise units.fault("angle", "deg or rad")
     if root.numbers("orientation", 3, "0 0 0").any():
         raise root.fault("orientation", "0 0 0")
-    bones = [Bone("root", np.zeros(3), _NO_TURN, root.channels("order", _SHIFTS + _TURNS, None))]
+    bones = [Bone("root", np.zeros(3), _NO_TURN, root.channels("order", SHIFTS + TURNS, None))]
     for block in bone_blocks:
         bones.append(_bone(block, angle_unit == "deg"))
         if bones[-1].name in (bone.name for bone in bones[:-1]):
@@ -192,7 +166,7 @@ def _bone(block: _Block, degrees: bool) -> Bone:
     angles = block.numbers("axis", 3, spare=1)[["xyz".index(axis) for axis in order]]
     axes = so3_from_euler(torch.from_numpy(angles), order, "q", degrees)
     offset = block.numbers("direction", 3) * block.numbers("length", 1)
-    return Bone(" ".join(block.words("name")), offset, axes, block.channels("dof", _TURNS, ""))
+    return Bone(" ".join(block.words("name")), offset, axes, block.channels("dof", TURNS, ""))
 
 
 def _skeleton(names: list[str], hierarchy: list[tuple[int, list[str]]], start: int) -> Skeleton:

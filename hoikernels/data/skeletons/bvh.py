@@ -1,23 +1,24 @@
 """BVH motion capture: a hierarchy of joints, and a line of their channels for each frame."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
-import hoikernels as hk
 from hoikernels._native import parse_number_table
-from hoikernels.data.io.files import MAX_COORDINATE, blaming, read_bytes
-from hoikernels.data.io.npz import UpTo
+from hoikernels.data.io.files import MAX_COORDINATE, UpTo, blaming, read_bytes
+from hoikernels.data.skeletons.channels import SHIFTS, TURNS, shifts_and_turns
 from hoikernels.data.skeletons.clips import MAX_FRAMES, ClipSet, Identity
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton, joint_name
+from hoikernels.ops.lie.se3 import se3_chain
 
 _HEAD_BYTES = 2**20
-_FRAMES_AT_ONCE = 1024  # as the poses take five times the memory of the result
 _MOTION = re.compile(rb"\bMOTION\s+Frames\s*:\s*(\d{1,15})\s+Frame\s+Time\s*:\s*\S+", re.IGNORECASE)
-_CHANNEL = re.compile(r"[xyz](position|rotation)")
+_CHANNELS = {f"{name[1]}position": name for name in SHIFTS}
+_CHANNELS |= {f"{name[1]}rotation": name for name in TURNS}
 # What rigs call the joint at the top of a thigh, after "left" or "right".
 _HIPS = ("up leg", "upper leg", "leg upper", "thigh", "femur", "hip")
 
@@ -34,40 +35,35 @@ def read_bvh(path: Path) -> ClipSet:
     text = read_bytes(path)
     if not (start := _MOTION.search(text, 0, _HEAD_BYTES)):
         raise ValueError("expected MOTION, 'Frames:' and 'Frame Time:' after the hierarchy")
-    joints = _hierarchy(text[: start.start()].decode())
+    joints = _hierarchy(text[: start.start()].decode(errors="replace"))
     width = sum(len(joint.channels) for joint in joints)
     if not width:
         raise ValueError("has no channels")
     # The line ends of the head are kept, so that a message names the right line.
     rows = re.sub(rb"[^\r\n]", b"", text[: start.end()]) + text[start.end() :]
-    motion = torch.from_numpy(parse_number_table(rows, 1, width, MAX_FRAMES)[:, 0])
+    motion = parse_number_table(rows, 1, width, MAX_FRAMES)[:, 0]
     if len(motion) != int(start[1]):
         raise ValueError(f"states {int(start[1])} frames, but has {len(motion)}")
-    is_set = motion.any(0).tolist()
-    parts = (_positions(joints, part, is_set) for part in motion.split(_FRAMES_AT_ONCE))
-    places = np.concatenate(list(parts))
+    places = _positions(joints, motion)
     return Identity(path.name).clip_set(_skeleton(joints), [places], zero_is_lost=False)
 
 
-def _positions(joints: list[_Joint], motion: torch.Tensor, is_set: list[bool]) -> np.ndarray:
+def _positions(joints: list[_Joint], motion: np.ndarray) -> np.ndarray:
     """[frames, channels] to [frames, joints, 3].
 
-    A position channel replaces the offset, unless the exporter left it at zero in every frame.
+    A joint's position channels replace its offset, unless the exporter left all of them at zero.
     """
-    poses = torch.eye(4, dtype=motion.dtype).repeat(len(motion), len(joints), 1, 1)
-    columns = zip(motion.T, is_set, strict=True)
-    for pose, joint in zip(poses.unbind(1), joints, strict=True):
-        pose[:, :3, 3] = motion.new_tensor(joint.offset)
-        angles = {}
-        for channel, (values, replaces) in zip(joint.channels, columns, strict=False):
-            if channel.endswith("rotation"):
-                angles[channel[0].upper()] = values
-            elif replaces:
-                pose[:, "xyz".index(channel[0]), 3] = values
-        if angles:
-            stacked = torch.stack(list(angles.values()), 1)
-            pose[:, :3, :3] = hk.so3_from_euler(stacked, "".join(angles), degrees=True)
-    return hk.se3_chain(poses, [joint.parent for joint in joints])[..., :3, 3].numpy()
+    channels, is_set = [joint.channels for joint in joints], iter((motion != 0).any(0))
+    offsets = np.array([joint.offset for joint in joints])
+    for offset, names in zip(offsets, channels, strict=True):
+        shifts = {name: yes for name, yes in zip(names, is_set, strict=False) if name in SHIFTS}
+        if any(shifts.values()):
+            offset[[*map(SHIFTS.index, shifts)]] = 0
+    parts, parents = [], [joint.parent for joint in joints]
+    for shift, turn in shifts_and_turns(motion, channels, degrees=True, moving_axes=True):
+        poses = torch.cat([shift + torch.from_numpy(offsets), turn], -1)
+        parts.append(se3_chain(poses, parents)[..., :3].float().numpy())
+    return np.concatenate(parts)
 
 
 def _hierarchy(text: str) -> list[_Joint]:
@@ -102,15 +98,17 @@ def _hierarchy(text: str) -> list[_Joint]:
 
 def _describe(joint: _Joint, key: str, words: list[str]) -> None:
     if key == "OFFSET":
-        joint.offset = [float(word) for word in words]
-        if len(words) != 3 or not np.abs(joint.offset).max() <= MAX_COORDINATE:
-            raise ValueError("OFFSET: expected three numbers")
+        with suppress(ValueError):
+            joint.offset = [float(word) for word in words]
+        if len(joint.offset) != 3 or not np.abs(joint.offset).max() <= MAX_COORDINATE:
+            raise ValueError("OFFSET: expected three numbers with decimal points")
         return
-    joint.channels = [word.lower() for word in words[1:]]
-    if words[:1] != [str(len(set(joint.channels)))] or len(set(joint.channels)) < len(words) - 1:
+    names = [word.lower() for word in words[1:]]
+    if words[:1] != [str(len(names))] or len(set(names)) < len(names):
         raise ValueError("CHANNELS: expected their number, and then so many different ones")
-    if unknown := [name for name in joint.channels if not _CHANNEL.fullmatch(name)]:
+    if unknown := [name for name in names if name not in _CHANNELS]:
         raise ValueError(f"CHANNELS: expected such as Xposition or Zrotation, got '{unknown[0]}'")
+    joint.channels = [_CHANNELS[name] for name in names]
 
 
 def _skeleton(joints: list[_Joint]) -> Skeleton:

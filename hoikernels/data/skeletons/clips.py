@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hoikernels.data.io.files import blaming
+from hoikernels.data.io.files import UpTo, blaming
 from hoikernels.data.skeletons.axes import up_axis, upright
 from hoikernels.data.skeletons.gaps import filled
 from hoikernels.data.skeletons.keypoints import checked_keypoints, likely_coordinates, positions
@@ -16,7 +16,9 @@ from hoikernels.data.skeletons.known import known_skeleton, usual_confidence, us
 from hoikernels.data.skeletons.linking import linked
 from hoikernels.data.skeletons.skeleton import Skeleton
 
-MAX_FRAMES = 100_000  # in a clip that is read from text
+MAX_FRAMES = 100_000  # in a clip, unless it comes from an archive
+CLIPS = UpTo(1_000_000, "clips")  # in one file
+NO_FRAME = "has no usable frame: none is there, or all are zero or NaN"
 FOLDER_SPLIT = "folders"  # the standard split that folders such as train/ and test/ give
 
 
@@ -130,7 +132,7 @@ class ClipSet:
             with blaming(f"clip {number}"):
                 found.add(f"clip {number}", joints, label, subject)
                 if found.left_out:
-                    raise ValueError("has no usable frame: none is there, or all are zero or NaN")
+                    raise ValueError(NO_FRAME)
         return found.turned(up or usual_up(found.skeleton, people[0].shape[2]))
 
     @property

@@ -1,5 +1,6 @@
 """Finds the joints that a tracker lost, and fills them in."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +109,7 @@ def _interpolated(values: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> 
     return before + (after - before) * shares
 
 
+@lru_cache(1024)
 def _rings(joint: int, skeleton: Skeleton) -> list[np.ndarray]:
     """The other joints, by the number of bones between, and then those of other parts.
 

@@ -6,10 +6,14 @@ from itertools import pairwise
 from hoikernels.data.skeletons.skeleton import KINECT, MSR, NTU, Skeleton
 
 
+def bones_of(chains: str) -> list[tuple[int, int]]:
+    """In chains such as "5-7-9, 6-8", a bone joins each joint to the next."""
+    each = chains.replace(",", " ").split()
+    return [bone for chain in each for bone in pairwise(map(int, chain.split("-")))]
+
+
 def _skeleton(names: str, chains: str) -> Skeleton:
-    """In a chain such as "5-7-9", a bone joins each joint to the next."""
-    bones = [bone for chain in chains.split() for bone in pairwise(map(int, chain.split("-")))]
-    return Skeleton.of(bones, names=names.split())
+    return Skeleton.of(bones_of(chains), names=names.split())
 
 
 def _both_sides(parts: str) -> str:

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from hoikernels.data.io.files import blaming
+from hoikernels.data.io.files import blaming, existing
 from hoikernels.data.skeletons import bvh, g3d, hdm05, msr, ntu
 from hoikernels.data.skeletons.archive import read_archive
 from hoikernels.data.skeletons.axes import up_axis
 from hoikernels.data.skeletons.clip_folders import Layout
-from hoikernels.data.skeletons.clips import FOLDER_SPLIT, ClipSet, Identity
+from hoikernels.data.skeletons.clips import FOLDER_SPLIT, NO_FRAME, ClipSet, Identity
 from hoikernels.data.skeletons.keypoint_files.contents import NoKeypoints
 from hoikernels.data.skeletons.keypoint_files.edges import chosen_skeleton
 from hoikernels.data.skeletons.keypoint_files.interpretation import Hints, Trained
@@ -91,11 +91,9 @@ def read_clips(
         >>> read_clips("wave.npy", skeleton="coco-17").clips[0].joints.shape
         torch.Size([40, 17, 3])
     """
-    path, up = Path(path), None if up is None else up_axis(up)
+    path, up = existing(path), None if up is None else up_axis(up)
     chosen = None if skeleton is None else chosen_skeleton(skeleton)
     hints = Hints(up, chosen, coordinates, axes, min_confidence, like, whole)
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
     if path.is_dir():
         found = _read_folder(path, hints, progress)
     elif is_keypoint_file(path):
@@ -105,7 +103,7 @@ def read_clips(
     else:
         raise ValueError(f"{path}: expected {_EXPECTED}")
     if not found.clips:
-        raise ValueError(f"{path}: has no usable frame: none is there, or all are zero or NaN")
+        raise ValueError(f"{path}: {NO_FRAME}")
     return found.turned("y", reflect)
 
 

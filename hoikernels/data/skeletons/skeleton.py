@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from hoikernels.data.io.files import UpTo
+
 MAX_JOINTS, MAX_BONES = 128, 512
+JOINTS, BONES = UpTo(MAX_JOINTS, "joints"), UpTo(MAX_BONES, "bones")
 
 _SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
 _OTHER_SIDE = {"left": "right", "right": "left"}

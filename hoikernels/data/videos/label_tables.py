@@ -1,7 +1,6 @@
 """Labels as a CSV file of start, end and name. See docs/guide/video-data.md."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -86,7 +85,8 @@ def _labels(table: Table, fps: float | None) -> list[_Label]:
         raise ValueError(f"expected frame numbers, got the column '{heading}'; {in_seconds}")
     if fps and _NOT_SECONDS.search(heading):
         raise ValueError(f"--fps is for labels in seconds, got the column '{heading}'")
-    bounds = (times * fps).round() + 1 if fps else times  # MOT counts frames from 1
+    with np.errstate(over="ignore"):
+        bounds = (times * fps).round() + 1 if fps else times  # MOT counts frames from 1
     for is_right, expected in (
         (np.abs(bounds) <= MAX_COORDINATE, f"a start and an end of up to {MAX_COORDINATE:g}"),
         (bounds.round() == bounds, f"whole frame numbers; {in_seconds}"),
@@ -94,13 +94,12 @@ def _labels(table: Table, fps: float | None) -> list[_Label]:
     ):
         check_lines(table.lines, is_right, expected)
 
-    def optional(*names: str) -> list[str]:
-        column = table.column(*names)
-        return [""] * len(table) if column is None else [*map(subject_name, table.texts(column))]
+    def optional(*names: str) -> np.ndarray:
+        return table.texts(table.column(*names), subject_name)
 
-    names = [unicodedata.normalize("NFC", text.lower()) for text in table.texts(name)]
+    names = table.texts(name, str.lower)
     owners = optional("person", "person_id", "track_id"), optional("object", "object_id")
-    columns = table.lines, names, optional("video", "file"), *owners, optional("subject")
+    columns = table.lines.tolist(), names, optional("video", "file"), *owners, optional("subject")
     return [*map(_Label, *bounds.astype(int).T.tolist(), *columns)]
 
 

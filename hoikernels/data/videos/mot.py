@@ -1,7 +1,6 @@
 """A tracker's output in the CSV format of MOTChallenge. See docs/guide/video-data.md."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from hoikernels.data.io.files import MAX_COORDINATE
+from hoikernels.data.io.files import MAX_COORDINATE, blaming, read_text
 from hoikernels.data.io.notices import Notify, announce, listed
-from hoikernels.data.io.tables import Table, check_lines, read_table
+from hoikernels.data.io.tables import MISSING, Table, check_lines, read_table
 from hoikernels.data.scenes.triplets import plain_name
 from hoikernels.data.skeletons.clips import subject_name
 from hoikernels.data.videos.video import Tracks, Video
 
 MAX_TRACKS, MAX_BOXES = 100_000, 2**26  # in one file; a missing box of a person's video counts too
+_LEAST_FRAMES = 100  # that a person's video counts for, as each object costs more than its boxes
 _PEOPLE = "person", "pedestrian", "human", "people"
-_NONE = "", "-1", "-1.0"  # for an id or a class
 _CLASS_PLACE = 7
 _COLUMNS = (
     ("frame", "frame_id", "frame_number", "frame_index", "frame_idx"),
@@ -45,7 +44,9 @@ def read_mot(
     path: Path, person_class: str | None, person_ids: Collection[str], notify: Notify
 ) -> list[Video]:
     """An unsegmented video for each person, from their first box to their last."""
-    rows = _rows(read_table(path), notify)
+    class_names = _class_names(path)
+    rows = _rows(read_table(path), class_names, notify)
+    person_class = person_class and class_names.get(person_class, person_class)
     is_person, people = _people(rows, person_class, person_ids)
     by_track = rows.tracks.argsort(kind="stable")
     own_rows = np.split(by_track, np.bincount(rows.tracks).cumsum()[:-1])
@@ -56,12 +57,18 @@ def read_mot(
         others = object_rows[slice(*object_frames.searchsorted([first, last + 1]))]
         objects = np.unique(rows.tracks[others])
         parts.append((own_rows[person], others, objects))
-        if (boxes := boxes + (last + 1 - first) * (1 + len(objects))) > MAX_BOXES:
+        if (boxes := boxes + max(last + 1 - first, _LEAST_FRAMES) * (1 + len(objects))) > MAX_BOXES:
             raise ValueError(
                 f"its people's frames times their objects pass the limit of {MAX_BOXES} boxes; "
                 "cut it into shorter files"
             )
     return [_video(path.stem, rows, *part) for part in parts]
+
+
+def class_list_of(path: Path) -> Path | None:
+    """The file that names the classes of a tracker's file, as in CVAT's export."""
+    listing = path.with_name("labels.txt")
+    return listing if path.name == "gt.txt" and listing.is_file() else None
 
 
 def _video(
@@ -82,16 +89,15 @@ def _video(
     )
 
 
-def _rows(table: Table, notify: Notify) -> _Rows:
+def _rows(table: Table, class_names: dict[str, str], notify: Notify) -> _Rows:
     (frame, track, *box), has_corners = _places(table)
-    values, names = table.numbers([frame, *box]), [*map(subject_name, table.texts(track))]
-    is_tracked = np.array([name not in _NONE for name in names])
-    if not is_tracked.any():
+    values, (names, tracks) = table.numbers([frame, *box]), table.categories(track, _id)
+    if names == [""]:
         raise ValueError("has no track ids, so it holds detections; run a tracker on them first")
-    is_kept = is_tracked & ~np.isnan(values[:, 1:]).all(1)
-    lines = np.asarray(table.lines)
-    announce(notify, "left out the lines with no track id or no box", lines[~is_kept].tolist())
-    values, lines, kept = values[is_kept], lines[is_kept], np.flatnonzero(is_kept)
+    is_kept = np.array([*map(bool, names)])[tracks] & ~np.isnan(values[:, 1:]).all(1)
+    left_out = table.lines[~is_kept].tolist()
+    announce(notify, "left out the lines with no track id or no box", left_out)
+    values, lines, tracks = values[is_kept], table.lines[is_kept], tracks[is_kept]
     frames, starts, ends = values[:, 0], values[:, 1:3], values[:, 3:]
     check_lines(
         lines,
@@ -102,19 +108,17 @@ def _rows(table: Table, notify: Notify) -> _Rows:
     ends = ends if has_corners else starts + ends
     check_lines(lines, starts <= ends, "a box whose width and height are not negative")
 
-    ids = sorted({names[row] for row in kept}, key=lambda name: (len(name), name))
-    if not 0 < len(ids) <= MAX_TRACKS:
-        raise ValueError(f"has {len(ids)} tracks; expected 1 to {MAX_TRACKS}")
-    places = {name: place for place, name in enumerate(ids)}
-    tracks = np.array([places[names[row]] for row in kept])
+    kept = sorted(np.unique(tracks).tolist(), key=lambda k: (len(names[k]), names[k]))
+    if not 0 < len(kept) <= MAX_TRACKS:
+        raise ValueError(f"has {len(kept)} tracks; expected 1 to {MAX_TRACKS}")
+    places = np.zeros(len(names), int)
+    places[kept] = range(len(kept))
+    ids, tracks = [names[k] for k in kept], places[tracks]
     order = np.lexsort((tracks, frames))
     is_new = (np.diff(frames[order]) != 0) | (np.diff(tracks[order]) != 0)
     check_lines(lines[order[1:]], is_new, "one box for each id in a frame, got a second")
-    # A detector may waver between classes, so a track has the one that it has most often.
-    given, classes = _classes(table), [""] * len(ids)
-    votes = Counter((places[names[row]], given[row]) for row in kept if given[row])
-    for (place, name), _ in reversed(votes.most_common()):
-        classes[place] = name
+    kinds, given = _classes(table)
+    classes = _usual_classes(tracks, given[is_kept], [class_names.get(k, k) for k in kinds])
     boxes = np.concatenate([starts, ends], 1)
     return _Rows(frames[order].astype(int), tracks[order], boxes[order], ids, classes)
 
@@ -137,26 +141,46 @@ def _is_named(table: Table) -> bool:
     return not all(name.isdecimal() for name in table.header)
 
 
-def _classes(table: Table) -> list[str]:
-    """Each row's, or "". An unnamed eighth column may hold a place in the world instead."""
+def _classes(table: Table) -> tuple[list[str], np.ndarray]:
+    """As `Table.categories`. An unnamed eighth column may hold a place in the world instead."""
     unnamed = _CLASS_PLACE if table.width > _CLASS_PLACE else None
-    column = table.column(*_CLASS) if _is_named(table) else unnamed
-    cells = [] if column is None else table.texts(column)
-    names = {cell: "" if cell in _NONE else _class_name(cell) for cell in set(cells)}
-    if not cells or any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in names.values()):
-        return [""] * len(table)
-    return [names[cell] for cell in cells]
+    names, rows = table.categories(table.column(*_CLASS) if _is_named(table) else unnamed, _class)
+    is_place = any(re.fullmatch(r"-?\d+[.,]\d+(e[-+]\d+)?", name) for name in names)
+    return table.categories(None) if is_place else (names, rows)
 
 
-def _class_name(text: str) -> str:
-    return plain_name(subject_name(text))
+def _usual_classes(tracks: np.ndarray, classes: np.ndarray, names: list[str]) -> list[str]:
+    """A detector may waver, so a track has the class that it has most often, or else first."""
+    pairs = tracks * len(names) + classes
+    _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+    usual = [""] * (tracks.max() + 1)
+    for row in firsts[np.lexsort((-firsts, counts))]:
+        usual[tracks[row]] = names[classes[row]] or usual[tracks[row]]
+    return usual
+
+
+def _class_names(path: Path) -> dict[str, str]:
+    """CVAT numbers the classes of gt.txt by the lines of labels.txt."""
+    if (listing := class_list_of(path)) is None:
+        return {}
+    with blaming(listing):
+        lines = filter(str.strip, read_text(listing).splitlines())
+        return {str(number): _class(name) for number, name in enumerate(lines, 1)}
+
+
+def _id(text: str) -> str:
+    return "" if text == "-1" or text.lower() in MISSING else subject_name(text)
+
+
+def _class(text: str) -> str:
+    return plain_name(_id(text))
 
 
 def _people(
     rows: _Rows, person_class: str | None, person_ids: Collection[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each track is a person, and the places of those that get a video."""
-    wanted = _PEOPLE if person_class is None else [_class_name(person_class)]
+    wanted = _PEOPLE if person_class is None else [_class(person_class)]
     is_of_class, ids = np.isin(rows.classes, wanted), [*map(subject_name, person_ids)]
     if missing := sorted({*ids} - {*rows.ids}):
         raise ValueError(f"has no track {missing[0]}, only {listed(rows.ids)}")

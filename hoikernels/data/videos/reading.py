@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-from hoikernels.data.io.files import blaming, check_distinct
-from hoikernels.data.io.notices import Notify, announce
+from hoikernels.data.io.files import blaming, check_distinct, existing
+from hoikernels.data.io.notices import Notify, about, announce
 from hoikernels.data.videos.cad120 import has_cad120, read_cad120
 from hoikernels.data.videos.label_tables import with_labels
-from hoikernels.data.videos.mot import read_mot
+from hoikernels.data.videos.mot import class_list_of, read_mot
 from hoikernels.data.videos.track_files import read_tracks
 from hoikernels.data.videos.video import Video
 
@@ -44,16 +44,14 @@ def read_videos(
     Examples:
         >>> videos = read_videos("tracks", labels="labels.csv", person_class=0)  # doctest: +SKIP
     """
-    path, labels = Path(path), Path(labels) if labels else None
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
+    path, labels = existing(path), Path(labels) if labels else None
     if fps is not None and not 0 < fps < math.inf:
         raise ValueError(f"fps: expected a number above 0, got {fps}")
     if files := _tracker_files(path, labels, notify):
         kind, videos = None if person_class is None else str(person_class), []
         for file in files:
             with blaming(file):
-                videos += read_mot(file, kind, [*map(str, person_ids)], _about(file, notify))
+                videos += read_mot(file, kind, [*map(str, person_ids)], about(file, notify))
         return with_labels(videos, labels, fps, notify) if labels else videos
     if labels:
         raise ValueError(f"{path}: only a tracker's output takes its labels from a CSV file")
@@ -65,17 +63,14 @@ def read_videos(
                 "expected a tracker's output (.csv or .txt), box tracks in a .npz file, "
                 "or a folder of CAD-120 features"
             )
-        return read_tracks(path, _about(path, notify))
-
-
-def _about(path: Path, notify: Notify) -> Notify:
-    return lambda text: notify(f"{path}: {text}")
+        return read_tracks(path, about(path, notify))
 
 
 def _tracker_files(path: Path, labels: Path | None, notify: Notify) -> list[Path]:
     if not path.is_dir():
         return [path] if path.suffix.lower() in _TABLES else []
     entries = [one for one in sorted(path.glob("[!.]*")) if not (labels and labels.samefile(one))]
+    entries = [one for one in entries if one != class_list_of(path / "gt.txt")]
     files = [one for one in entries if one.suffix.lower() in _TABLES and not one.is_dir()]
     if not files or has_cad120(path):
         return []

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hoikernels.data.io.files import blaming
+from hoikernels.data.io.files import UpTo, blaming
 from hoikernels.data.io.notices import Notify, announce
-from hoikernels.data.io.npz import INTEGERS, NUMBERS, Arrays, Size, UpTo, check_lengths, opened_npz
+from hoikernels.data.io.npz import INTEGERS, NUMBERS, Arrays, Size, check_lengths, opened_npz
 from hoikernels.data.scenes.triplets import plain_name
 from hoikernels.data.videos.video import Tracks, Video, check_size, checked_presence, one_subject
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hoikernels.data.io.files import MAX_COORDINATE
+from hoikernels.data.io.boxes import check_boxes
 from hoikernels.data.scenes.scene import Features
 from hoikernels.data.skeletons.clips import subject_name
 
@@ -149,18 +149,8 @@ def present(boxes: Tensor) -> Tensor:
 
 def checked_presence(boxes: np.ndarray, first_frame: int = 0) -> np.ndarray:
     """Whether each box of [frames, nodes, 4] is there, once those that are prove to be boxes."""
-    is_finite = np.isfinite(boxes)
-    is_there = is_finite.all(-1) & boxes.any(-1)
-    is_reversed = is_there & (boxes[..., :2] > boxes[..., 2:]).any(-1)
-    is_huge = is_finite & (np.abs(boxes, dtype=np.float64) > MAX_COORDINATE)
-    for expected, wrong in (
-        ("a box as x1, y1, x2, y2 with x1 <= x2 and y1 <= y2", is_reversed),
-        (f"coordinates of at most {MAX_COORDINATE:g} in size", is_huge),
-    ):
-        if wrong.any():
-            frame, node = np.argwhere(wrong)[0, :2]
-            raise ValueError(
-                f"frame {first_frame + frame}: expected {expected}, "
-                f"got {boxes[frame, node].tolist()}"
-            )
+    is_there = np.isfinite(boxes).all(-1) & boxes.any(-1)
+    check_boxes(
+        np.where(is_there[..., None], boxes, 0), lambda frame, _: f"frame {first_frame + frame}"
+    )
     return is_there

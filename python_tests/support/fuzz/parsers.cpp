@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "parsers/amc.cpp"
+#include "parsers/cells.h"
 #include "parsers/ntu.cpp"
 #include "parsers/number_table.cpp"
 
@@ -53,10 +54,26 @@ void read_words(std::string_view text) {
   }
 }
 
+// A column's numbers must be those of its texts. Lines stand for rows here, and words for cells.
+void read_cells(std::string_view given) {
+  std::vector<char> text(given.begin(), given.end());
+  std::replace(text.begin(), text.end(), '\n', hk::kRowEnd);
+  std::replace(text.begin(), text.end(), ' ', hk::kCellEnd);
+  double values[kMaxFrames][2];
+  int64_t places[kMaxFrames];
+  hk::cell_numbers({text.data(), text.size()}, kMaxFrames, {3, 1}, &values[0][0]);
+  const auto texts = hk::cell_texts({text.data(), text.size()}, kMaxFrames, 1, places);
+  for (size_t row = 0; row < kMaxFrames; ++row) {
+    const std::string cell(texts.at(places[row]));
+    if (cell.empty()) EXPECT(std::isnan(values[row][1]));
+    if (std::isfinite(values[row][1])) EXPECT(values[row][1] == std::strtod(cell.c_str(), nullptr));
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  for (const auto read : {read_table, read_ntu, read_amc, read_words}) {
+  for (const auto read : {read_table, read_ntu, read_amc, read_words, read_cells}) {
     try {
       read({reinterpret_cast<const char*>(data), size});
     } catch (const std::invalid_argument& error) {

@@ -12,16 +12,21 @@ from hoikernels.data.io.npz import (
     INTEGERS,
     NUMBERS,
     Arrays,
-    UpTo,
     check_lengths,
     opened_npz,
     read_npy,
 )
 from hoikernels.data.skeletons.archive import VERSION
-from hoikernels.data.skeletons.clips import subject_name
+from hoikernels.data.skeletons.clips import CLIPS, subject_name
 from hoikernels.data.skeletons.keypoint_files.columns import CONFIDENCES
-from hoikernels.data.skeletons.keypoint_files.contents import Contents, NoKeypoints, Recording
-from hoikernels.data.skeletons.skeleton import MAX_BONES, Skeleton, joint_name
+from hoikernels.data.skeletons.keypoint_files.contents import (
+    FRAMES,
+    PEOPLE,
+    Contents,
+    NoKeypoints,
+    Recording,
+)
+from hoikernels.data.skeletons.skeleton import BONES, Skeleton, joint_name
 
 _ORDER = "NTMJC"  # clips, time, people, joints, values
 _FEW = 8  # an axis no longer than this may count people
@@ -91,7 +96,7 @@ def _labelled(
             raise ValueError(f"{roles['confidences']}: expected one for each joint of '{key}'")
         values = np.concatenate([values, confidences.reshape(shape)], place)
     if "lengths" in roles and axes == "TJC":
-        lengths = arrays.read("lengths", INTEGERS, "clips").tolist()
+        lengths = arrays.read("lengths", INTEGERS, CLIPS).tolist()
         with blaming(key):
             check_lengths(lengths, len(values), least=0)
         pieces = np.split(values, np.cumsum(lengths[:-1], dtype=int))
@@ -126,7 +131,7 @@ def _described(arrays: Arrays, roles: dict[str, str], found: Contents) -> Conten
     if "names" in roles:
         found = replace(found, names=tuple(map(joint_name, arrays.texts(roles["names"], "joints"))))
     if "bones" in roles:
-        bones = arrays.read(roles["bones"], INTEGERS, UpTo(MAX_BONES, "bones"), 2)
+        bones = arrays.read(roles["bones"], INTEGERS, BONES, 2)
         hips = arrays.read(roles["hips"], INTEGERS, 2) if "hips" in roles else None
         joints = shape[1] if len(shape) == 3 else 0
         found = replace(found, skeleton=Skeleton.of(bones, hips, found.names, joints))
@@ -176,11 +181,14 @@ def _recordings(name: str, values: np.ndarray, axes: str) -> list[Recording]:
     letters = axes + "".join(absent)
     values = values.reshape(*values.shape, *[1] * len(absent))
     clips = values.transpose([letters.index(letter) for letter in _ORDER if letter in letters])
+    CLIPS.check(len(clips))
     recordings = []
     for number, clip in enumerate(clips):
         if "N" in axes:  # shorter clips are padded with zeros or NaN
             shown = np.nan_to_num(clip).reshape(len(clip), -1).any(1)
             clip = clip[: len(clip) - int(shown[::-1].argmax())]
+        FRAMES.check(len(clip))
+        PEOPLE.check(clip.shape[1])
         frames, people = np.indices(clip.shape[:2]).reshape(2, -1)
         poses = clip.reshape(len(frames), *clip.shape[2:])
         own = f"{name}[{number}]" if len(clips) > 1 else name

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from hoikernels.data.io.tables import MAX_NAME
 from hoikernels.data.skeletons.skeleton import joint_name
 
 CONFIDENCES = (
@@ -24,7 +26,8 @@ class JointColumns(NamedTuple):
     names: tuple[str, ...] | None
 
 
-def joint_columns(header: Sequence[str]) -> JointColumns | None:
+@lru_cache(16)  # the files of a folder share their header
+def joint_columns(header: tuple[str, ...]) -> JointColumns | None:
     """Of names such as "nose_x", "leftEyeY", "x1" or "kp_0_score". None if there are none."""
     found: dict[Words, dict[str, int]] = defaultdict(dict)
     for place, name in enumerate(header):
@@ -36,6 +39,8 @@ def joint_columns(header: Sequence[str]) -> JointColumns | None:
                     "of one joint; keep one"
                 )
     joints = {j: axes for j, axes in found.items() if set(axes) != {"c"} and not _is_box(j)}
+    if {"width", "height"} <= {name.lower() for name in header}:  # YOLO's box, by its centre
+        joints = {j: axes for j, axes in joints.items() if j not in (("center",), ("centre",))}
     if len(joints) > 1:
         joints.pop((), None)
     numbered = [joint for joint in joints if "".join(joint).isdecimal()]
@@ -54,7 +59,7 @@ def joint_columns(header: Sequence[str]) -> JointColumns | None:
 
 
 def listed_joints(cells: Sequence[str]) -> tuple[list[int], tuple[str, ...] | None]:
-    """For a column that names a joint in each row: each row's joint, and the joints' names."""
+    """For the cells of a column that names joints: each cell's joint, and the joints' names."""
     spelled = {cell: _words(cell) for cell in dict.fromkeys(cells)}
     distinct = list(dict.fromkeys(spelled.values()))
     order, names = joint_order(distinct)
@@ -76,11 +81,14 @@ def joint_order(joints: list[Words]) -> tuple[list[int], tuple[str, ...] | None]
 
 def are_numbered(names: Sequence[str]) -> bool:
     """Whether they are such as "f0", "f1", ..., which tells only their order."""
-    return len({re.sub(r"\d+$", "#", name) for name in names}) == 1 and names[0][-1:].isdecimal()
+    return (
+        len({re.sub(r"\d+$", "#", name[-MAX_NAME:]) for name in names}) == 1
+        and names[0][-1:].isdecimal()
+    )
 
 
 def _words(name: str) -> Words:
-    return tuple(word.lower() for word in _WORD.findall(_UNIT.sub("", name)))
+    return tuple(word.lower() for word in _WORD.findall(_UNIT.sub("", name[:MAX_NAME])))
 
 
 def _joint_and_axis(words: Words) -> tuple[Words, str] | None:

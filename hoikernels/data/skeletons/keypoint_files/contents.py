@@ -4,7 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hoikernels.data.io.files import UpTo
+from hoikernels.data.skeletons.clips import MAX_FRAMES
 from hoikernels.data.skeletons.skeleton import Skeleton
+
+FRAMES, PEOPLE = UpTo(MAX_FRAMES, "frames"), UpTo(200, "people in one frame")  # in a recording
+KEYPOINTS = UpTo(50_000_000, "keypoints, counting the lost ones")  # in a table or a JSON file
 
 
 class NoKeypoints(ValueError):

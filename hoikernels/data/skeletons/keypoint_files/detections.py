@@ -10,31 +10,37 @@ from typing import NamedTuple
 import numpy as np
 
 from hoikernels.data.io.files import blaming, read_bytes
-from hoikernels.data.io.json_file import MAX_BYTES, read_json
-from hoikernels.data.skeletons.keypoint_files.contents import Contents, NoKeypoints, Recording
+from hoikernels.data.io.json_file import MAX_BYTES, parsed_json
+from hoikernels.data.skeletons.clips import CLIPS
+from hoikernels.data.skeletons.keypoint_files.contents import (
+    KEYPOINTS,
+    Contents,
+    NoKeypoints,
+    Recording,
+)
 from hoikernels.data.skeletons.known import COCO_17, OPENPOSE_18, OPENPOSE_25
-from hoikernels.data.skeletons.skeleton import Skeleton, joint_name
+from hoikernels.data.skeletons.skeleton import JOINTS, Skeleton, joint_name
 
 _Id = int | str
-_Numbers = list[float | None]
+_Numbers = tuple[float | None, ...]
 _NUMBERED = re.compile(r"(.*?)[\W_]*(\d{1,15})\D*", re.DOTALL)
 _OPENPOSE = {one.joints: one for one in (OPENPOSE_18, OPENPOSE_25)}
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class _Person:
-    keypoints: list[float | _Numbers | None] = field(default_factory=list)
+    keypoints: tuple[float | _Numbers | None, ...] | None = None
     keypoint_scores: _Numbers | None = None
-    pose_keypoints: _Numbers = field(default_factory=list)  # before OpenPose 1.3
-    pose_keypoints_2d: _Numbers = field(default_factory=list)
-    pose_keypoints_3d: _Numbers = field(default_factory=list)
+    pose_keypoints: _Numbers | None = None  # before OpenPose 1.3
+    pose_keypoints_2d: _Numbers | None = None
+    pose_keypoints_3d: _Numbers | None = None
     image_id: _Id | None = None
     frame_id: int | None = None
     track_id: _Id | None = None
     person_id: _Id | list[int] | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class _Image:
     id: _Id
     file_name: str | None = None
@@ -43,13 +49,13 @@ class _Image:
     vid_id: _Id | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class _Category:
     keypoints: list[str] = field(default_factory=list)
     skeleton: list[tuple[int, int]] = field(default_factory=list)
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class _Entry(_Person):
     """A person, or a frame with its people."""
 
@@ -57,7 +63,7 @@ class _Entry(_Person):
     instances: list[_Person] | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(slots=True)
 class _File(_Entry):
     instance_info: list[_Entry] | None = None
     annotations: list[_Entry] | None = None
@@ -71,6 +77,7 @@ class Detection(NamedTuple):
     pose: np.ndarray | None  # [joints, values], or None in a frame with nobody
     person: str | None = None
     is_openpose: bool = False
+    has_confidence: bool = True  # or its joints' last value may be a depth
 
 
 class Frame(NamedTuple):
@@ -80,10 +87,12 @@ class Frame(NamedTuple):
     detections: list[Detection]
 
 
+@np.errstate(over="ignore")  # a number beyond float32 is a lost joint
 def read_keypoint_json(path: Path) -> Contents | Frame:
-    if not re.search(rb'keypoints|"people"', read_bytes(path, MAX_BYTES)):
+    if not re.search(rb'keypoints|"people"', text := read_bytes(path, MAX_BYTES)):
         raise NoKeypoints("has no keypoints as COCO, OpenPose or MMPose write them")
-    found = read_json(path, _File | list[_Entry])
+    found = parsed_json(text, _File | list[_Entry])
+    del text
     file = _File(annotations=found) if isinstance(found, list) else found
     if file.people is not None:
         video, number = _video_and_frame(path.stem) or (path.stem, 0)
@@ -109,15 +118,18 @@ def contents_of(
     if len(shapes) > 1:
         raise ValueError(f"expected poses of one shape, got {sorted(map(list, shapes))}")
     shape = next(iter(shapes), (OPENPOSE_25.joints, 3))
+    JOINTS.check(shape[0])
+    KEYPOINTS.check(len(detections) * shape[0])
     videos = defaultdict(list)
     for one in detections:
         videos[one.video].append(one)
+    CLIPS.check(len(videos))
     recordings, nobody = [], np.full(shape, np.nan, np.float32)
     for video, own in videos.items():
-        poses = np.stack([nobody if one.pose is None else one.pose for one in own])
+        poses = np.array([nobody if one.pose is None else one.pose for one in own])
         is_tracked = all(one.person is not None for one in own if one.pose is not None)
-        people = np.array([one.person or "" for one in own]) if is_tracked else None
-        frames = np.array([one.frame for one in own], float)
+        people = np.array([one.person or "" for one in own], object) if is_tracked else None
+        frames = np.array([one.frame for one in own])
         title = f"{name}[{video}]" if len(videos) > 1 else name
         recordings.append(Recording(title, poses, frames, people))
     if not recordings:
@@ -125,7 +137,9 @@ def contents_of(
     names, skeleton = _joints(categories, shape[0])
     if (not seen or seen[0].is_openpose) and shape[0] in _OPENPOSE:
         names = _OPENPOSE[shape[0]].names
-    return Contents(recordings, "xyzc" if shape[1] == 4 else "xyc", names, skeleton)
+    coordinates = "xyzc" if shape[1] == 4 else "xyc"
+    is_stated = all(one.has_confidence for one in seen)
+    return Contents(recordings, coordinates if is_stated else None, names, skeleton)
 
 
 def _joints(
@@ -147,7 +161,8 @@ def _video_and_frame(name: str) -> tuple[str, int] | None:
 
 
 def _place(image: _Image) -> tuple[str, int]:
-    named = _video_and_frame(re.sub(r"\.\w+$", "", image.file_name or str(image.id)))
+    name = image.file_name or image.id
+    named = _video_and_frame(re.sub(r"\.\w+$", "", name)) if isinstance(name, str) else None
     video, frame = named or ("", image.id)
     frame = frame if image.frame_id is None else image.frame_id
     if not isinstance(frame, int):
@@ -163,15 +178,18 @@ def _detections(entry: _Entry, video: str, frame: int) -> Iterator[Detection]:
         if values := openpose or person.keypoints:
             with blaming(f"frame {frame}"):
                 pose = _pose(values, 4 if person.pose_keypoints_3d else 3, person.keypoint_scores)
+            is_stated = not isinstance(values[0], tuple) or len(values[0]) < pose.shape[1]
             given = person.person_id if person.track_id is None else person.track_id
             name = None if given in (None, -1, [-1]) else str(given)
-            yield Detection(video, frame, pose, name, bool(openpose))
+            yield Detection(video, frame, pose, name, bool(openpose), is_stated)
 
 
 def _pose(values: Sequence[object], size: int, scores: _Numbers | None) -> np.ndarray:
     """[joints, values], the last of which is a confidence."""
-    with np.errstate(over="ignore"):
+    try:
         pose = np.array(values, np.float32)
+    except ValueError:
+        raise ValueError("expected as many numbers for each joint as for the others") from None
     if pose.ndim == 1 and len(pose) % size:
         raise ValueError(f"expected {size} numbers for each joint, got {len(pose)} in all")
     pose = pose.reshape(-1, size) if pose.ndim == 1 else pose

@@ -2,19 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
-from hoikernels.data.io.files import blaming, read_text
+from hoikernels.data.io.files import blaming
 from hoikernels.data.io.json_file import read_json
-from hoikernels.data.skeletons.known import SKELETONS, known_skeleton
-from hoikernels.data.skeletons.skeleton import Skeleton, joint_name
+from hoikernels.data.io.tables import Table, column_key, read_table
+from hoikernels.data.skeletons.known import SKELETONS, bones_of, known_skeleton
+from hoikernels.data.skeletons.skeleton import BONES, Skeleton, joint_name
 
 FROM_DATA = "auto"
 
 _Joint = int | str
 _Pair = tuple[_Joint, _Joint]
-_HEADINGS = {"parent", "from", "source", "start", "a", "joint1", "joint_a"}
+_HEADINGS = {"parent", "child", "from", "to", "source", "target", "start", "a", "joint1", "jointa"}
 
 
 @dataclass
@@ -65,9 +65,7 @@ def chosen_skeleton(choice: Skeleton | Path | str) -> Skeleton | Edges | str:
     if isinstance(choice, Skeleton) or choice == FROM_DATA:
         return choice
     if re.fullmatch(r"\d+(-\d+)+([, ]+\d+(-\d+)+)*", text := str(choice).strip()):
-        return Edges(
-            [bone for chain in re.split("[, ]+", text) for bone in pairwise(chain.split("-"))]
-        )
+        return Edges([*bones_of(text)])
     if Path(choice).suffix:
         with blaming(choice):
             return _read_edges(Path(choice))
@@ -82,7 +80,7 @@ def chosen_skeleton(choice: Skeleton | Path | str) -> Skeleton | Edges | str:
 
 def _read_edges(path: Path) -> Edges:
     if path.suffix.lower() != ".json":
-        return Edges(_listed(read_text(path)))
+        return Edges(_listed(read_table(path)))
     found = read_json(path, _File | list[_Pair])
     file = _File(found) if isinstance(found, list) else found
     if not (pairs := file.bones or file.edges):
@@ -90,15 +88,14 @@ def _read_edges(path: Path) -> Edges:
     return Edges(pairs, file.names or file.joint_names, file.hips)
 
 
-def _listed(text: str) -> list[_Pair]:
-    """Two joints on each line, below any heading."""
-    pairs: list[_Pair] = []
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = re.split(r"[,;\t]" if re.search(r"[,;\t]", line) else r"[\s-]+", line.strip())
-        joints = [joint for cell in cells if (joint := cell.strip(' "'))]
-        if not joints or (not pairs and joints[0].lower() in _HEADINGS):
-            continue
-        if len(joints) != 2:
-            raise ValueError(f"line {number}: expected two joints, got {len(joints)}")
-        pairs.append((joints[0], joints[1]))
-    return pairs
+def _listed(table: Table) -> list[_Pair]:
+    """Two joints on each line, in two cells or as "0-1". A first line of names may be a bone."""
+    BONES.check(len(table) // 2)  # each may be listed both ways
+    rows = [*zip(*map(table.texts, range(min(table.width, 3))), strict=True)]
+    if table.header and column_key(table.header[0]) not in _HEADINGS:
+        rows.insert(0, tuple(table.header))
+    pairs = [row if len(row) > 1 else row[0].split("-") for row in rows]
+    for pair in pairs:
+        if len(pair) != 2 or not all(pair):
+            raise ValueError(f"expected two joints on each line, got '{', '.join(pair)}'")
+    return [(a, b) for a, b in pairs]

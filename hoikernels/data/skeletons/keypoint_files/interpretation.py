@@ -62,7 +62,7 @@ class Reading:
     assumed: list[str]
 
     def picked(self, poses: np.ndarray) -> np.ndarray:
-        return poses.reshape(len(poses), *self.shape)[:, self.joints][..., self.values]
+        return poses.reshape(len(poses), *self.shape).take(self.joints, 1).take(self.values, 2)
 
 
 def reading_of(contents: Contents, hints: Hints) -> Reading:

@@ -1,24 +1,25 @@
 """CSV files of keypoints, with a row for each pose or for each joint of each pose."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from hoikernels.data.io.npz import UpTo
-from hoikernels.data.io.tables import Table, column_key, read_table
-from hoikernels.data.skeletons.clips import subject_name
+from hoikernels.data.io.tables import MISSING, Table, column_key, read_table
+from hoikernels.data.skeletons.clips import CLIPS, subject_name
 from hoikernels.data.skeletons.keypoint_files.columns import (
     are_numbered,
     joint_columns,
     listed_joints,
 )
-from hoikernels.data.skeletons.keypoint_files.contents import Contents, NoKeypoints, Recording
-from hoikernels.data.skeletons.skeleton import MAX_JOINTS
+from hoikernels.data.skeletons.keypoint_files.contents import (
+    KEYPOINTS,
+    Contents,
+    NoKeypoints,
+    Recording,
+)
+from hoikernels.data.skeletons.skeleton import JOINTS
 
 _ROLES = {
     "frame": "frame frame_id frame_index frame_idx frame_number frame_num frame_no",
@@ -35,23 +36,40 @@ _NONE_FOUND = "has no columns of keypoints, such as nose_x and nose_y, or x1 and
 
 @dataclass(frozen=True)
 class _Rows:
-    """Poses, each with the cells that say where it belongs. A column that is absent is empty."""
+    """Poses, each with the cells that say where it belongs.
+
+    Attributes:
+        poses: [rows, ...].
+        frames: [rows], or None if the table does not number them.
+        codes: For "clip" and each role other than "frame", each row's place among the `texts`.
+        texts: The different cells of each. A column that is absent has only "".
+    """
 
     poses: np.ndarray
     frames: np.ndarray | None
-    cells: dict[str, np.ndarray]  # "clip", and the roles other than "frame"
+    codes: dict[str, np.ndarray]
+    texts: dict[str, list[str]]
 
-    def __getitem__(self, rows: np.ndarray | list[int] | slice) -> "_Rows":
+    def __getitem__(self, rows: np.ndarray | slice) -> "_Rows":
         frames = None if self.frames is None else self.frames[rows]
-        return _Rows(self.poses[rows], frames, {k: c[rows] for k, c in self.cells.items()})
+        codes = {role: column[rows] for role, column in self.codes.items()}
+        return _Rows(self.poses[rows], frames, codes, self.texts)
+
+    def first(self, role: str) -> str:
+        return self.texts[role][self.codes[role][0]]
+
+    def has(self, role: str) -> np.ndarray:
+        """Whether each row's cell is filled."""
+        texts = self.texts[role]
+        return self.codes[role] != (texts.index("") if "" in texts else -1)
 
 
 def read_keypoint_table(path: Path, whole: bool) -> Contents:
     """Unless recordings are to stay `whole`, they are cut where their label changes."""
-    table = read_table(path, keep_empty_rows=True)
+    table = read_table(path, keep_empty=True)
     roles = {role: table.column(*names.split()) for role, names in _ROLES.items()}
-    clips = [c for c in _columns(table, _CLIP) if 2 * len(set(table.texts(c))) <= len(table)]
-    if not (joints := joint_columns(table.header)):
+    clips = [c for c in _columns(table, _CLIP) if 2 * len(table.categories(c)[0]) <= len(table)]
+    if not (joints := joint_columns(tuple(table.header))):
         rest = [c for c in range(table.width) if c not in (*roles.values(), *clips)]
         return Contents(_recordings(_unnamed_rows(table, roles, clips, rest), path.name, whole))
 
@@ -76,21 +94,23 @@ def _columns(table: Table, stems: str) -> list[int]:
 
 
 def _is_index(name: str) -> bool:
-    return column_key(name) in ("", "unnamed0", "index")
+    return column_key(name) in ("", "unnamed0", "index", "coords")  # DeepLabCut's is the last
 
 
 def _rows(table: Table, poses: np.ndarray, roles: dict[str, int | None], clips: list[int]) -> _Rows:
-    def cells(*columns: int | None) -> np.ndarray:
-        texts = [map(_plain, table.texts(column)) for column in columns if column is not None]
-        joined = [" ".join(row).strip() for row in zip(*texts, strict=True)]
-        return np.array(joined or [""] * len(table), object)
-
-    found = {role: cells(column) for role, column in roles.items() if role != "frame"}
+    texts, codes = {}, {}
+    for role in roles.keys() - {"frame"}:
+        texts[role], codes[role] = table.categories(
+            roles[role], subject_name if role == "subject" else str
+        )
+    parts = [*map(table.categories, clips)] or [table.categories(None)]
+    firsts, codes["clip"] = _groups(*(places for _, places in parts))
+    texts["clip"] = [" ".join(t[places[row]] for t, places in parts).strip() for row in firsts]
     frames = None if roles["frame"] is None else table.numbers([roles["frame"]])[:, 0]
-    rows = _Rows(poses, frames, found | {"clip": cells(*clips)})
+    rows = _Rows(poses, frames, codes, texts)
     has_pose = ~np.isnan(poses.reshape(len(poses), -1)).all(1)
     if frames is None:
-        is_placed = np.any([column != "" for column in rows.cells.values()], 0)
+        is_placed = np.any([rows.has(role) for role in codes], 0)
         if is_placed.any():
             return rows[has_pose | is_placed]
         # Where rows hold only poses, an empty one between others is a frame with nobody in it.
@@ -101,10 +121,17 @@ def _rows(table: Table, poses: np.ndarray, roles: dict[str, int | None], clips: 
     return rows[np.isfinite(frames)]
 
 
-@lru_cache(1024)
-def _plain(cell: str) -> str:
-    """pandas writes the label 3 as 3.0 once a cell of its column is empty."""
-    return unicodedata.normalize("NFC", re.sub(r"^(\d+)\.0$", r"\1", cell))
+def _groups(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the rows that agree in all columns: each group's first, in order, and each row's group."""
+    varying = [column for column in columns if (column != column[:1]).any()]
+    if not varying:
+        return np.arange(len(columns[0]))[:1], np.zeros(len(columns[0]), int)
+    order = np.lexsort(varying)
+    in_order = (column[order] for column in varying)
+    starts = np.r_[True, np.any([one[1:] != one[:-1] for one in in_order], 0)]
+    firsts, groups = order[starts], np.empty_like(order)
+    groups[order] = firsts.argsort().argsort()[starts.cumsum() - 1]
+    return np.sort(firsts), groups
 
 
 def _unnamed_rows(
@@ -120,87 +147,110 @@ def _unnamed_rows(
     if table.header:
         return _rows(table, table.numbers(columns), roles, clips)
     for end in (0, -1):
-        if roles["label"] is None and all(map(_is_word, table.texts(columns[end])[1:])):
+        if roles["label"] is None and _has_words(table, columns[end]):
             roles = roles | {"label": columns.pop(end)}
     values = table.numbers(columns)
     # pandas numbers the columns that have no names, which looks like a row if one has a name.
     first = int(any(np.array_equal(values[0, k:], np.arange(len(columns) - k)) for k in (0, 1)))
-    steps = set(np.diff(counts := values[first:, 0][np.isfinite(values[first:, 0])]).tolist())
-    if len(counts) > 2 and steps == {1}:
+    counts = values[first:, 0][np.isfinite(values[first:, 0])]
+    if len(counts) > 2 and (counts[1:] == counts[:-1] + 1).all():
         values = values[:, 1:]
     return _rows(table, values, roles, clips)[first:]
 
 
-def _is_word(cell: str) -> bool:
-    return not cell or (cell[0].isalpha() and cell.lower() not in ("nan", "na", "null", "none"))
+def _has_words(table: Table, column: int) -> bool:
+    """Whether it holds words and no numbers. Its first cell may be a name, or pandas' number."""
+    cells = table.texts(column)
+    given = {cell for cell in set(cells[1:]) or set(cells) if cell.lower() not in MISSING}
+    return bool(given) and all(cell[0].isalpha() for cell in given)
 
 
 def _gathered(rows: _Rows) -> tuple[_Rows, tuple[str, ...] | None]:
     """Poses, from a row for each joint. A joint that comes again starts another pose."""
-    if not any(rows.cells["joint"]):
+    if not (is_joint := rows.has("joint")).any():
         raise NoKeypoints("has columns x and y, but none named 'joint' to tell the joints apart")
-    rows = rows[rows.cells["joint"] != ""]
-    joints, names = listed_joints(rows.cells["joint"].tolist())
-    UpTo(MAX_JOINTS, "joints").check(max(joints) + 1)
-    moments = rows.cells["time"] if rows.frames is None else rows.frames
-    others = (rows.cells[role] for role in ("clip", "person", "label", "subject"))
-    repeats, numbers = Counter[object](), []
-    firsts: dict[object, int] = {}
-    for row, (joint, *place) in enumerate(zip(joints, moments, *others, strict=True)):
-        repeats[(joint, *place)] += 1
-        numbers.append(firsts.setdefault((repeats[(joint, *place)], *place), row))
-    kept, poses_of_rows = np.unique(numbers, return_inverse=True)
-    poses = np.full((len(kept), max(joints) + 1, rows.poses.shape[2]), np.nan)
+    rows = rows if is_joint.all() else rows[is_joint]
+    given = np.flatnonzero(np.bincount(rows.codes["joint"]))
+    numbers, names = listed_joints([rows.texts["joint"][code] for code in given])
+    joints, count = np.take(numbers, given.searchsorted(rows.codes["joint"])), max(numbers) + 1
+    JOINTS.check(count)
+    moments = rows.codes["time"] if rows.frames is None else rows.frames
+    _, places = _groups(moments, *(rows.codes[r] for r in ("clip", "person", "label", "subject")))
+    order = (slots := places * count + joints).argsort(kind="stable")
+    repeats = np.empty_like(order)
+    repeats[order] = np.arange(len(order)) - slots[order].searchsorted(slots[order])
+    firsts, poses_of_rows = _groups(places, repeats)
+    KEYPOINTS.check(len(firsts) * count)
+    poses = np.full((len(firsts), count, rows.poses.shape[2]), np.nan)
     poses[poses_of_rows, joints] = rows.poses[:, 0]
-    return replace(rows[kept], poses=poses), names
+    return replace(rows[firsts], poses=poses), names
 
 
 def _recordings(rows: _Rows, file_name: str, whole: bool) -> list[Recording]:
-    pieces = [piece for take in _takes(rows) for piece in ([take] if whole else _actions(take))]
-    if not pieces:
+    if not len(rows.poses):
         raise ValueError("has no rows")
-    clips = [piece.cells["clip"][0] for piece in pieces]
-    counts, seen, recordings = Counter(clips), Counter[str](), []
-    for clip, piece in zip(clips, pieces, strict=True):
+    order, is_start = _takes(rows)
+    rows = rows[order]
+    if not whole:
+        is_start |= _label_changes(rows, is_start)
+    bounds = np.flatnonzero(np.r_[is_start, True])
+    CLIPS.check(len(bounds) - 1)
+    counts = Counter(rows.texts["clip"][code] for code in rows.codes["clip"][is_start])
+    seen, is_tracked, recordings = Counter[str](), rows.has("person"), []
+    for own in map(slice, bounds, bounds[1:]):
+        piece = rows[own]
+        clip, labels = piece.first("clip"), piece.codes["label"]
         part = f"{clip} {seen[clip]}".strip() if counts[clip] > 1 else clip
         seen[clip] += 1
-        label, subject, people = (piece.cells[role] for role in ("label", "subject", "person"))
         recordings.append(
             Recording(
                 f"{file_name}[{part}]" if part else file_name,
                 piece.poses,
                 piece.frames,
-                people if any(people) else None,
-                label[0] if label[0] and len(set(label)) == 1 else None,
-                subject_name(subject[0]) or None,
+                piece.codes["person"] if is_tracked[own].any() else None,
+                (piece.first("label") or None) if (labels == labels[0]).all() else None,
+                piece.first("subject") or None,
             )
         )
     return recordings
 
 
-def _takes(rows: _Rows) -> list[_Rows]:
-    """The rows of each clip and subject in the order of time, cut where the frames start again."""
-    takes: dict[tuple[str, str], list[list[int]]] = defaultdict(lambda: [[]])
-    seen: dict[tuple[str, str], set[tuple[float, str]]] = defaultdict(set)
-    for row, key in enumerate(zip(rows.cells["clip"], rows.cells["subject"], strict=True)):
-        if rows.frames is not None:
-            place = rows.frames[row], rows.cells["person"][row]
-            if place in seen[key] and rows.frames[takes[key][-1][-1]] != rows.frames[row]:
-                takes[key].append([])
-                seen[key].clear()
-            seen[key].add(place)
-        takes[key][-1].append(row)
-    found = [rows[numbers] for numbers in sorted(take for own in takes.values() for take in own)]
-    return [one if one.frames is None else one[one.frames.argsort(kind="stable")] for one in found]
+def _takes(rows: _Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows take after take, each in the order of time, and whether each of them starts one.
+
+    A take is the rows of one clip and subject, until a person's frame numbers start again.
+    """
+    _, takes = _groups(rows.codes["clip"], rows.codes["subject"])
+    if rows.frames is not None:
+        firsts, places = _groups(takes, rows.frames, rows.codes["person"])
+        if len(firsts) < len(places):
+            _, takes = _groups(takes, _restarts(takes, rows.frames, places))
+    order = np.lexsort([takes] if rows.frames is None else [rows.frames, takes])
+    return order, np.diff(takes[order], prepend=-1) != 0
 
 
-def _actions(take: _Rows) -> list[_Rows]:
-    """The runs of one label."""
-    labels = take.cells["label"]
-    cuts = np.flatnonzero(labels[1:] != labels[:-1]) + 1
-    if take.frames is not None and len(mixed := cuts[take.frames[cuts] == take.frames[cuts - 1]]):
-        raise ValueError(
-            f"frame {take.frames[mixed[0]]:g} has several labels; add a column 'clip' that tells "
-            "their recordings or people apart"
-        )
-    return [take[rows] for rows in np.split(np.arange(len(labels)), cuts)]
+def _restarts(groups: np.ndarray, frames: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each row, how often its group has come back from another frame to a place that it had."""
+    seen: dict[int, set[int]] = defaultdict(set)
+    last: dict[int, float] = {}
+    counts, found = Counter[int](), []
+    for group, frame, place in zip(groups.tolist(), frames.tolist(), places.tolist(), strict=True):
+        if place in seen[group] and last[group] != frame:
+            counts[group] += 1
+            seen[group].clear()
+        seen[group].add(place)
+        last[group] = frame
+        found.append(counts[group])
+    return np.array(found)
+
+
+def _label_changes(rows: _Rows, is_start: np.ndarray) -> np.ndarray:
+    """Whether each row has another label than the one before it in its take."""
+    changes = (np.diff(rows.codes["label"], prepend=-1) != 0) & ~is_start
+    if rows.frames is not None:
+        for frame in rows.frames[changes & (rows.frames == np.roll(rows.frames, 1))][:1]:
+            raise ValueError(
+                f"frame {frame:g} has several labels; add a column 'clip' that tells "
+                "their recordings or people apart"
+            )
+    return changes

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hoikernels.data.io.npz import UpTo
+from hoikernels.data.io.files import UpTo
 from hoikernels.data.skeletons.bodies import actors
-from hoikernels.data.skeletons.clips import MAX_FRAMES
 from hoikernels.data.skeletons.gaps import found_joints
+from hoikernels.data.skeletons.keypoint_files.contents import FRAMES, PEOPLE
 
-_FRAMES, _PEOPLE = UpTo(MAX_FRAMES, "frames"), UpTo(200, "people in one frame")
 _BODIES = UpTo(1000, "people")
+_ANY_GAPS, _MOST_FILLED = 1000, 100  # a longer clip needs one in so many of its frames
 # In sizes of the body: how far it may be from its last place, and how much more for each frame.
 _REACH, _DRIFT = 0.5, 0.1
 
@@ -26,13 +26,13 @@ class Cast(NamedTuple):
 def cast_of(poses: np.ndarray, frames: np.ndarray | None, ids: np.ndarray | None) -> Cast:
     """A second person counts only if half of the frames show them, as detectors see ghosts."""
     if frames is None:
-        _FRAMES.check(len(poses))
+        FRAMES.check(len(poses))
         return Cast([poses], 0, None)
     times, numbers = _timeline(frames)
     shown = np.flatnonzero(found_joints(poses).any(1))
     shown = shown[times[shown].argsort(kind="stable")]
     poses, times = poses[shown], times[shown]
-    _PEOPLE.check(crowd := np.bincount(times).max(initial=0))
+    PEOPLE.check(crowd := np.bincount(times).max(initial=0))
     if crowd <= 1:
         tracks = [np.arange(len(poses))]
     else:
@@ -45,11 +45,20 @@ def cast_of(poses: np.ndarray, frames: np.ndarray | None, ids: np.ndarray | None
 
 def _timeline(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pose's time, with room for missing frames, and the frame number of each time."""
+    if not -(2**53) < frames.min() <= frames.max() < 2**53:
+        raise ValueError("expected frame numbers of less than 2^53 in size")
     numbers, places = np.unique(frames, return_inverse=True)
     gaps = np.diff(numbers)
     usual = np.quantile(gaps, 0.5, method="lower") if len(gaps) else 1
-    times = np.concatenate([[0], (gaps / usual).round().clip(1, 2**31).cumsum()]).astype(int)
-    _FRAMES.check(times[-1] + 1)
+    times = np.concatenate(
+        [[0], (gaps.clip(usual, 2**31 * usual) / usual).round().cumsum()]
+    ).astype(int)
+    FRAMES.check(times[-1] + 1)
+    if times[-1] >= max(_ANY_GAPS, _MOST_FILLED * len(numbers)):
+        raise ValueError(
+            f"has only {len(numbers)} of the frames from {numbers[0]:g} to {numbers[-1]:g}, too "
+            "few to fill in the rest; if they are several clips, tell those apart"
+        )
     return times[places], np.interp(np.arange(times[-1] + 1), times, numbers).round().astype(int)
 
 
