@@ -1,5 +1,6 @@
 """The `hoikernels` command."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -93,6 +94,7 @@ def demo(
 
 
 def main() -> None:
+    gc.freeze()  # or else the collector spends half a second on torch's modules, which never die
     try:
         app(prog_name="hoikernels")
     except (ValueError, OSError, torch.OutOfMemoryError) as error:
