@@ -99,8 +99,11 @@ def _labelled(truth: Recordings, predicted: Recordings) -> list[_Pair]:
         raise ValueError("predicted: expected a label for each frame of each recording of truth")
     recordings = []
     for true, found in zip(map(_array, truth), map(_array, predicted), strict=True):
-        if (is_labelled := true != UNLABELLED).any():
-            recordings.append((true[is_labelled], found[is_labelled]))
+        if true.dtype.kind in "OUT":  # numbers are never unlabelled
+            is_labelled = true != UNLABELLED
+            true, found = true[is_labelled], found[is_labelled]
+        if len(true):
+            recordings.append((true, found))
     if not recordings:
         raise ValueError("truth: there are no labelled frames to score against")
     return recordings

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
@@ -48,6 +49,7 @@ class Calibration:
         if not truth.any():
             raise ValueError("truth: there are no interactions to calibrate on")
         logits, confidences = scores.double().logit(_EPSILON), confidences.double().clamp(max=1)
+        targets = truth.double()
         parameters = logits.new_zeros(2, requires_grad=True)  # the slope's log, and the bias
         optimizer = torch.optim.LBFGS([parameters], max_iter=30, line_search_fn="strong_wolfe")
 
@@ -57,14 +59,15 @@ class Calibration:
         def loss() -> Tensor:
             optimizer.zero_grad()
             # A weak prior keeps the fit finite where the network makes no mistake.
-            surprise = binary_cross_entropy(probabilities(), truth.double(), reduction="sum")
+            surprise = binary_cross_entropy(probabilities(), targets, reduction="sum")
             total = (surprise + parameters.square().sum()) / truth.sum()
             total.backward()
             return total
 
         with torch.enable_grad():
             optimizer.step(loss)
-        hits = truth[probabilities().argsort(descending=True)].cumsum(0)
+        order = np.argsort(-probabilities().numpy(force=True))  # several times faster than torch's
+        hits = truth[order].cumsum(0)
         best_f1 = (2 * hits / (torch.arange(1, len(hits) + 1) + hits[-1])).max()
         # For probabilities, F1 peaks at half its best value (Lipton et al. 2014). That is far
         # steadier than the place of the peak in a small sample.
