@@ -1,4 +1,4 @@
-"""A training step of the manifold network beside plain torch."""
+"""Training steps of the manifold network and of its graph encoder, beside plain torch."""
 
 import copy
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import torch
 import torch_manifold
 from harness import OURS, Contender, Workload, every_contender, measure
+from torch_steps import steps, without_dropout
 
 import hoikernels as hk
 from hoikernels import reference
@@ -102,4 +103,32 @@ def step_workload(device):
 @every_contender(map(step_workload, ("cpu", "cuda")))
 def test_training_step(benchmark, workload, contender, monkeypatch):
     monkeypatch.setattr(reference.common, "WORKING_DTYPE", torch.float32)
+    measure(benchmark, workload, contender)
+
+
+def encoder_loss(encoder, curves, joints):
+    return sum(output.sigmoid().sum() for output in encoder(curves, joints))
+
+
+def dense_received(encoder, pairs, joints):
+    """The sparse sum as a product for each channel, which is faster than a scatter."""
+    weights = pairs.new_zeros(joints, len(pairs), pairs.shape[1])
+    weights = weights.index_put((encoder.edges[1], encoder.edges[0]), encoder.edge_weight)
+    return torch.einsum("jpc,pcfn->nfjc", weights, pairs)
+
+
+def encoder_workload(clips, joints):
+    def make():
+        chain = [(joint, joint + 1) for joint in range(joints - 1)]
+        network = without_dropout(ManifoldNetwork(chain, joints, CLASSES))
+        shape = clips, network.settings.frames
+        inputs = torch.randn(*shape, network.curves.pairs, 6), torch.randn(*shape, joints, 3)
+        return network.encoder, *inputs
+
+    contenders = steps(encoder_loss, [("hoikernels.nn.GraphEncoder._received", dense_received)])
+    return Workload(f"GraphEncoder step, {clips} clips of {joints} joints", "cpu", make, contenders)
+
+
+@every_contender([encoder_workload(32, 20), encoder_workload(256, 25)])
+def test_encoder_step(benchmark, workload, contender):
     measure(benchmark, workload, contender)
