@@ -18,7 +18,8 @@ set(CPU_KERNELS
     csrc/ops/dtw_average/cpu.cpp csrc/ops/dtw_search/cpu.cpp
     csrc/ops/lie/cpu.cpp csrc/ops/lie/align_cpu.cpp csrc/ops/lie/chain_cpu.cpp csrc/ops/lie/curves_cpu.cpp
     csrc/ops/lie/wide_cpu.cpp csrc/ops/lstm/cpu.cpp csrc/ops/mlp/cpu.cpp
-    csrc/ops/attention/cpu.cpp csrc/ops/product/cpu.cpp csrc/ops/gpnn/cpu.cpp csrc/ops/roi/cpu.cpp)
+    csrc/ops/attention/cpu.cpp csrc/ops/attention/dense_cpu.cpp
+    csrc/ops/product/cpu.cpp csrc/ops/gpnn/cpu.cpp csrc/ops/roi/cpu.cpp)
 set(CUDA_KERNELS
     csrc/core/common/upload.cu csrc/core/graph/sort.cu
     csrc/ops/aggregate/cuda.cu csrc/ops/dtw/cuda.cu csrc/ops/dtw/few_channels.cu csrc/ops/dtw/fused.cu

@@ -72,6 +72,7 @@ CASES = [
     softmax_case("indexed"),
     attend_case("indexed", "dot", 5, "edge_keys", "edge_values", "bias"),
     attend_case("dense", "gatv2", 2, "coefficients", "edge_keys"),
+    attend_case("grids", "dot", 2, "bias"),
     attend_case("bipartite", "gat", 4),
     attend_case("bipartite", "gatv2", 3, "coefficients", weights=True),
     attend_case("hub", "dot", 2).at("narrow", (1, 16)),

@@ -43,14 +43,17 @@ class DTWEstimator(BaseEstimator):
             getattr(X, "ndim", None) == 1 and X.dtype == object
         )
         if is_list and len({np.shape(series) for series in X}) > 1:
-            X = [check_array(_plain(one), ensure_2d=False, input_name="X", **_ARRAY) for one in X]
-            dtype = np.result_type(*{series.dtype for series in X})
+            X = [np.asarray(_plain(series)) for series in X]
+            joined = np.concatenate(X, axis=None)
+            dtype = check_array(joined, ensure_2d=False, input_name="X", **_ARRAY).dtype
             X = [series.astype(dtype, copy=False) for series in X]
         else:
             X = [_plain(series) for series in X] if is_list else X
             values = check_array(X, allow_nd=True, input_name="X", estimator=self, **_ARRAY)
             # [n, T] is a table to scikit-learn, whose columns must stay the same.
-            X = validate_data(self, X, reset=fitting, **_ARRAY) if values.ndim == 2 else values
+            if values.ndim == 2:
+                validate_data(self, X, reset=fitting, skip_check_array=True)
+            X = values
         if fitting and getattr(X, "ndim", None) != 2:
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(self, name):

@@ -1,30 +1,31 @@
 """k-medoids under DTW."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
 from typing_extensions import Self
 
 import hoikernels as hk
 from hoikernels.estimators.base import padded_with_nan
 from hoikernels.estimators.clustering import Clustering, Solution
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**17  # of the matrix: they stay in cache, and yet repay the calls
 
 
 class DTWKMedoids(Clustering):
     """k-medoids clustering of series under DTW.
 
-    Each centre, or medoid, is one of the fitted series. The method (PAM) makes the best swap of a
-    medoid for another series until no swap helps. `fit` holds the matrix of all n * n distances.
+    Each centre, or medoid, is one of the fitted series. The method swaps a medoid for another
+    series as soon as it finds that this helps, until no swap does (FasterPAM). `fit` holds the
+    matrix of all n * n distances.
 
     Args:
         n_clusters: The number of clusters.
         init: How the first medoids are chosen: "k-means++" or "random".
         n_init: The number of starts, of which the best is kept. They share the matrix.
-        max_iter: The most swaps of one start.
+        max_iter: The most rounds of one start. A round tries each series as a medoid.
         cost: The cost of two frames: "sqeuclidean", "euclidean", "manhattan" or "cosine".
         radius: Keeps warping paths within this many frames of the diagonal.
         itakura: Keeps warping paths within a parallelogram with this steepest slope.
@@ -37,7 +38,7 @@ class DTWKMedoids(Clustering):
         cluster_centers_: Those series, [n_clusters, T, D], padded with NaN.
         labels_: The nearest medoid of each fitted series, [n].
         inertia_: The sum of the distances between the series and their medoids.
-        n_iter_: How often the best start looked for a swap.
+        n_iter_: The number of rounds of the best start.
 
     Examples:
         >>> from hoikernels.estimators import DTWKMedoids
@@ -84,28 +85,38 @@ class DTWKMedoids(Clustering):
     def _losses(self, costs: Tensor) -> Tensor:
         return self._distances(costs)
 
-    def _swapped(self, distances: Tensor, medoids: Tensor) -> Solution:
-        def solution(chosen: Tensor, rounds: int) -> Solution:
-            nearest, labels = distances[chosen].min(0)
-            return Solution(chosen, labels, float(nearest.double().sum()), rounds)
-
-        best = solution(medoids, 0)
-        for rounds in range(1, self.max_iter + 1):
-            swapped = solution(_after_best_swap(distances, best.centres), rounds)
-            if not swapped.inertia < best.inertia:
-                return best._replace(rounds=rounds)
-            best = swapped
-        return best
+    def _swapped(self, distances: Tensor, start: Tensor) -> Solution:
+        count, best = len(distances), _Medoids(distances, start)
+        size = max(_BLOCK_VALUES // count, 1)
+        firsts, settled, tries = range(0, count, size), 0, 0
+        while settled < len(firsts) and tries < self.max_iter * len(firsts):
+            first = firsts[tries % len(firsts)]
+            settled, tries = settled + 1, tries + 1
+            while better := best.after_swap(first, size):
+                best, settled = better, 1
+        return Solution(best.indices, best.labels, best.inertia, math.ceil(tries / len(firsts)))
 
 
-def _after_best_swap(distances: Tensor, medoids: Tensor) -> Tensor:
-    """Prices all swaps in one pass over the matrix (Schubert and Rousseeuw 2019)."""
-    rows = pad(distances[medoids].double(), (0, 0, 0, 1), value=torch.inf)
-    (nearest, second), (labels, _) = rows.topk(2, 0, largest=False)
-    members = one_hot(labels, len(medoids)).double()
-    inertias = []
-    for newcomers in distances.split(max(1, _BLOCK_VALUES // len(distances))):
-        kept, lost = newcomers.minimum(nearest), newcomers.minimum(second)  # a series' own medoid
-        inertias.append(kept.sum(1, keepdim=True) + (lost - kept) @ members)
-    newcomer, place = divmod(int(torch.cat(inertias).argmin()), len(medoids))
-    return medoids.index_fill(0, torch.tensor(place), newcomer)
+class _Medoids:
+    """With each series' distances to its nearest two, from which any swap can be priced."""
+
+    def __init__(self, distances: Tensor, indices: Tensor) -> None:
+        self.distances, self.indices = distances, indices
+        rows = distances[indices]
+        self.nearest, self.labels = rows.min(0)
+        self.members = torch.zeros_like(rows).scatter_(0, self.labels[None], 1)
+        self.second = rows.scatter_(0, self.labels[None], torch.inf).amin(0)
+        self.inertia = float(self.nearest.double().sum())
+
+    def after_swap(self, first: int, count: int) -> "_Medoids | None":
+        """With the best swap for one of these series, if it helps (Schubert and Rousseeuw 2021)."""
+        newcomers = self.distances[first : first + count]
+        kept = newcomers.minimum(self.nearest)  # a series' distance if its own medoid stays
+        losses = newcomers.minimum(self.second).sub_(kept) @ self.members.T
+        change, swap = (losses + kept.sub_(self.nearest).sum(1, keepdim=True)).flatten().min(0)
+        if change >= 0:
+            return None
+        indices = self.indices.clone()
+        indices[int(swap) % len(indices)] = first + int(swap) // len(indices)
+        swapped = _Medoids(self.distances, indices)
+        return swapped if swapped.inertia < self.inertia else None

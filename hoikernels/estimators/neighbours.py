@@ -14,6 +14,7 @@ from typing_extensions import Self
 
 import hoikernels as hk
 from hoikernels.estimators.base import DTWEstimator, padded_with_nan
+from hoikernels.ops.dtw.arguments import Batch
 
 
 class _Neighbors(MultiOutputMixin, DTWEstimator):
@@ -49,6 +50,7 @@ class _Neighbors(MultiOutputMixin, DTWEstimator):
         own = np.arange(len(series.values))[:, None]
         self._voter = voter.fit(_graph((np.zeros(own.shape), own), len(own)), y)
         self.series_ = padded_with_nan(series)
+        self._lengths = None if series.lengths is None else series.lengths.numpy()
         return self
 
     def kneighbors(
@@ -67,7 +69,8 @@ class _Neighbors(MultiOutputMixin, DTWEstimator):
             alone. A distance is the root of the default DTW cost, or any other cost as it is.
         """
         check_is_fitted(self)
-        fitted = self._on_device(self.series_)
+        values = torch.from_numpy(np.require(self.series_, requirements="W")).to(self.device)
+        fitted = Batch(values, None if self._lengths is None else torch.tensor(self._lengths))
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         queries = fitted if X is None else self._read(X)
         if not 1 <= k <= (count := len(self.series_)) - (X is None):

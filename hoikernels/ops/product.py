@@ -14,8 +14,8 @@ from hoikernels.ops.tensors import under_autocast
 from hoikernels.ops.transforms import Tensors, transforming
 
 _HAS_AVX512 = kernels.instruction_set() == "avx512"
-# Wider layers are left to BLAS, and smaller products do not repay the call.
-_WIDEST, _LEAST_MULTIPLY_ADDS = 512, 2**22
+# Fewer columns leave most lanes idle, and smaller products do not repay the call.
+_FEWEST_COLUMNS, _LEAST_MULTIPLY_ADDS = 8, 2**22
 
 
 class MatrixProduct(Op, name="matrix_product"):
@@ -26,8 +26,13 @@ class MatrixProduct(Op, name="matrix_product"):
         return self.left.new_empty((self.left.shape[0], self.right.shape[1]))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        factors = {"left": (grad, self.right.t()), "right": (self.left.t(), grad)}
-        return {name: MatrixProduct(*factors[name]).run() for name in wanted}
+        found = {"left": MatrixProduct(grad, self.right.t()).run()} if "left" in wanted else {}
+        if "right" in wanted:  # with its longer side in the lanes
+            turned = self.right.shape[0] >= self.right.shape[1]
+            factors = (grad.t(), self.left) if turned else (self.left.t(), grad)
+            product = MatrixProduct(*factors).run()
+            found["right"] = product.t() if turned else product
+        return found
 
     def composed(self) -> Tensor:
         return self.left @ self.right
@@ -50,4 +55,4 @@ def _suits_kernel(rows: Tensor, weight: Tensor) -> bool:
         return False
     # A compiled graph should serve any number of rows.
     large = torch.compiler.is_compiling() or rows.shape[0] * weight.numel() >= _LEAST_MULTIPLY_ADDS
-    return large and max(weight.shape) <= _WIDEST
+    return large and len(weight) >= _FEWEST_COLUMNS

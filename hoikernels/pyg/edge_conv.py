@@ -14,7 +14,7 @@ from hoikernels.ops.graph.structure import Graph
 from hoikernels.ops.product import linear
 from hoikernels.pyg.fusing import Fused, Nodes, node_counts, sides
 from hoikernels.pyg.graphs import graph_of
-from hoikernels.pyg.networks import is_linear, run, steps_of
+from hoikernels.pyg.networks import is_linear, run_steps, steps_of
 
 
 class EdgeConv(Fused, pyg.EdgeConv):
@@ -55,9 +55,7 @@ class EdgeConv(Fused, pyg.EdgeConv):
         else:
             own, other = torch.cat([receivers, -receivers], 1), pad(senders, (senders.shape[1], 0))
             messages = edge_sum(own, other, graph=graph)
-        for step in steps:
-            messages = run(step, messages)
-        return aggregate(None, messages, graph, **self.reduction)
+        return aggregate(None, run_steps(steps, messages), graph, **self.reduction)
 
 
 def _first_steps(

@@ -39,6 +39,10 @@ def steps_of(network: Any) -> list[Any]:
 
 def run(network: Any, rows: Tensor) -> Tensor:
     """`network(rows)`."""
-    for step in steps_of(network):
+    return run_steps(steps_of(network), rows)
+
+
+def run_steps(steps: list[Any], rows: Tensor) -> Tensor:
+    for step in steps:
         rows = linear(rows, step.weight, step.bias) if is_linear(step) else step(rows)
     return rows

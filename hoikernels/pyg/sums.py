@@ -10,9 +10,27 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from hoikernels.ops.graph.aggregate import aggregate, propagate
 from hoikernels.ops.graph.structure import Graph
+from hoikernels.ops.product import linear
+from hoikernels.ops.tensors import under_autocast
 from hoikernels.pyg.fusing import Fused, Nodes, Size, node_counts, sides
 from hoikernels.pyg.graphs import graph_of, with_new_loops
-from hoikernels.pyg.networks import run
+from hoikernels.pyg.networks import is_linear, run, run_steps, steps_of
+
+
+def _commutes(layer: Any, reduction: dict[str, Any], rows: Tensor) -> bool:
+    """Whether the layer's matrix may be applied before or after the neighbours are combined."""
+    return is_linear(layer) and "reduce" not in reduction and not under_autocast(rows)
+
+
+def _goes_first(layer: Any, reduction: dict[str, Any], senders: Tensor, receivers: Any) -> bool:
+    """Whether it saves work to apply the layer's matrix before the neighbours are combined."""
+    if receivers is not senders or not _commutes(layer, reduction, senders):
+        return False
+    return 2 * len(layer.weight) <= senders.shape[1]  # the backward pass may gain a sum
+
+
+def _plus(rows: Tensor, bias: Tensor | None) -> Tensor:
+    return rows if bias is None else rows + bias
 
 
 class GCNConv(Fused, pyg.GCNConv):
@@ -51,12 +69,15 @@ class GCNConv(Fused, pyg.GCNConv):
         if not isinstance(x, Tensor) or not self.fuses(x, edge_index):
             return super().forward(x, edge_index, edge_weight)
         graph, weights = self._weighted_graph(x, edge_index, edge_weight)
+        weights, reduction = None if weights is None else weights.flatten(), self.reduction
+        alike = weights is None or weights.dtype == x.dtype
+        if alike and _commutes(self.lin, reduction, x) and x.shape[1] < len(self.lin.weight):
+            return _plus(run(self.lin, propagate(weights, x, graph, **reduction)), self.bias)
         x = run(self.lin, x)
         if weights is not None:
             dtype = torch.promote_types(weights.dtype, x.dtype)
-            weights, x = weights.flatten().to(dtype), x.to(dtype)
-        out = propagate(weights, x, graph, **self.reduction)
-        return out if self.bias is None else out + self.bias
+            weights, x = weights.to(dtype), x.to(dtype)
+        return _plus(propagate(weights, x, graph, **reduction), self.bias)
 
     def _weighted_graph(
         self, x: Tensor, edge_index: Tensor, weights: Tensor | None
@@ -127,8 +148,12 @@ class SAGEConv(Fused, pyg.SAGEConv):
         senders, receivers = sides(x)
         if self.project:
             senders = run(self.lin, senders).relu()
-        graph = graph_of(edge_index, node_counts(x, size))
-        out = run(self.lin_l, propagate(None, senders, graph, **self.reduction))
+        graph, reduction = graph_of(edge_index, node_counts(x, size)), self.reduction
+        if _goes_first(self.lin_l, reduction, senders, receivers):
+            out = propagate(None, linear(senders, self.lin_l.weight), graph, **reduction)
+            out = _plus(out, self.lin_l.bias)
+        else:
+            out = run(self.lin_l, propagate(None, senders, graph, **reduction))
         if self.root_weight and receivers is not None:
             out = out + run(self.lin_r, receivers)
         return functional.normalize(out, dim=-1) if self.normalize else out
@@ -164,5 +189,10 @@ class GINConv(Fused, pyg.GINConv):
         if not self.fuses(x, edge_index, size):
             return super().forward(x, edge_index, size)
         senders, receivers = sides(x)
+        steps, bias = steps_of(self.nn), None
+        if steps and _goes_first(steps[0], self.reduction, senders, receivers):
+            senders = receivers = linear(senders, steps[0].weight)
+            steps, bias = steps[1:], steps[0].bias
         out = propagate(None, senders, graph_of(edge_index, node_counts(x, size)), **self.reduction)
-        return run(self.nn, out if receivers is None else out.addcmul(receivers, 1 + self.eps))
+        out = out if receivers is None else out.addcmul(receivers, 1 + self.eps)
+        return run_steps(steps, _plus(out, bias))

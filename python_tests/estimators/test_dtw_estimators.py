@@ -148,7 +148,9 @@ def test_a_soft_centre_is_where_the_gradient_vanishes():
     assert torch.autograd.grad(total, centre)[0].abs().max() < 0.01
 
 
-def test_no_swap_improves_the_medoids():
+@pytest.mark.parametrize("block", [3, 40])
+def test_no_swap_improves_the_medoids(block, monkeypatch):
+    monkeypatch.setattr("hoikernels.estimators.kmedoids._BLOCK_VALUES", 40 * block)
     X = np.random.default_rng(0).normal(size=(40, 12)).cumsum(1)
     model, distances = DTWKMedoids(4, init="random", random_state=0).fit(X), hk.dtw_matrix(X).sqrt()
     assert_array_equal(model.cluster_centers_[..., 0], X[model.medoid_indices_])

@@ -14,7 +14,9 @@ def product(left, right):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", [contiguous, strided])
-@pytest.mark.parametrize("size", [(0, 3, 2), (1, 1, 1), (7, 0, 5), (389, 301, 70), (4500, 19, 33)])
+@pytest.mark.parametrize(
+    "size", [(0, 3, 2), (1, 1, 1), (7, 0, 5), (389, 301, 70), (4500, 19, 33), (9, 4500, 130)]
+)
 def test_values_and_gradients(size, layout, device):
     if device.type != "cpu":
         pytest.skip("GPUs use torch's product")

@@ -145,6 +145,21 @@ def test_results_and_gradients(name, options, torch_device):
         assert_alike(layers, x, index, *per_edge(options, torch_device))
 
 
+@pytest.mark.parametrize("widths", [(3, 8), (8, 3)], ids=str)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(name, o) for name in ("GCNConv", "SAGEConv", "GINConv") for o in OPTIONS[name]],
+    ids=str,
+)
+def test_layers_that_widen_or_narrow(name, options, widths):
+    def layer(package):
+        torch.manual_seed(0)
+        given = [nn.Sequential(nn.Linear(*widths), nn.Tanh())] if name == "GINConv" else widths
+        return getattr(package, name)(*given, **options).double()
+
+    assert_alike([layer(theirs), layer(ours)], features(NODES, widths[0]), edges())
+
+
 @pytest.mark.parametrize("options", OPTIONS["GCNConv"], ids=str)
 def test_gcn_with_edge_weights(options):
     weights = torch.rand(EDGES, dtype=torch.float64, requires_grad=True)

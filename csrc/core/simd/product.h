@@ -49,6 +49,8 @@ class Panel {
         for (; k < depth; ++k) target[k * kPacks] = load<V>(source.at(k, 0));
       }
       if constexpr (std::is_same_v<T, S>) {
+        for (; source.column_stride == 0 && k < depth; ++k)
+          target[k * kPacks] = splat<V>(*source.at(k, 0));
         constexpr int kPart = kPartLanes<V>;
         for (; lanes_ == kLanes<V> && source.row_stride == 1 && k + kPart <= depth; k += kPart) {
           V rows[kPart];

@@ -1,6 +1,8 @@
 // The sums run on cpu_rows.h, or as matrix products. Normalisation takes a receiver at a
-// time, with lanes across its heads where there are enough, and else across its edges.
+// time, with lanes across its heads, its edges, or both.
 #include "ops/aggregate/cpu_rows.h"
+
+#include <functional>
 
 #include "ops/aggregate/cpu_dense.h"
 #include "ops/aggregate/cpu_dots.h"
@@ -101,10 +103,58 @@ struct AcrossEdges {
   }
 };
 
+// All heads at once, if their number divides the lanes and the star's weights lie together.
+template <class Lanes>
+struct AcrossEdgesAndHeads {
+  using V = Lanes;
+  int heads;
+
+  static bool suits(const Star& star, int heads) {
+    return kLanes<V> % heads == 0 && star.degree * heads >= kLanes<V> &&
+           star[star.degree - 1].id - star[0].id == star.degree - 1;
+  }
+
+  // The last vector overlaps the one before, in lanes that it leaves as they are.
+  struct Last : Adjacent<V> {
+    Scalar<V> overlap;
+
+    HK_FN V once(V value, V old = V{}) const { return counting_from<V>(0) < overlap ? old : value; }
+    HK_FN void write(Scalar<V>* values, V value) const {
+      Adjacent<V>::write(values, once(value, this->read(values)));
+    }
+  };
+
+  template <class Body>
+  HK_FN void each(const Star& star, int, int, const Body& body) const {
+    int64_t k = star[0].id * heads;
+    const int64_t last = k + star.degree * heads - kLanes<V>;
+    for (; k < last; k += kLanes<V>) body(Adjacent<V>{k});
+    body(Last{{last}, Scalar<V>(k - last)});
+  }
+  V sum(V value) const { return joined(value, std::plus{}); }
+  V max(V value) const { return joined(value, greater<V>); }
+
+ private:
+  // Gives each lane the total of its head.
+  template <size_t Apart = kLanes<V> / 2, class Join>
+  HK_FN V joined(V value, Join join) const {
+    if constexpr (Apart > 0) {
+      constexpr auto kEveryLane = std::make_index_sequence<kLanes<V>>{};
+      if (heads <= int{Apart})
+        return joined<Apart / 2>(join(value, swapped<Apart>(value, kEveryLane)), join);
+    }
+    return value;
+  }
+  template <size_t Apart, size_t... Lane>
+  static HK_FN V swapped(V value, std::index_sequence<Lane...>) {
+    return shuffled<(Lane ^ Apart)...>(value, value);
+  }
+};
+
 template <class Team>
 __attribute__((flatten, noinline)) void normalize_step(const NormalizeWeights& args,
-                                                       const Star& star, int head) {
-  const StarWeights<Team> weights{args, star, head};
+                                                       const Star& star, int head, Team team = {}) {
+  const StarWeights<Team> weights{args, star, head, team};
   weights.finish(weights.summarize().total);
 }
 
@@ -125,6 +175,9 @@ void normalize(const Device& device, const NormalizeWeights& args) {
   parallel_for_stars(
       hubs, 4 * args.heads,
       [&](const Star& star) {
+        using Together = AcrossEdgesAndHeads<Pack<S>>;
+        if (Together::suits(star, args.heads))
+          return normalize_step(args, star, 0, Together{args.heads});
         int head = 0;
         if (args.heads >= kLanes<Pack<S>>)
           head = normalize_heads<AcrossHeads<Pack<S>>>(args, star, head);
@@ -153,7 +206,7 @@ void run(const Device& device, const NormalizeWeights& args) {
 }
 
 void run(const Device& device, const WeightedSum& args) {
-  if (!suits_products(args)) return sum_by_edges(device, args);
+  if (!args.weights || !suits_products(args)) return sum_by_edges(device, args);
   with_storage_type(args.dtype,
                     [&](auto stored) { sum_by_products<decltype(stored)>(device, args); });
 }

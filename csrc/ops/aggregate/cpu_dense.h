@@ -47,6 +47,29 @@ Matrix<const S> by_columns(Matrix<const S> matrix, int64_t rows, int64_t columns
   return {copy, 1, rows};
 }
 
+// From [heads, count] to [count, heads].
+template <class S>
+__attribute__((noinline)) void interleave_heads(const S* planes, int64_t count, int heads, S* out) {
+  using V = Pack<S>;
+  constexpr int kPart = kPartLanes<V>;
+  int64_t k = 0;
+  // With too few heads to fill a part, a pack's store goes a little past its last record.
+  for (; k + kLanes<V> + (heads < kPart) <= count; k += kLanes<V>) {
+    for (int next = 0; next < heads; next += kPart) {
+      const int head = clamp(next, 0, heads - kPart);
+      V fields[kPart];
+      HK_UNROLL
+      for (int f = 0; f < kPart; ++f)
+        fields[f] = load<V>(planes + lesser(head + f, heads - 1) * count + k);
+      store_records<kPart>(out + k * heads + head, heads, fields);
+    }
+  }
+  for (; k < count; ++k) {
+    HK_ROLLED
+    for (int head = 0; head < heads; ++head) out[k * heads + head] = planes[head * count + k];
+  }
+}
+
 // out = left * right / divisor. Precondition: the divisor is 1 unless rows of `out` are contiguous.
 template <class L, class R, class T>
 void multiply_each(const Device& device, const Weighted& args, ProductSize size,
@@ -59,8 +82,10 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
   const int64_t graphs = args.edges.receivers / args.edges.rows;
   const double work = 1.0 * graphs * args.heads * rows * depth * (width + 8);
   const int64_t threads = clamp<double>(work / kWorkPerThread, 1, thread_count());
+  // A result [rows, width, heads] is found a head at a time, and then interleaved.
+  const int64_t planes = out.first.column_stride > 1 ? args.heads : divisor != 1;
   const int64_t in_cache =
-      clamp(kCacheBytes / int64_t{sizeof(S)} / (depth + 1), 8 * kRows, 32 * kRows);
+      clamp(kCacheBytes / int64_t{sizeof(S)} / (depth + planes * width + 1), 8 * kRows, 32 * kRows);
   const int64_t shared_out = threads > 1 ? ceil_div(rows, ceil_div(4 * threads, graphs)) : rows;
   const int64_t block = round_up(even_block(rows, lesser(in_cache, shared_out)), kRows);
   const int64_t blocks = ceil_div(rows, block), tasks = graphs * blocks;
@@ -70,17 +95,16 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
                        left.first.column_stride > left.first.row_stride;
   const int64_t panel_values = depth * Panel<S>::kColumns;
   const int64_t copy_values = (kWidens || gathers) * block * depth;
-  const int64_t own_values =
-      round_up(panel_values + copy_values + (divisor != 1) * block * width, 16);
+  const int64_t own_values = round_up(panel_values + copy_values + planes * block * width, 16);
   const Allocation scratch(device, threads * own_values * sizeof(S));
   parallel_for(threads, 1, [&](int64_t first_turn, int64_t last_turn) {
     S* const memory = scratch.as<S>() + first_turn * own_values;
     for (int64_t task = tasks * first_turn / threads; task < tasks * last_turn / threads; ++task) {
       const int64_t graph = quotient(task, blocks), row = (task - graph * blocks) * block;
       const int64_t count = lesser(block, rows - row);
+      S *const copy = memory + panel_values, *const staged = copy + copy_values;
       for (int head = 0; head < args.heads; ++head) {
         const Matrix<const L> given = left.at(graph, head).from(row, 0);
-        S* const copy = memory + panel_values;
         Matrix<const S> factor{copy, depth, 1};
         if constexpr (kWidens) {
           for (int64_t r = 0; r < count; ++r) convert(given.at(r, 0), copy + r * depth, depth);
@@ -88,18 +112,21 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
           factor = gathers ? by_columns(given, count, depth, copy) : given;
         }
         const Matrix<T> target = out.at(graph, head).from(row, 0);
-        const Matrix<S> sums{copy + copy_values, width, 1};
+        const Matrix<S> sums{staged + (planes > 1) * head * count * width, width, 1};
         for (int64_t first = 0; first < width; first += Panel<S>::kColumns) {
           const Panel<S> panel(first, width, depth, reinterpret_cast<Pack<S>*>(memory));
           panel.fill(right.at(graph, head));
-          divisor == 1 ? panel.multiply(factor, count, target)
-                       : panel.multiply(factor, count, sums);
+          planes ? panel.multiply(factor, count, sums) : panel.multiply(factor, count, target);
         }
         for (int64_t r = 0; divisor != 1 && r < count; ++r) {
           for_channels<S>(width, [&](int64_t c, auto lanes) {
             store(target.at(r, 0) + c, load<decltype(lanes)>(sums.at(r, 0) + c) / divisor);
           });
         }
+      }
+      if constexpr (std::is_same_v<T, S>) {
+        if (planes > 1)
+          interleave_heads(staged, count * width, args.heads, out.at(graph, 0).at(row, 0));
       }
     }
   });
@@ -108,7 +135,7 @@ void multiply_each(const Device& device, const Weighted& args, ProductSize size,
 // With few nodes, copying a panel costs more than it saves, and hubs must be split.
 inline bool suits_products(const Weighted& args) {
   const Edges& edges = args.edges;
-  return !edges.packed && !args.values_per_edge && args.weights && edges.count > 0 &&
+  return !edges.packed && !args.values_per_edge && edges.count > 0 &&
          lesser(edges.rows, edges.columns) >= (args.head_width < 4 ? 8 : 4) &&
          !hubs_of(edges, Side::receiver).pieces && !hubs_of(edges, Side::sender).pieces;
 }

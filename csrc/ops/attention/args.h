@@ -59,6 +59,28 @@ struct AttentionPass {
   NodeSum sums[kMostSums];
 };
 
+// On the CPU: dot-product scores on a dense graph that has edges, and no features on them. Nothing
+// is kept for each edge, so the backward pass, for which `output` is null, finds the weights again.
+struct DenseAttention {
+  // A value for each edge and head, at these strides. `data` may be null.
+  struct PerEdge {
+    const void* data;
+    int64_t graph, receiver, sender, head;
+  };
+
+  Edges edges;
+  DType dtype;
+  int heads;
+  int64_t key_width, value_width;  // of a head
+  double scale;
+  Rows query, key, value;
+  PerEdge bias, dropout;
+  void* output;
+  Rows grad;
+  void *query_grad, *key_grad, *value_grad, *bias_grad;  // any may be null
+};
+
 HK_KERNEL(AttentionPass)
+HK_KERNEL(DenseAttention)
 
 }  // namespace hk

@@ -14,6 +14,12 @@
 #define HK_ATTENTION                                                                              \
   query, key, value, coefficients, edge_keys, edge_values, bias, dropout, HK_GRAPH, heads, scale, \
       negative_slope
+#define HK_DENSE_SCHEMA \
+  "Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? dropout, int heads, float scale"
+#define HK_DENSE_PARAMETERS                                                                \
+  const Tensor &query, const Tensor &key, const Tensor &value, const OptionalTensor &bias, \
+      const OptionalTensor &dropout, int64_t heads, double scale
+#define HK_DENSE query, key, value, bias, dropout, heads, scale
 
 namespace hk {
 namespace {
@@ -66,13 +72,22 @@ class Operands {
 
   const void* per_head(const OptionalTensor& given, const char* name) {
     if (!given) return nullptr;
-    floating_dtype(*given, name);
-    check_same_device(*given, name, like_, "query");
-    check_shape(*given, name, joined(shapes.edge, {heads_}));
+    check_per_head(*given, name);
     return kept_.emplace_back(contiguous(device, *given, wide_type())).data_ptr();
   }
 
-  Tensor new_per_head() const { return empty(device, joined(shapes.edge, {heads_}), wide_type()); }
+  // The same for a dense graph, with no copy of a tensor that has the compute type.
+  DenseAttention::PerEdge per_head_in_place(const OptionalTensor& given, const char* name) {
+    if (!given) return {};
+    check_per_head(*given, name);
+    const Tensor& wide = kept_.emplace_back(
+        given->scalar_type() == wide_type() ? *given : contiguous(device, *given, wide_type()));
+    return {wide.data_ptr(), wide.stride(0), wide.stride(1), wide.stride(2), wide.stride(3)};
+  }
+
+  Tensor new_per_head(bool wanted = true) const {
+    return empty(device, wanted ? joined(shapes.edge, {heads_}) : Shape{0}, wide_type());
+  }
   Tensor new_rows(const Shape& leading, const EdgeTerms& terms, bool wanted = true) const {
     return empty(device, wanted ? joined(leading, {heads_ * terms.width}) : Shape{0},
                  scalar_type(dtype_));
@@ -97,6 +112,12 @@ class Operands {
 
  private:
   ScalarType wide_type() const { return scalar_type(compute_dtype(dtype_)); }
+
+  void check_per_head(const Tensor& given, const char* name) const {
+    floating_dtype(given, name);
+    check_same_device(given, name, like_, "query");
+    check_shape(given, name, joined(shapes.edge, {heads_}));
+  }
 
   int64_t head_width(const Tensor& tensor, const char* name, const Shape& leading) const {
     const int64_t channels = channels_of(tensor, name, leading);
@@ -170,6 +191,54 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> attend_backwa
           by_logits};
 }
 
+// The operands of attend_densely, which leaves the bias and the dropout where they lie.
+struct DenseOperands : Operands {
+  DenseAttention args;
+
+  explicit DenseOperands(HK_DENSE_PARAMETERS)
+      : Operands(query, key, value, {}, {}, {}, {}, {}, {}, {}, {}, heads, scale, 0) {
+    HK_CHECK(shapes.edges.count > 0 && scores.width > 0 && values.width > 0,
+             "query: expected nodes and channels, got ", describe(query));
+    if (bias) check_alike(*bias, "bias", query, "query");
+    args = {shapes.edges,
+            compute_dtype(floating_dtype(query, "query")),
+            static_cast<int>(heads),
+            scores.width,
+            values.width,
+            scale,
+            scores.own,
+            scores.other,
+            values.other,
+            per_head_in_place(bias, "bias"),
+            per_head_in_place(dropout, "dropout")};
+  }
+};
+
+Tensor attend_densely(HK_DENSE_PARAMETERS) {
+  DenseOperands in(HK_DENSE);
+  const Tensor output = in.new_rows(in.shapes.receiver, in.values);
+  in.args.output = output.data_ptr();
+  dispatch(in.device, in.args);
+  return in.narrowed(output);
+}
+
+// The gradients of the first four arguments, which have no elements unless `wanted` has their bit.
+std::tuple<Tensor, Tensor, Tensor, Tensor> attend_densely_backward(const Tensor& grad,
+                                                                   HK_DENSE_PARAMETERS,
+                                                                   int64_t wanted) {
+  DenseOperands in(HK_DENSE);
+  DenseAttention& args = in.args;
+  const Tensor by_query = in.new_rows(in.shapes.receiver, in.scores, wanted & 1),
+               by_key = in.new_rows(in.shapes.sender, in.scores, wanted & 2),
+               by_value = in.new_rows(in.shapes.sender, in.values, wanted & 4),
+               by_bias = in.new_per_head(wanted & 8);
+  args.grad = in.rows(grad, "grad", in.shapes.receiver, in.values.width);
+  args.query_grad = data_of(by_query), args.key_grad = data_of(by_key);
+  args.value_grad = data_of(by_value), args.bias_grad = data_of(by_bias);
+  dispatch(in.device, args);
+  return {in.narrowed(by_query), in.narrowed(by_key), in.narrowed(by_value), in.narrowed(by_bias)};
+}
+
 void implement(Library& m) {
   m.impl("attend", TORCH_BOX(&attend));
   m.impl("attend_backward", TORCH_BOX(&attend_backward));
@@ -181,6 +250,14 @@ STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
   m.def("attend(" HK_ATTENTION_SCHEMA ") -> (Tensor, Tensor)");
   m.def("attend_backward(Tensor grad, Tensor softmax, " HK_ATTENTION_SCHEMA
         ", int wanted) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)");
+  m.def("attend_densely(" HK_DENSE_SCHEMA ") -> Tensor");
+  m.def("attend_densely_backward(Tensor grad, " HK_DENSE_SCHEMA
+        ", int wanted) -> (Tensor, Tensor, Tensor, Tensor)");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(hoikernels, CPU, m) {
+  m.impl("attend_densely", TORCH_BOX(&attend_densely));
+  m.impl("attend_densely_backward", TORCH_BOX(&attend_densely_backward));
 }
 
 HK_IMPLEMENT(implement)

@@ -171,7 +171,7 @@ def _one_series(given: Any, name: str, index: int) -> Tensor:
 
 def _lengths_before_nan(values: Tensor, name: str, first_index: int = 0) -> Tensor | None:
     """tslearn pads with frames of NaN. None if no series ends in one."""
-    if not values.numel() or not values[:, -1].isnan().all(-1).any():
+    if not values.numel() or not np.isnan(values.numpy()[:, -1]).all(-1).any():
         return None
     lengths = (~values.isnan().all(-1) * torch.arange(1, values.shape[1] + 1)).amax(1)
     if not lengths.all():
@@ -184,7 +184,7 @@ def as_tensor(values: Any, name: str) -> Tensor:
     """Arrays and lists become floating tensors, with NaN for masked values."""
     if isinstance(values, Tensor):
         return values
-    array = np.ma.asarray(values)
+    array = values if type(values) is np.ndarray else np.ma.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name}: expected real numbers, got dtype {array.dtype}")
     size = min(array.dtype.itemsize, 8) if array.dtype.kind == "f" else 8

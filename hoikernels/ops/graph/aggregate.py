@@ -305,4 +305,7 @@ def propagate(
         >>> hk.propagate(None, features, graph, normalize="mean").flatten()
         tensor([0., 0., 3.])
     """
+    if weights is None and graph is None and isinstance(senders, Tensor) and senders.dim() == 3:
+        once = _reduced(Aggregate, None, senders[:, None], None, normalize, reduce)
+        return once.expand_as(senders).contiguous()  # every receiver gets the same
     return _reduced(Propagate, weights, senders, graph, normalize, reduce)

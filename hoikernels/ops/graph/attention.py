@@ -15,6 +15,7 @@ from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.scores import edge_dot, edge_softmax
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
+from hoikernels.ops.op import Op
 from hoikernels.ops.tensors import contiguous_like, promoted, widened_half
 from hoikernels.ops.transforms import Tensors, tensors_in
 from hoikernels.reference.aggregate import by_head
@@ -107,6 +108,58 @@ class Attend(GraphOp, name="attend"):
         if self.edge_values is None:
             return sums
         return sums + aggregate(weights, self.edge_values, self.graph)
+
+
+_DENSE_DIFFERENTIABLE = "query", "key", "value", "bias"
+_FEWEST_RECEIVERS = 8  # of a graph, as they are the kernel's lanes
+
+
+@fake_of("attend_densely_backward")
+def _dense_backward(grad: Tensor, *values: Any) -> tuple[Tensor, ...]:
+    tensors, wanted = values[: len(_DENSE_DIFFERENTIABLE)], values[-1]
+    return tuple(
+        contiguous_like(tensor) if wanted >> bit & 1 else grad.new_empty(0)
+        for bit, tensor in enumerate(tensors)
+    )
+
+
+class AttendDensely(Op, name="attend_densely"):
+    """`Attend` by matrix products on the CPU, which keeps nothing for each edge."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    bias: Tensor | None
+    dropout: Tensor | None
+    heads: int
+    scale: float
+
+    @staticmethod
+    def suits(call: Attend) -> bool:
+        others = call.table, call.coefficients, call.edge_keys, call.edge_values
+        if any(other is not None for other in others) or call.value is None:
+            return False
+        if not call.query.is_cpu or torch.compiler.is_exporting():  # which may move to a GPU
+            return False
+        if not (call.query.numel() and call.value.numel()):
+            return False
+        # A compiled graph should serve any number of nodes above 1.
+        return call.query.shape[1] >= (2 if torch.compiler.is_compiling() else _FEWEST_RECEIVERS)
+
+    def fake(self) -> Tensor:
+        return self.query.new_empty((*self.query.shape[:-1], self.value.shape[-1]))
+
+    def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
+        bits = sum(1 << bit for bit, name in enumerate(_DENSE_DIFFERENTIABLE) if name in wanted)
+        found = _dense_backward(grad, *self.values(), bits)
+        return dict(zip(_DENSE_DIFFERENTIABLE, found, strict=True))
+
+    def composed(self) -> Tensor:
+        return Attend.of(dict.fromkeys(Attend.names) | self.arguments()).composed()
+
+    def merged(self, size: int, varying: Collection[str]) -> Self:
+        stacks = tensors_in(self.arguments())
+        return self.replace(**{name: stack.flatten(0, 1) for name, stack in stacks.items()})
 
 
 def _per_head(name: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -226,7 +279,7 @@ def attend(  # type: ignore[misc]
     tensors = query, key, value, coefficients, edge_keys, edge_values, bias, factors
     call = Attend(*tensors, *graph_indices, heads, scale, negative_slope)
     if not return_weights:
-        return call.run()
+        return (AttendDensely.of(call.arguments()) if AttendDensely.suits(call) else call).run()
     weights = call.dropped(call.replace(value=None, edge_values=None, dropout=None).run())
     return call.sums(weights), weights
 

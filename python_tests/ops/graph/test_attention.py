@@ -59,6 +59,70 @@ def test_dense_attention_equals_torchs(nodes, causal, device):
     assert_match(results(partial(hk.attend, heads=3, mask=mask), tensors), results(torchs, tensors))
 
 
+def dense_nodes(graphs, receivers, senders, keys, values, dtype=torch.float32):
+    shapes = (receivers, keys), (senders, keys), (senders, values)
+    return [torch.randn(graphs, *shape, dtype=dtype) for shape in shapes]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-6), (torch.float64, 1e-12)])
+@pytest.mark.parametrize(
+    "sizes",  # graphs, receivers, senders, heads, and the widths of a head's keys and values
+    [(3, 8, 1, 1, 1, 1), (2, 37, 9, 3, 3, 6), (1, 277, 140, 2, 16, 7), (9, 70, 300, 2, 70, 133)],
+    ids=str,
+)
+def test_dense_attention_by_products(sizes, dtype, tolerance):
+    graphs, receivers, senders, heads, keys, values = sizes
+    tensors = dense_nodes(graphs, receivers, senders, heads * keys, heads * values, dtype)
+    padding = torch.rand(graphs, 1, senders) < 0.8
+    padding[1:2] = False
+
+    def biased(attend, bias, *qkv):
+        return attend(*qkv, heads=heads, bias=bias, dropout=0.3)
+
+    compare(lambda attend, *qkv: attend(*qkv, heads=heads), tensors, tolerance)
+    compare(lambda attend, *qkv: attend(*qkv, heads=heads, mask=padding), tensors, tolerance)
+    for shape in (receivers, senders), (graphs, receivers, senders, heads):
+        compare(biased, [torch.randn(shape, dtype=dtype), *tensors], tolerance)
+
+
+@pytest.mark.parametrize("wanted", range(3))
+def test_dense_attention_finds_one_gradient_alone(wanted):
+    tensors = dense_nodes(1, 200, 20, 8, 4, torch.float64)
+
+    def call(attend, varied):
+        return attend(*tensors[:wanted], varied, *tensors[wanted + 1 :], heads=2)
+
+    compare(call, [tensors[wanted]])
+
+
+@pytest.mark.slow
+def test_dense_attention_keeps_nothing_for_each_edge_and_its_sums_stay_accurate():
+    tensors = dense_nodes(1, 1500, 20_000, 4, 4)
+    assert peak_bytes(lambda: results(hk.attend, tensors), "cpu") < 1500 * 20_000 * 4 / 2
+    query, key, value = tensors
+    compare(lambda attend, v: attend(query[:, :9].to(v), key.to(v), v), [value + 3], 2e-6)
+
+
+def test_a_nan_in_dense_attention_reaches_what_it_reaches_edge_by_edge():
+    query, key, value = dense_nodes(3, 20, 20, 8, 8)
+    query[0, 3, 0], key[1, 4, 7], value[2, 5, 1] = torch.nan, torch.nan, torch.nan
+    options = {"heads": 2, "mask": torch.ones(20, 20, dtype=torch.bool).tril()}
+    expected, _ = hk.attend(query, key, value, return_weights=True, **options)
+    assert_close(hk.attend(query, key, value, **options), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("heads", [1, 2, 3, 4, 6, 8, 16])
+@pytest.mark.parametrize("senders", [5, 16, 37])
+def test_the_steps_on_dense_input(heads, senders, device):
+    def scores(ops, *ends):
+        return ops.edge_softmax(ops.edge_dot(*ends, heads=heads))
+
+    tensors = [t.to(device) / 2 for t in dense_nodes(2, 9, senders, 5 * heads, 0)[:2]]
+    expected = results(partial(scores, reference), [tensor.double() for tensor in tensors])
+    assert_match(results(partial(scores, hk), tensors), expected, 2e-6)
+
+
 def test_a_masked_edge_is_like_a_missing_one(device):
     graph = random_graph(device)
     mask = (torch.rand(60).to(device) < 0.7) & (graph.receivers != 2)
@@ -120,10 +184,13 @@ def test_hubs_are_split_among_workers(score, device):
     compare(call, [torch.randn(12, dtype=torch.float64).to(device), *nodes_of(graph, 12, 12)])
 
 
-def test_results_do_not_depend_on_the_number_of_threads():
+@pytest.mark.parametrize("dense", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_results_do_not_depend_on_the_number_of_threads(dense):
     index = torch.randint(500, (2, 30_000)) * (torch.rand(2, 30_000) < 0.7)
     graph, threads, found = hk.Graph.from_edge_index(index, 500), torch.get_num_threads(), []
     tensors = nodes_of(graph, 32, 32, torch.float32)
+    if dense:
+        graph, tensors = None, [tensor[None] for tensor in tensors]
     for count in (1, 3):
         torch.set_num_threads(count)
         found.append(results(partial(hk.attend, graph=graph, heads=4), tensors))
