@@ -8,6 +8,12 @@
 #include "core/simd/packed_records.h"
 #include "core/simd/records.h"
 
+#ifdef __OPTIMIZE_SIZE__
+#define HK_WHOLE_FORMULA __attribute__((noinline))
+#else
+#define HK_WHOLE_FORMULA __attribute__((flatten, noinline))
+#endif
+
 namespace hk::HK_TARGET {
 
 // Where a tile's records lie, in the compute type: in their tensor if they can be used in place.
@@ -188,9 +194,8 @@ template <class Formula>
 constexpr bool kOftenBroadcast = false;
 
 template <class Formula, class S>
-__attribute__((flatten, noinline)) void map_tile(const Records<const S>* sources,
-                                                 const Records<S>* targets, int count,
-                                                 MapOptions options) {
+HK_WHOLE_FORMULA void map_tile(const Records<const S>* sources, const Records<S>* targets,
+                               int count, MapOptions options) {
   using V = Pack<S>;
   constexpr int kPacks = kInterleaves<Formula> && kIsFloat<V> && kInlineMoves<Formula, V> ? 2 : 1;
   Records<const S> inputs[Formula::In::kCount];  // local copies cannot alias the stores

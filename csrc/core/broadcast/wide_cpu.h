@@ -29,11 +29,8 @@ __attribute__((noinline)) void apply_to_halves(WideFormula formula, const Pack<f
 
 template <class Formula>
 struct InFloat64 : Formula {
-#ifndef __OPTIMIZE_SIZE__
-  __attribute__((flatten))
-#endif
-  __attribute__((noinline)) static void apply(const Pack<double>* in, Pack<double>* out,
-                                              const MapOptions& options) {
+  HK_WHOLE_FORMULA static void apply(const Pack<double>* in, Pack<double>* out,
+                                     const MapOptions& options) {
     Formula::apply(in, out, options);
   }
   static void apply(const Pack<float>* in, Pack<float>* out, const MapOptions& options) {

@@ -1,8 +1,4 @@
-#include "core/common/macros.h"
-#ifdef __OPTIMIZE_SIZE__  // then the formulas share their pieces, and take half the space
-#undef HK_FN
-#define HK_FN inline
-#endif
+#include "core/common/for_size.h"
 
 #include "core/broadcast/wide_cpu.h"
 
