@@ -128,10 +128,10 @@ struct Quaternion {
     const Vec3<V> turned = cross(u + u, p);
     return p + turned * s + cross(u, turned);
   }
+  // Along the unit sphere only: a part across it would leave its rounding behind in unit_grad.
   HK_FN Quaternion action_grad(const Vec3<V>& p, const Vec3<V>& g) const {
-    const Quaternion partial{g * s + cross(g, u), -dot(g, u)};
-    const Vec3<V> twice = p * splat<V>(-2);
-    return {twice * partial.s + cross(partial.u, twice), -dot(partial.u, twice)};
+    const Vec3<V> torque = cross(p + p, inverse() * g);
+    return {torque * s + cross(u, torque), -dot(u, torque)};
   }
 
   HK_FN V inner(const Quaternion& b) const { return dot(u, b.u) + s * b.s; }

@@ -73,24 +73,41 @@ struct Relative : Two {
 template <class G, class Two = TwoPoses<G>>
 struct Distance : Two {
   static constexpr int kOut = 1;
+
+  template <class V>
+  static HK_FN V squared_length(const Vec3<V>& w, const Vec3<V>& t) {
+    if constexpr (!G::kRigid) return dot(w, w);
+    const Vec3<V> across = cross(w, t);
+    return dot(w, w) + dot(t, t) + Stretch<V>(dot(w, w)).value * dot(across, across);
+  }
   HK_FORWARD {
     const auto step = G::step(G::read_checked(in), G::checked(Two::second(in)));
+    const Logarithm<V> log(G::quaternion(step));
     if constexpr (G::kRigid) {
-      const Twist<V> twist = G::log(step);
-      const V squared = G::inner(twist, twist);
+      const V squared = squared_length(log.w, step.t);
       out[0] = choose(options.flag, squared, square_root(squared));
     } else {
-      const V angle = 2 * Logarithm<V>(G::quaternion(step)).half_angle;
+      const V angle = 2 * log.half_angle;
       out[0] = choose(options.flag, angle * angle, angle);
     }
   }
   HK_BACKWARD {
     const auto a = G::read_checked(in), b = G::checked(Two::second(in)), step = G::step(a, b);
-    const Twist<V> twist = G::log(step);
-    const V length = square_root(G::inner(twist, twist));
+    const Logarithm<V> log(G::quaternion(step));
+    const V length = square_root(squared_length(log.w, step.t));
     const V slope = choose(options.flag, 2 * grad[0], choose(length == 0, V{}, grad[0] / length));
-    const Twist<V> by_twist = twist.scaled(slope);
-    Two::write_grads(in, G::step_grad(a, b, G::log_grad(step, by_twist)), out);
+    const Stretch<V> stretch(dot(log.w, log.w));
+    const Vec3<V> across = cross(log.w, step.t), pull = across * (stretch.value * slope);
+    Vec3<V> by_w = log.w * slope, by_t = cross(pull, log.w);
+    if constexpr (G::kRigid)
+      by_w = by_w * (1 + stretch.slope * dot(across, across)) + cross(step.t, pull);
+    if constexpr (G::kMatrix) by_t = by_t + step.t * slope;
+    auto by = G::step_grad(a, b, {G::quaternion_grad(step, log.quaternion_grad(by_w)), by_t});
+    if constexpr (!G::kMatrix) {  // no quaternion changes |t|, so none gets its rounding
+      by.second.t = by.second.t + (b.t - a.t) * slope;
+      by.first.t = -by.second.t;
+    }
+    Two::write_grads(in, by, out);
   }
 };
 

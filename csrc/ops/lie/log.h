@@ -65,4 +65,34 @@ class Logarithm {
   V norm2_, f_, h_, d_, shrink_, df_;
 };
 
+// A logarithm's length is given by |v|^2 = |t|^2 + value |w x t|^2, where with x = angle / 2,
+// value = ((x / sin x)^2 - 1) / angle^2. Its closed form cancels, so this sums the power series.
+// Precondition: the angle is at most pi.
+template <class V>
+struct Stretch {
+  V value, slope;  // the second by angle^2
+
+  HK_FN explicit Stretch(V angle2) : value{}, slope{} {
+    constexpr Coefficients kSeries;
+    HK_UNROLL
+    for (int n = kTerms - 1; n >= 0; --n) {
+      slope = slope * angle2 + value;
+      value = value * angle2 + Scalar<V>((2 * n + 1) * kSeries.bernoulli[n]);
+    }
+  }
+
+ private:
+  static constexpr int kTerms = kIsFloat<V> ? 16 : 30;
+  struct Coefficients {
+    double bernoulli[kTerms] = {1.0 / 12};  // |B(2n + 2)| / (2n + 2)!
+
+    HK_FN constexpr Coefficients() {
+      for (int n = 1; n < kTerms; ++n) {
+        for (int k = 0; k < n; ++k)
+          bernoulli[n] += bernoulli[k] * bernoulli[n - 1 - k] / (2 * n + 3);
+      }
+    }
+  };
+};
+
 }  // namespace hk::HK_TARGET

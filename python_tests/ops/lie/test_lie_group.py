@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.checks.trial import assert_match, results
 from hoikernels.nn import keep_on_group
 
 
@@ -114,6 +115,16 @@ def test_distance_at_the_ends_of_its_range(angle, layout, device):
     distance = hk.so3_distance(start, end, layout=layout)
     assert distance.item() == pytest.approx(angle, rel=3e-7, abs=0)
     assert max(grad.abs().max() for grad in torch.autograd.grad(distance, (start, end))) <= 2.01
+
+
+@pytest.mark.parametrize("angle", [0.01, 0.8, 1.0, 2.0, 3.1])
+def test_the_slopes_of_a_distance_stay_accurate_for_long_translations(angle, device):
+    start = hk.se3_exp(torch.randn(500, 6, device=device), "tq")
+    turns = angle * torch.nn.functional.normalize(torch.randn(500, 3), dim=-1)
+    steps = hk.se3_exp(torch.cat([5 * torch.randn(500, 3), turns], -1).to(device), "tq")
+    poses = [start, hk.se3_compose(start, steps)]
+    expected = results(reference.se3_distance, [pose.double() for pose in poses])
+    assert_match(results(hk.se3_distance, poses), expected, 2e-6)
 
 
 def test_a_pose_is_at_no_distance_from_itself(group, device):
