@@ -77,10 +77,13 @@ struct ChainPass {
   const void* starts;        // the product up to the end of each segment
   const void* carries;       // the gradient of that product, from later segments
   void* ends;  // each segment's own product; or the gradient that the next segment gives to it
+  // If not null, the output is the pass's derivative along this tangent of the poses. The dtype is
+  // then float64, and chains are not cut.
+  const void* tangent;
 
   HK_FN int64_t lanes() const { return chains * segments; }
   // Of poses, for each lane.
-  HK_FN int64_t scratch() const { return slots + (grad ? steps : 0); }
+  HK_FN int64_t scratch() const { return (slots + (grad ? steps : 0)) * (tangent ? 2 : 1); }
 };
 
 // Sample f of a curve of n poses lies at f (n - 1) / (frames - 1).

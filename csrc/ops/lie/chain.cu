@@ -87,26 +87,27 @@ class WarpOfSegments {
   S* const scratch_;
 };
 
-template <class G, class S>
+template <class G, class Value, class S>
 __global__ void __launch_bounds__(kThreads)
     walk_chains(const __grid_constant__ ChainPass args, S* scratch) {
   WarpOfSegments<S> lanes(args, scratch);
-  ChainWalk<G, S, WarpOfSegments<S>>(args, lanes).run();
+  ChainWalk<G, Value, WarpOfSegments<S>>(args, lanes).run();
 }
 
 }  // namespace
 
 void run(const Device& device, const ChainPass& args) {
   with_group(args, [&](auto group) {
-    with_compute_type(args.dtype, [&](auto scalar) {
+    const auto walk = [&](auto value) {
       using G = decltype(group);
-      using S = decltype(scalar);
+      using S = Scalar<decltype(value)>;
       const int64_t blocks = ceil_div(args.lanes(), kThreads);
       const Allocation scratch(device, blocks * kThreads * args.scratch() * G::kSize, args.dtype);
-      launch(device, walk_chains<G, S>,
+      launch(device, walk_chains<G, decltype(value), S>,
              {blocks, kThreads, int{kThreads / kWarp * sizeof(WarpStage<S>)}}, args,
              scratch.as<S>());
-    });
+    };
+    args.tangent ? walk(Dual<double>{}) : with_compute_type(args.dtype, walk);
   });
 }
 

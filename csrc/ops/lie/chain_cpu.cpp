@@ -96,13 +96,14 @@ class PackOfSegments {
   alignas(64) S staged_[kLanes<V> * kRow];
 };
 
-template <class G, class S>
+template <class G, class Value>
 void walk_packs(const ChainPass& args, int64_t begin, int64_t end) {
+  using S = Scalar<Value>;
   using V = Pack<S>;
   const std::unique_ptr<V[]> scratch(new V[args.scratch() * G::kSize]);
   for (int64_t pack = begin; pack < end; ++pack) {
     PackOfSegments<S> lanes(args, pack * kLanes<V>, scratch.get());
-    ChainWalk<G, V, PackOfSegments<S>>(args, lanes).run();
+    ChainWalk<G, Value, PackOfSegments<S>>(args, lanes).run();
   }
 }
 
@@ -110,12 +111,15 @@ void walk_packs(const ChainPass& args, int64_t begin, int64_t end) {
 
 void run(const Device&, const ChainPass& args) {
   with_group(args, [&](auto group) {
-    with_compute_type(args.dtype, [&](auto scalar) {
-      using S = decltype(scalar);
-      parallel_for(
-          ceil_div(args.lanes(), kLanes<Pack<S>>), ceil_div(256, args.steps),
-          [&](int64_t begin, int64_t end) { walk_packs<decltype(group), S>(args, begin, end); });
-    });
+    const auto walk = [&](auto value) {
+      using Value = decltype(value);
+      parallel_for(ceil_div(args.lanes(), kLanes<Pack<Scalar<Value>>>), ceil_div(256, args.steps),
+                   [&](int64_t begin, int64_t end) {
+                     walk_packs<decltype(group), Value>(args, begin, end);
+                   });
+    };
+    if (args.tangent) return walk(Dual<Pack<double>>{});
+    with_compute_type(args.dtype, [&](auto scalar) { walk(Pack<decltype(scalar)>{}); });
   });
 }
 

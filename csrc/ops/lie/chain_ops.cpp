@@ -63,7 +63,7 @@ struct Tree {
 // Runs `pass`, whose chains are not yet cut.
 void run_chains(const Device& device, ChainPass pass) {
   const int64_t enough = device.target == Target::cuda ? 1 << 15 : 256;
-  const bool cut = !pass.tree && pass.length > 2 * kSegment &&
+  const bool cut = !pass.tree && !pass.tangent && pass.length > 2 * kSegment &&
                    (pass.chains < enough || pass.length > kLongestUncut);
   pass.steps = cut ? kSegment : pass.length;
   pass.segments = ceil_div(pass.length, pass.steps);
@@ -92,28 +92,33 @@ void run_chains(const Device& device, ChainPass pass) {
   dispatch(device, pass);
 }
 
-// With `grad`, the backward pass.
-Tensor run_op(const Tensor* grad, const Tensor& poses, const OptionalTensor& parents, bool rigid,
-              bool real_first) {
+// With `grad`, the backward pass. With `tangent`, the derivative of either pass along it.
+Tensor run_op(const OptionalTensor& grad, const Tensor& poses, const OptionalTensor& parents,
+              bool rigid, bool real_first, const OptionalTensor& tangent) {
   const char* name = rigid ? "poses" : "rotations";
   const Layout& layout = Layout::of(poses, name, rigid);
-  const DType dtype = compute_dtype(floating_dtype(poses, name));
+  const DType given_dtype = floating_dtype(poses, name),
+              dtype = tangent ? DType::float64 : compute_dtype(given_dtype);
   const Shape batch = layout.records(poses, name).batch();
   HK_CHECK(!batch.empty(), name, ": expected a chain along the last batch dimension, got ",
            describe(poses));
   const Tree tree(parents, batch.back());
-  if (grad) {
-    check_alike(*grad, "grad", poses, name);
-    check_shape(*grad, "grad", shape_of(poses));
-  }
+  HK_CHECK(!tangent || batch.back() <= kLongestUncut, "tangent: expected at most ", kLongestUncut,
+           " joints, got ", batch.back());
   const DeviceScope device(poses);
+  const ScalarType type = scalar_type(dtype);
+  const auto like_poses = [&](const OptionalTensor& given, const char* its_name) -> OptionalTensor {
+    if (!given) return std::nullopt;
+    check_alike(*given, its_name, poses, name);
+    check_shape(*given, its_name, shape_of(poses));
+    return contiguous(device, *given, type);
+  };
+  const OptionalTensor packed_grad = like_poses(grad, "grad"),
+                       packed_tangent = like_poses(tangent, "tangent");
   if (poses.numel() == 0) return empty(device, shape_of(poses), poses.scalar_type());
 
-  const ScalarType type = scalar_type(dtype);
   const Tensor input = contiguous(device, poses, type),
                output = empty(device, shape_of(poses), type);
-  const OptionalTensor packed_grad =
-      grad ? OptionalTensor(contiguous(device, *grad, type)) : std::nullopt;
   const int pitch = layout.columns * greater(layout.rows, 1);
   ChainPass pass{rigid,       layout.matrix(), real_first,
                  pitch,       dtype,           poses.numel() / pitch / batch.back(),
@@ -128,31 +133,27 @@ Tensor run_op(const Tensor* grad, const Tensor& poses, const OptionalTensor& par
   }
   pass.poses = input.data_ptr(), pass.output = output.data_ptr();
   pass.grad = grad ? packed_grad->data_ptr() : nullptr;
+  pass.tangent = tangent ? packed_tangent->data_ptr() : nullptr;
   run_chains(device, pass);
   return contiguous(device, output, poses.scalar_type());
 }
 
 Tensor lie_chain(const Tensor& poses, const OptionalTensor& parents, bool rigid, bool real_first) {
-  return run_op(nullptr, poses, parents, rigid, real_first);
-}
-
-Tensor lie_chain_backward(const Tensor& grad, const Tensor& poses, const OptionalTensor& parents,
-                          bool rigid, bool real_first) {
-  return run_op(&grad, poses, parents, rigid, real_first);
+  return run_op(std::nullopt, poses, parents, rigid, real_first, std::nullopt);
 }
 
 void implement(Library& m) {
   m.impl("lie_chain", TORCH_BOX(&lie_chain));
-  m.impl("lie_chain_backward", TORCH_BOX(&lie_chain_backward));
+  m.impl("lie_chain_derivative", TORCH_BOX(&run_op));
 }
 
 }  // namespace
 
-#define HK_CHAIN_SCHEMA "Tensor poses, Tensor? parents, bool rigid, bool real_first) -> Tensor"
+#define HK_CHAIN_SCHEMA "Tensor poses, Tensor? parents, bool rigid, bool real_first"
 
 STABLE_TORCH_LIBRARY_FRAGMENT(hoikernels, m) {
-  m.def("lie_chain(" HK_CHAIN_SCHEMA);
-  m.def("lie_chain_backward(Tensor grad, " HK_CHAIN_SCHEMA);
+  m.def("lie_chain(" HK_CHAIN_SCHEMA ") -> Tensor");
+  m.def("lie_chain_derivative(Tensor? grad, " HK_CHAIN_SCHEMA ", Tensor? tangent) -> Tensor");
 }
 
 HK_IMPLEMENT(implement)

@@ -16,9 +16,12 @@ from hoikernels.ops.transforms import Tensors
 
 Parents = Sequence[int] | np.ndarray | Tensor | None
 
+# The kernel for tangents takes a whole chain in each lane, with memory for each of its joints.
+_MOST_JOINTS_ON_DUALS = 2**14
 
-@fake_of("lie_chain_backward")
-def _backward(grad: Tensor, poses: Tensor, *tree_and_options: object) -> Tensor:
+
+@fake_of("lie_chain_derivative")
+def _derivative(grad: Tensor | None, poses: Tensor, *options_then_tangent: object) -> Tensor:
     return contiguous_like(poses)
 
 
@@ -32,7 +35,21 @@ class Chain(Op, name="lie_chain"):
         return contiguous_like(self.poses)
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        return {"poses": _backward(grad, *self.values())}
+        return {"poses": _derivative(grad, *self.values(), None)}
+
+    def fused_jvp(self, tangents: Tensors) -> Tensor:
+        return self._along(None, tangents) if self._is_short() else self.jvp(tangents)
+
+    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        if self._is_short():
+            return {"poses": self._along(grad, tangents)}
+        return self.hvp(grad, tangents, wanted)
+
+    def _along(self, grad: Tensor | None, tangents: Tensors) -> Tensor:
+        return _derivative(grad, *self.values(), tangents["poses"].to(self.poses.dtype))
+
+    def _is_short(self) -> bool:
+        return self.poses.shape[-1 - record_dims(self.poses, self.rigid)] <= _MOST_JOINTS_ON_DUALS
 
     def composed(self) -> Tensor:
         """Each round joins a joint's product to its ancestor's, and so doubles its reach."""

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
-from hoikernels.checks.trial import assert_match, results
+from hoikernels.checks.trial import assert_match, results, second_order
 
 
 def poses(*batch, layout="4x4", dtype=torch.float64):
@@ -73,6 +73,18 @@ def test_a_million_equal_steps_stay_on_the_group(layout, device):
     step = hk.so3_exp(torch.tensor([0.3, -0.2, 0.1], device=device), layout)
     products = hk.so3_chain(step.expand(10**6, *step.shape), layout=layout)
     assert (products - hk.so3_nearest(products, layout=layout)).abs().max() < 2e-6
+
+
+@pytest.mark.parametrize("layout", ["4x4", "3x4", "tq"])
+@pytest.mark.parametrize("parents", [None, [3, -1, 1, 1, 3, -1, 5]])
+def test_tangents_equal_those_of_the_doubling_that_long_chains_use(
+    layout, parents, device, monkeypatch
+):
+    joints = 70 if parents is None else len(parents)
+    links = [poses(19, joints, layout=layout).to(device)]
+    on_duals = second_order(lambda links: hk.se3_chain(links, parents), links)
+    monkeypatch.setattr("hoikernels.ops.lie.chains._MOST_JOINTS_ON_DUALS", 0)
+    assert_match(on_duals, second_order(lambda links: hk.se3_chain(links, parents), links), 1e-10)
 
 
 def test_a_bad_pose_spoils_only_what_hangs_from_it(device):
