@@ -69,17 +69,14 @@ class DTWEstimator(BaseEstimator):
         return series
 
     def _on_device(self, X: Any) -> Batch:
-        (values, lengths), _ = batches(X, None, {}, sets=True)
-        spoilt = values.isnan().any(-1)
-        if lengths is not None:
-            spoilt &= torch.arange(values.shape[1]) < lengths[:, None]
-        if spoilt.any():
-            series, frame = spoilt.nonzero()[0].tolist()
+        given, _ = batches(X, None, {}, sets=True)
+        if found := given.first_nan():
+            series, frame = found
             raise ValueError(
                 f"X: expected NaN only as padding at the end, got one in frame {frame} of "
                 f"series {series}"
             )
-        return Batch(values.to(self.device), lengths)
+        return Batch(given.values.to(self.device), given.lengths)
 
     def _compare(self, function: Any, x: Batch, y: Batch | None, *args: Any, **changes: Any) -> Any:
         """Calls a DTW function of two batches, in the dtype of the second."""

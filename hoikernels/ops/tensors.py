@@ -1,6 +1,6 @@
 """Prepares tensors for the kernels, and stands in for them in fake kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -30,6 +30,19 @@ def widened_half(tensor: Tensor) -> Tensor:
 def contiguous_like(tensor: Tensor, wanted: bool = True) -> Tensor:
     """For fake kernels: a gradient that is not wanted has no elements."""
     return tensor.new_empty(tensor.shape if wanted else (0,))
+
+
+def wanted_bits(names: Iterable[str], wanted: Collection[str]) -> int:
+    """As kernels are told which gradients to find: a bit for each name, from the lowest."""
+    return sum(1 << place for place, name in enumerate(names) if name in wanted)
+
+
+def gradients_like(tensors: Iterable[Tensor | None], bits: int, like: Tensor) -> tuple[Tensor, ...]:
+    """For fake kernels: a gradient for each tensor, with no elements unless its bit is set."""
+    return tuple(
+        contiguous_like(like if tensor is None else tensor, bool(bits >> place & 1))
+        for place, tensor in enumerate(tensors)
+    )
 
 
 def under_autocast(tensor: Any) -> bool:

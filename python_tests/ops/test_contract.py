@@ -105,7 +105,9 @@ def test_export_keeps_the_kernel(case, torch_device):
     module = type("Wrapper", (torch.nn.Module,), {"forward": lambda self, *args: op(*args)})()
     program = torch.export.export(module, tuple(inputs))
     assert "torch.ops.hoikernels." in str(program.graph)
-    assert torch.equal(program.module()(*inputs), op(*inputs))
+    # On the CPU, `attend` has a second kernel for dense input, which an exported program avoids.
+    tolerance = 1e-14 if case.name.startswith("attend-grids") else 0
+    assert_match([program.module()(*inputs)], [op(*inputs)], tolerance)
 
 
 @pytest.mark.parametrize("bad", ["integers", "shape", "mixed dtypes"])

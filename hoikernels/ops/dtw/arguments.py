@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from hoikernels._support.series import unpadded
 from hoikernels.ops.tensors import Lengths, as_lengths, promoted, widened_half
 from hoikernels.ops.transfer import beside
 
@@ -106,6 +107,13 @@ class Batch(NamedTuple):
             return Batch(self.values[index], None)
         lengths = self.lengths if isinstance(index, slice) else beside(self.lengths, index)
         return Batch(self.values[index], lengths[index])
+
+    def first_nan(self) -> list[int]:
+        """The series and the frame of the first NaN that is no padding, if there is one."""
+        if not self.values.detach().sum().isnan():
+            return []
+        spoilt = unpadded(self.values.detach().amax(-1, keepdim=True), self.lengths).isnan()
+        return spoilt.nonzero()[:1, :2].flatten().tolist()
 
 
 def batches(x: Series, y: Series | None, options: Any, sets: bool) -> tuple[Batch, Batch | None]:

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 
 from hoikernels._support.series import unpadded, usable_lengths
 from hoikernels.ops.dtw.arguments import Batch, Options, Series, as_tensor, whole_number
-from hoikernels.ops.dtw.calls import arguments, spans
+from hoikernels.ops.dtw.calls import arguments, slices, spans
 from hoikernels.ops.dtw.neighbours import Comparison, can_look_at
 from hoikernels.ops.graph.aggregate import aggregate
 from hoikernels.ops.graph.structure import Graph
@@ -102,7 +102,7 @@ def dtw_barycenter(
         pairs = Batch(targets, None), own
         return _span_sums(unpadded(*own), *spans(*arguments("each", *pairs, options))[1:])
 
-    parts = [slice(first, first + step) for first in range(0, count, step)]
+    parts = slices(count, step)
     to_groups = [
         Graph.from_edge_index(torch.stack([torch.zeros_like(group), group]), size)
         for group in members.split(step)

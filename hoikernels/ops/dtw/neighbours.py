@@ -19,7 +19,6 @@ from hoikernels.ops.dtw.arguments import (
 from hoikernels.ops.dtw.functions import dtw, dtw_matrix
 from hoikernels.ops.dtw.shortlist import LONGEST_IN_FLOAT32, Shortlist
 from hoikernels.ops.tensors import widened_half
-from hoikernels.ops.transfer import beside
 from hoikernels.ops.transforms import transforming
 
 _BYTES_PER_CANDIDATE = 32  # its cost, and what ranking it takes
@@ -69,15 +68,9 @@ class Comparison:
         """A search or an average would pass over such a series, and nobody would see it."""
         sides = {"x": self.x} if self.y is self.x else {"x": self.x, "y": self.y}
         parts = [(name, *part) for name, side in sides.items() for part in self.parts(side)]
-        for name, first, (values, lengths) in parts:
-            if not values.numel() or not can_look_at(values) or not values.detach().sum().isnan():
-                continue
-            spoilt = values.detach().amax(-1).isnan()
-            if lengths is not None:
-                frames = torch.arange(values.shape[1], device=values.device)
-                spoilt &= frames < beside(lengths, values)[:, None]
-            if spoilt.any():
-                series, frame = spoilt.nonzero()[0].tolist()
+        for name, first, part in parts:
+            if can_look_at(part.values) and (found := part.first_nan()):
+                series, frame = found
                 raise ValueError(
                     f"{name}: expected no NaN, got one in frame {frame} of series "
                     f"{first + series}. Only at the end of a NumPy series is NaN padding; else "

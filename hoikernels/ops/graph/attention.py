@@ -16,7 +16,13 @@ from hoikernels.ops.graph.scores import edge_dot, edge_softmax
 from hoikernels.ops.graph.structure import Graph, indices
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.op import Op
-from hoikernels.ops.tensors import contiguous_like, promoted, widened_half
+from hoikernels.ops.tensors import (
+    contiguous_like,
+    gradients_like,
+    promoted,
+    wanted_bits,
+    widened_half,
+)
 from hoikernels.ops.transforms import Tensors, tensors_in
 from hoikernels.reference.aggregate import by_head
 
@@ -28,10 +34,7 @@ _OF_SENDERS = {"edge_keys": "key", "edge_values": "value"}
 def _backward(grad: Tensor, softmax: Tensor, *values: Any) -> tuple[Tensor, ...]:
     call, wanted = Attend(*values[:-1]), values[-1]
     like = call.arguments() | {"coefficients": call.query}
-    rows = (
-        contiguous_like(like[name]) if wanted >> bit & 1 else call.query.new_empty(0)
-        for bit, name in enumerate(_DIFFERENTIABLE[:-1])
-    )
+    rows = gradients_like([like[name] for name in _DIFFERENTIABLE[:-1]], wanted, call.query)
     return *rows, contiguous_like(softmax)
 
 
@@ -63,7 +66,7 @@ class Attend(GraphOp, name="attend"):
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
         # The gradients of edge features come from the loops that find those of their senders.
         made = {*wanted, *(_OF_SENDERS[name] for name in wanted if name in _OF_SENDERS)}
-        bits = sum(1 << bit for bit, name in enumerate(_DIFFERENTIABLE) if name in made)
+        bits = wanted_bits(_DIFFERENTIABLE, made)
         gradients = _backward(grad, saved["softmax"], *self.values(), bits)
         found = dict(zip(_DIFFERENTIABLE, gradients, strict=True))
         if "coefficients" in wanted:
@@ -116,11 +119,7 @@ _FEWEST_RECEIVERS = 8  # of a graph, as they are the kernel's lanes
 
 @fake_of("attend_densely_backward")
 def _dense_backward(grad: Tensor, *values: Any) -> tuple[Tensor, ...]:
-    tensors, wanted = values[: len(_DENSE_DIFFERENTIABLE)], values[-1]
-    return tuple(
-        contiguous_like(tensor) if wanted >> bit & 1 else grad.new_empty(0)
-        for bit, tensor in enumerate(tensors)
-    )
+    return gradients_like(values[: len(_DENSE_DIFFERENTIABLE)], values[-1], grad)
 
 
 class AttendDensely(Op, name="attend_densely"):
@@ -150,8 +149,7 @@ class AttendDensely(Op, name="attend_densely"):
         return self.query.new_empty((*self.query.shape[:-1], self.value.shape[-1]))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        bits = sum(1 << bit for bit, name in enumerate(_DENSE_DIFFERENTIABLE) if name in wanted)
-        found = _dense_backward(grad, *self.values(), bits)
+        found = _dense_backward(grad, *self.values(), wanted_bits(_DENSE_DIFFERENTIABLE, wanted))
         return dict(zip(_DENSE_DIFFERENTIABLE, found, strict=True))
 
     def composed(self) -> Tensor:

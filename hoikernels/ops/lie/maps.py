@@ -13,7 +13,7 @@ from hoikernels import reference
 from hoikernels._support.layouts import layout_name, layout_shape, record_dims
 from hoikernels.ops.library import fake_of
 from hoikernels.ops.op import Op
-from hoikernels.ops.tensors import contiguous_like, number_tensor
+from hoikernels.ops.tensors import gradients_like, number_tensor, wanted_bits
 from hoikernels.ops.transforms import Tensors
 
 # name: (the kind of each tensor, the options, the kind of the result), as in csrc/ops/lie/ops.cpp.
@@ -57,11 +57,11 @@ class RecordOp(Op):
         return torch.broadcast_shapes(*shapes)
 
     def mask(self, wanted: Collection[str]) -> int:
-        return sum(1 << place for place, name in enumerate(self.kinds) if name in wanted)
+        return wanted_bits(self.kinds, wanted)
 
     def fake_gradients(self, mask: int) -> tuple[Tensor, ...]:
-        tensors = enumerate(getattr(self, name) for name in self.kinds)
-        return tuple(contiguous_like(tensor, bool(mask >> place & 1)) for place, tensor in tensors)
+        tensors = [getattr(self, name) for name in self.kinds]
+        return gradients_like(tensors, mask, tensors[0])
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         """The samples become the first dimension of the batch."""
