@@ -17,14 +17,14 @@ ON_CSR = ["GCNConv", "SAGEConv", "GINConv"]
 LAYERS = [*ON_CSR, "EdgeConv", *ATTENTION]
 
 
-def layer_of(package, name):
+def layer_of(package, name, inputs=WIDTH, outputs=WIDTH):
     kind = getattr(importlib.import_module(package), name)
     if name in ATTENTION:
-        return kind(WIDTH, WIDTH // HEADS, heads=HEADS)
+        return kind(inputs, outputs // HEADS, heads=HEADS)
     if name in ("GINConv", "EdgeConv"):
-        first = nn.Linear(WIDTH * (1 + (name == "EdgeConv")), WIDTH)
-        return kind(nn.Sequential(first, nn.ReLU(), nn.Linear(WIDTH, WIDTH)))
-    return kind(WIDTH, WIDTH)
+        first = nn.Linear(inputs * (1 + (name == "EdgeConv")), outputs)
+        return kind(nn.Sequential(first, nn.ReLU(), nn.Linear(outputs, outputs)))
+    return kind(inputs, outputs)
 
 
 def without_linear_layers(package, name):
