@@ -22,6 +22,7 @@ import pytest
 import torch
 from harness import OURS, Contender, Workload, every_contender, measure
 from PIL import Image
+from sample_scenes import ppdm_image, write_anno_bbox
 
 from hoikernels import data
 from hoikernels.data import read_clips
@@ -31,7 +32,6 @@ from hoikernels.data.scenes.photo_files import open_photo
 from hoikernels.data.skeletons.skeleton import KINECT, NTU
 from hoikernels.tasks import ActionRecognizer, ActionSettings
 from hoikernels.tasks.actions.settings import UNLEARNED
-from python_tests.support.sample_scenes import ppdm_image, write_anno_bbox
 
 CLIPS, FRAMES = 100, 85  # an NTU clip has about that many frames
 
@@ -354,7 +354,7 @@ def read_csv(library, path):
 
 
 def loadtxt(numpy, path):
-    tables = files_in(path, "*.*")[: 1 if (path / "labels.csv").exists() else None]
+    tables = [file for file in files_in(path, "*.*") if file.name != "labels.csv"]
     return [numpy.loadtxt(file, delimiter=",", skiprows=1) for file in tables]
 
 

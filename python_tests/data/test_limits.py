@@ -132,6 +132,13 @@ def test_json_with_very_many_empty_frames(tmp_path, monkeypatch):
         read_clips(path)
 
 
+def test_an_array_whose_header_exhausts_the_parser(tmp_path):
+    header = b"-" * 9000 + b"1"
+    (path := tmp_path / "a.npy").write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", 9001) + header)
+    with refused("a.npy: not a NumPy array, as its header is damaged"):
+        read_clips(path)
+
+
 def test_a_matlab_file_counts_all_that_it_unpacks(tmp_path, monkeypatch):
     monkeypatch.setattr("hoikernels.data.io.mat.MAX_TEXT_BYTES", 2**20)
     packed = zlib.compress(bytes(2**19))  # an empty array, and then padding

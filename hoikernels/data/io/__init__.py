@@ -1,1 +1,1 @@
-"""What all readers share: bytes, text, JSON and `.npz` files, and messages that name the file."""
+"""What all readers share: text, CSV, JSON, NumPy and MATLAB files, and messages that name them."""

@@ -1,4 +1,4 @@
-"""What all readers share."""
+"""Files as bytes and text within limits, and errors that name their place."""
 
 import codecs
 import os

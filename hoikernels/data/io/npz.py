@@ -26,7 +26,10 @@ NUMBERS, INTEGERS, NAMES, FLAGS = "fiu", "iuf", "fiuUS", "biuf"
 _KINDS = {NUMBERS: "numbers", INTEGERS: "integers", NAMES: "numbers or text", FLAGS: "booleans"}
 _EXACT_TYPES = {INTEGERS: np.int64, FLAGS: np.bool_}
 _BROKEN_ZIP = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError
-_BROKEN_HEADER = ValueError, TypeError, SyntaxError, tokenize.TokenError, RecursionError, IndexError
+_BROKEN_HEADER = (
+    *(ValueError, TypeError, SyntaxError, tokenize.TokenError, RecursionError, IndexError),
+    MemoryError,  # a header may claim a length of 4 GB, or nest too deeply for Python's parser
+)
 _CHUNK_BYTES = 2**20
 
 

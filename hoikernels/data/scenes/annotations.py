@@ -1,7 +1,7 @@
 """From annotated triplets to scenes, with one node for each person or thing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -75,8 +75,8 @@ def _all_boxes(triplets: Triplets) -> dict[int, list[tuple[_Box, int, bool]]]:
     return found
 
 
-def _sorted(rows: Iterable[Any], *columns: int) -> torch.Tensor:
-    return torch.tensor(sorted(rows), dtype=torch.long).view(-1, *columns)
+def _sorted(rows: Collection[Any], *columns: int) -> torch.Tensor:
+    return torch.tensor(sorted(rows)) if rows else torch.zeros(0, *columns, dtype=torch.long)
 
 
 @dataclass
@@ -123,4 +123,4 @@ class _Nodes:
     def tensors(self) -> tuple[torch.Tensor, torch.Tensor]:
         means = [[sum(side) / len(side) for side in zip(*n.boxes, strict=True)] for n in self.nodes]
         categories = torch.tensor([node.category for node in self.nodes], dtype=torch.long)
-        return torch.tensor(means, dtype=torch.float32).view(-1, 4), categories
+        return torch.tensor(means, dtype=torch.float32).resize_(len(means), 4), categories

@@ -4,8 +4,8 @@ It names no classes, so they are taken to be HICO-DET's or V-COCO's.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -118,8 +118,10 @@ def _hico_det(tables: _Tables, notify: Notify) -> Triplets:
     announce(notify, "left out pairs that are of no class of HICO-DET, in the images", strange)
     boxes = tables.boxes.box - FROM_ONE
     columns = tables.image, category, action, boxes[tables.person], boxes[tables.thing]
-    kept_columns: list[Any] = [column[kept] for column in columns]
-    return replace(Triplets(tables.images, categories, actions, *kept_columns), classes=classes)
+    image, category, action, person, thing = (column[kept] for column in columns)
+    return Triplets(
+        tables.images, categories, actions, image, category, action, person, thing, classes=classes
+    )
 
 
 def _vcoco(tables: _Tables) -> Triplets:

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from hoikernels.data.io.files import MAX_COORDINATE, blaming
-from hoikernels.data.skeletons.channels import SHIFTS, TURNS, shifts_and_turns
+from hoikernels.data.skeletons.channels import SHIFTS, TURNS, joint_places
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton
-from hoikernels.ops.lie.se3 import se3_chain
 from hoikernels.ops.lie.so3 import so3_act, so3_compose, so3_from_euler, so3_inverse
 
 _INCH = 0.0254
@@ -62,18 +61,21 @@ class Rig:
     def joints(self, motion: np.ndarray, angle_unit: str) -> np.ndarray:
         """[frames, the channels of all bones] -> [frames, joints, 3], in metres."""
         channels = [bone.channels for bone in self.bones]
-        parts = shifts_and_turns(motion, channels, degrees=angle_unit == "deg", moving_axes=False)
-        return np.concatenate([self._ends(*part) for part in parts])
+        above = {child: parent for parent, child in self.skeleton.bones}
+        parents = [above.get(joint, -1) for joint in range(len(self.bones))]
+        degrees = angle_unit == "deg"
+        places = joint_places(
+            motion, channels, parents, self._ends, degrees=degrees, moving_axes=False
+        )
+        return np.multiply(places, self.metres, out=places)
 
-    def _ends(self, shifts: Tensor, turns: Tensor) -> np.ndarray:
+    def _ends(self, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
+        """A bone turns about axes of its own, and its joint is at its end."""
         axes = torch.stack([bone.axes for bone in self.bones])
         turns = so3_compose(axes, turns, layout="q")
         turns = so3_compose(turns, so3_inverse(axes, layout="q"), layout="q")
         offsets = torch.from_numpy(np.stack([bone.offset for bone in self.bones]))
-        shifts = shifts + so3_act(turns, offsets, layout="q")  # only the root shifts
-        above = {child: parent for parent, child in self.skeleton.bones}
-        parents = [above.get(joint, -1) for joint in range(len(self.bones))]
-        return se3_chain(torch.cat([shifts, turns], -1), parents)[..., :3].numpy() * self.metres
+        return shifts + so3_act(turns, offsets, layout="q"), turns
 
 
 class _Block:

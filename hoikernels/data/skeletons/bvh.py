@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hoikernels._native import parse_number_table
 from hoikernels.data.io.files import MAX_COORDINATE, UpTo, blaming, read_bytes
-from hoikernels.data.skeletons.channels import SHIFTS, TURNS, shifts_and_turns
+from hoikernels.data.skeletons.channels import SHIFTS, TURNS, joint_places
 from hoikernels.data.skeletons.clips import MAX_FRAMES, ClipSet, Identity
 from hoikernels.data.skeletons.skeleton import MAX_JOINTS, Skeleton, joint_name
-from hoikernels.ops.lie.se3 import se3_chain
 
 _HEAD_BYTES = 2**20
 _MOTION = re.compile(rb"\bMOTION\s+Frames\s*:\s*(\d{1,15})\s+Frame\s+Time\s*:\s*\S+", re.IGNORECASE)
@@ -32,7 +32,13 @@ class _Joint:
 
 
 def read_bvh(path: Path) -> ClipSet:
-    text = read_bytes(path)
+    joints, motion = _parsed(read_bytes(path))
+    places = _positions(joints, motion)
+    return Identity(path.name).clip_set(_skeleton(joints), [places], zero_is_lost=False)
+
+
+def _parsed(text: bytes) -> tuple[list[_Joint], np.ndarray]:
+    """The joints, and their channels [frames, channels]."""
     if not (start := _MOTION.search(text, 0, _HEAD_BYTES)):
         raise ValueError("expected MOTION, 'Frames:' and 'Frame Time:' after the hierarchy")
     joints = _hierarchy(text[: start.start()].decode(errors="replace"))
@@ -44,8 +50,7 @@ def read_bvh(path: Path) -> ClipSet:
     motion = parse_number_table(rows, 1, width, MAX_FRAMES)[:, 0]
     if len(motion) != int(start[1]):
         raise ValueError(f"states {int(start[1])} frames, but has {len(motion)}")
-    places = _positions(joints, motion)
-    return Identity(path.name).clip_set(_skeleton(joints), [places], zero_is_lost=False)
+    return joints, motion
 
 
 def _positions(joints: list[_Joint], motion: np.ndarray) -> np.ndarray:
@@ -56,14 +61,15 @@ def _positions(joints: list[_Joint], motion: np.ndarray) -> np.ndarray:
     channels, is_set = [joint.channels for joint in joints], iter((motion != 0).any(0))
     offsets = np.array([joint.offset for joint in joints])
     for offset, names in zip(offsets, channels, strict=True):
-        shifts = {name: yes for name, yes in zip(names, is_set, strict=False) if name in SHIFTS}
-        if any(shifts.values()):
-            offset[[*map(SHIFTS.index, shifts)]] = 0
-    parts, parents = [], [joint.parent for joint in joints]
-    for shift, turn in shifts_and_turns(motion, channels, degrees=True, moving_axes=True):
-        poses = torch.cat([shift + torch.from_numpy(offsets), turn], -1)
-        parts.append(se3_chain(poses, parents)[..., :3].float().numpy())
-    return np.concatenate(parts)
+        used = {name for name, yes in zip(names, is_set, strict=False) if yes}
+        if used.intersection(SHIFTS):
+            offset[[name in names for name in SHIFTS]] = 0
+
+    def local_poses(shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
+        return shifts + torch.from_numpy(offsets), turns
+
+    parents = [joint.parent for joint in joints]
+    return joint_places(motion, channels, parents, local_poses, degrees=True, moving_axes=True)
 
 
 def _hierarchy(text: str) -> list[_Joint]:

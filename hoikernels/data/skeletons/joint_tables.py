@@ -1,4 +1,7 @@
-"""Text with a line for each joint of each frame, as trackers, spreadsheets and pandas save it."""
+"""MSR's text, with a line for each joint of each frame, also as spreadsheets and pandas save it.
+
+Unlike in `io.tables`, separators may be mixed, and a heading may name fewer columns than there are.
+"""
 
 import re
 
