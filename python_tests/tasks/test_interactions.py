@@ -279,3 +279,24 @@ def test_both_forms_run_their_rounds_as_one_op(detector, monkeypatch):
     monkeypatch.setattr(gpnn, "fused_rounds", lambda *given: calls.append(1) or fused(*given))
     InteractionDetector(replace(detector.settings, epochs=1)).fit(synthetic_scenes(4))
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("name", ["categories", "scores"])
+def test_a_value_too_many_does_not_pass_to_the_next_scene(detector, name):
+    data = synthetic_scenes(2)
+    first = data.scenes[0]
+    data.scenes[0] = replace(first, **{name: first.categories.new_ones(len(first.boxes) + 1)})
+    with pytest.raises(ValueError, match=f"image synthetic 0: expected {name} of shape"):
+        detector.predict(data)
+
+
+@pytest.mark.parametrize("name", ["interactions", "objectless", "unannotated"])
+def test_annotations_of_boxes_that_a_scene_lacks_are_refused(detector, name):
+    data = synthetic_scenes(2)
+    first = data.scenes[0]
+    wrong = torch.tensor({"interactions": [[0, 1, 0]], "objectless": [[1, 0]]}.get(name, [1]))
+    data.scenes[0] = replace(first, **{name: wrong * len(first.boxes)})
+    assert len(detector.predict(data)) == 2
+    for use in detector.score, InteractionDetector(QUICK).fit:
+        with pytest.raises(ValueError, match=r"image synthetic 0: has \d+ boxes, but its annot"):
+            use(data)

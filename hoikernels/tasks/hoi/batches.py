@@ -32,6 +32,18 @@ def feature_widths(scene: Scene) -> tuple[int, int]:
     return 0 if nodes is None else nodes.shape[-1], 0 if edges is None else edges.shape[-1]
 
 
+def check_annotations(scenes: Sequence[Scene]) -> None:
+    """Raises if one names a box that its scene lacks, which in a batch would be another scene's."""
+    for scene in scenes:
+        named = [node for row in scene.interactions.tolist() for node in row[:2]]
+        named += [row[0] for row in scene.objectless.tolist()] + scene.unannotated.tolist()
+        if named and not 0 <= min(named) <= max(named) < len(scene.boxes):
+            raise ValueError(
+                f"image {scene.name}: has {len(scene.boxes)} boxes, but its annotations name "
+                f"boxes from {min(named)} to {max(named)}"
+            )
+
+
 class BatchFeatures(NamedTuple):
     """The features of the scenes as they were read, before any bystander was added."""
 
@@ -57,6 +69,13 @@ class SceneBatch:
     @classmethod
     def of(cls, scenes: Sequence[Scene], widths: tuple[int, int] = (0, 0)) -> "SceneBatch":
         """`widths` are those of the node and edge features wanted, or 0 for none."""
+        for scene in scenes:
+            for name, values in ("categories", scene.categories), ("scores", scene.scores):
+                if values is not None and values.shape != scene.boxes.shape[:1]:
+                    raise ValueError(
+                        f"image {scene.name}: expected {name} of shape [{len(scene.boxes)}], one "
+                        f"for each box, got {list(values.shape)}"
+                    )
         counts = torch.tensor([scene.boxes.shape[0] for scene in scenes])
         starts, nodes = counts.cumsum(0) - counts, torch.arange(int(counts.sum()))
 

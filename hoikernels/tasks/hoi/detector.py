@@ -18,7 +18,13 @@ from hoikernels.models import BoxGPNN, PairGPNN, PairMLP
 from hoikernels.ops.transfer import sent
 from hoikernels.tasks.hoi import earlier_versions
 from hoikernels.tasks.hoi.augmentation import mirrored_and_jittered
-from hoikernels.tasks.hoi.batches import SceneBatch, batches_of, complete_edges, feature_widths
+from hoikernels.tasks.hoi.batches import (
+    SceneBatch,
+    batches_of,
+    check_annotations,
+    complete_edges,
+    feature_widths,
+)
 from hoikernels.tasks.hoi.calibration import Calibration
 from hoikernels.tasks.hoi.form import Form, ParsedScene, by_scene
 from hoikernels.tasks.hoi.paper_form import PaperForm
@@ -82,6 +88,7 @@ class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
     calibration: Calibration
 
     def _fit(self, data: SceneSet, progress: bool, checkpoint: Path | str | None) -> None:
+        check_annotations(data.scenes)
         schedule, contents = self.settings, earlier_versions.contents_in_version_2(data)
         if earlier := earlier_versions.earlier_schedule(checkpoint, schedule, data):
             notice = f"{checkpoint}: is from an earlier version, and resumes with form=paper"
@@ -142,6 +149,7 @@ class InteractionDetector(Estimator[InteractionSettings, SceneSet, Network]):
         ]
         if not any(map(len, actions)):
             raise ValueError("there are no interactions to score against")
+        check_annotations(data.scenes)
         scores, truth = [], []
         for batch, found in self._scored(data):
             is_annotated = ~batch.is_unannotated[found.pairs[:, 0]]
