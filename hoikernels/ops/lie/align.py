@@ -55,8 +55,9 @@ class Align(RecordOp, name="se3_align"):
 
         source, target, weights = (getattr(self, name).to(self._wide()) for name in self.kinds)
         # torch sums over points far faster where each coordinate's values lie together.
-        points = (side.mT.contiguous().mT for side in (source, target))
-        return similarity(*points, weights, scale=self.scale, nearest=nearest).to(self.source.dtype)
+        source, target = (side.mT.contiguous().mT for side in (source, target))
+        pose = similarity(source, target, weights, scale=self.scale, nearest=nearest)
+        return pose.to(self.source.dtype)
 
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         # Without a set in each sample, the samples would be taken for one.
