@@ -4,6 +4,7 @@ No kernel was tuned on these sizes. Run it with `--threads 1` and with `--thread
 """
 
 import importlib
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -216,15 +217,16 @@ def rotations(device, count):
         compiled="RoMa",
         RoMa=(lambda a, b: roma("unitquat_geodesic_distance")(a, b).square(), with_roma),
     )
-    yield beside(
+    draws = beside(
         device,
         f"so3_random, {count:,}",
         list,
         lambda: hk.so3_random(count, device=device),
         backward=False,
         compiled="RoMa",
-        RoMa=(lambda: roma("random_rotmat")(count, None, device), with_roma | {"agree": unchecked}),
+        RoMa=(lambda: roma("random_rotmat")(count, None, device), with_roma),
     )
+    yield replace(draws, contenders=[replace(one, agree=unchecked) for one in draws.contenders])
 
 
 def bodies(device, count, joints):
@@ -244,7 +246,8 @@ def bodies(device, count, joints):
     title = f"so3_chain{{}}, {size}"
     yield beside(device, title, lambda: make()[:1], ours, compiled="sums", sums=loop)
     title = f"jvp of so3_chain, {size}"
-    yield beside(device, title, make, tangent(ours), False, "sums", sums=tangent(loop))
+    # torch 2.13 fails to compile this peer.
+    yield beside(device, title, make, tangent(ours), False, sums=tangent(loop))
 
 
 def clouds(device, sets, points):

@@ -89,7 +89,7 @@ struct RecordMap {
   int64_t run;  // consecutive records that summed outputs add up
   int rank;
   int64_t sizes[kMaxRank];
-  MapInput inputs[7];
+  MapInput inputs[8];
   MapOutput outputs[3];
   MapOptions options;
 

@@ -1,5 +1,7 @@
 // DTW pair by pair on the CPU. A thread owns a pair, with lanes along its anti-diagonals (see
 // pair.h), or threads share the strips of a few long pairs (see cpu_relay.h). Bound by arithmetic.
+#include "core/common/for_size.h"
+
 #include <atomic>
 
 #include "ops/dtw/cpu_slope_sums.h"

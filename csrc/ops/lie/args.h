@@ -43,7 +43,7 @@ struct LieMap {
 // along a tangent of each of its arguments, which follow the other inputs.
 struct WideLieMap : LieMap {};
 
-// One of the formulas in align.h.
+// One of the formulas in align_steps.h.
 struct AlignMap {
   enum class Step { centres, moments, fit, fit_grad, gradients };
   static constexpr int kCentres = 7, kMoments = 17, kSlopes = 22;
@@ -51,6 +51,9 @@ struct AlignMap {
   Step step;
   const RecordMap& map;
 };
+
+// Its tangent, computed in float64. The tangents of its inputs follow them.
+struct WideAlignMap : AlignMap {};
 
 // One joint of a tree, in depth-first order. Joints with several children keep their pose in a
 // slot.
@@ -137,6 +140,7 @@ struct BonePairs {
 HK_KERNEL(LieMap)
 HK_KERNEL(WideLieMap)
 HK_KERNEL(AlignMap)
+HK_KERNEL(WideAlignMap)
 HK_KERNEL(ChainPass)
 HK_KERNEL(PlanSamples)
 HK_KERNEL(GatherSampleGrads)

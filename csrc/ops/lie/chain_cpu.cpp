@@ -1,5 +1,7 @@
 // A segment of a chain per lane, and a range of packs per thread. Bound by memory for many chains,
 // and else by the shuffles between records and lanes.
+#include "core/common/for_size.h"
+
 #include <memory>
 
 #include "core/simd/packed_records.h"

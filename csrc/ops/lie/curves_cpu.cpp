@@ -1,5 +1,7 @@
 // Bone pairs take one skeleton per lane, so its bones' frames stay in L1 as packs and no lane ever
 // gathers. Bound by the arithmetic of a pair.
+#include "core/common/for_size.h"
+
 #include "core/simd/records.h"
 #include "ops/lie/curve_math.h"
 

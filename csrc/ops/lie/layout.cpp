@@ -52,4 +52,10 @@ RecordTensor scalars(const Tensor& tensor, const char* name, const RecordTensor&
   return {tensor, 0, name};
 }
 
+RecordTensor tangent_of(const RecordTensor& primal, const Tensor& tangent) {
+  check_alike(tangent, "tangent", primal.tensor, primal.name);
+  check_shape(tangent, "tangent", shape_of(primal.tensor));
+  return {tangent, primal.record_dims, "tangent"};
+}
+
 }  // namespace hk

@@ -46,5 +46,7 @@ double rounding_of(DType dtype);
 RecordTensor vectors(const Tensor& tensor, const char* name, int64_t size);
 // One value at each position. It may stay in float32 beside half-precision poses.
 RecordTensor scalars(const Tensor& tensor, const char* name, const RecordTensor& poses);
+// A tangent must be like its primal in shape, dtype and device.
+RecordTensor tangent_of(const RecordTensor& primal, const Tensor& tangent);
 
 }  // namespace hk

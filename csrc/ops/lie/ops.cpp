@@ -177,12 +177,8 @@ void run_entry(const Entry& entry, bool rigid, bool backward, bool along, Stable
     check_shape(*grad, "grad", joined(batch, args.result));
     call.input({*grad, static_cast<int>(args.result.size()), "grad"});
   }
-  for (size_t index = 0; index < tangents.size(); ++index) {
-    const RecordTensor& primal = args.inputs[index];
-    check_alike(tangents[index], "tangent", primal.tensor, primal.name);
-    check_shape(tangents[index], "tangent", shape_of(primal.tensor));
-    call.input({tangents[index], primal.record_dims, "tangent"});
-  }
+  for (size_t index = 0; index < tangents.size(); ++index)
+    call.input(tangent_of(args.inputs[index], tangents[index]));
   if (!backward) {
     const Tensor output = call.output(args.result, dtype, along ? 0 : 1);
     args.layout->run(device, call, args.op, false, args.options, along);

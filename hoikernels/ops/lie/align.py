@@ -1,7 +1,7 @@
 """The pose, and the scale, that best move one set of points onto another."""
 
 from collections.abc import Collection
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -28,6 +28,17 @@ def _backward(
     return Align(source, target, weights, scale).fake_gradients(wanted)
 
 
+@fake_of("se3_align_jvp")
+def _jvp(source: Tensor, target: Tensor, weights: Tensor, scale: bool, *tangents: Tensor) -> Tensor:
+    return Align(source, target, weights, scale).fake()[0]
+
+
+@fake_of("se3_align_hvp")
+def _hvp(grad: Tensor, *values_tangents_and_mask: Any) -> tuple[Tensor, ...]:
+    *values, _, _, _, mask = values_tangents_and_mask
+    return Align(*values).fake_gradients(mask)
+
+
 class Align(RecordOp, name="se3_align"):
     """Its result is a 4x4 pose with the scale in its last corner."""
 
@@ -46,16 +57,20 @@ class Align(RecordOp, name="se3_align"):
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
         sums = saved["centres"], saved["moments"]
-        found = _backward(grad, *self.values(), *sums, self.mask(wanted))
-        return dict(zip(self.kinds, found, strict=True))
+        return self.by_name(_backward(grad, *self.values(), *sums, self.mask(wanted)))
+
+    def fused_jvp(self, tangents: Tensors) -> Tensor:
+        return _jvp(*self.values(), *self.all_tangents(tangents))
+
+    def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
+        along = self.all_tangents(tangents)
+        return self.by_name(_hvp(grad, *self.values(), *along, self.mask(wanted)))
 
     def composed(self) -> Tensor:
         def nearest(covariance: Tensor) -> Tensor:
             return run_map("so3_nearest", covariance, "3x3")
 
         source, target, weights = (getattr(self, name).to(self._wide()) for name in self.kinds)
-        # torch sums over points far faster where each coordinate's values lie together.
-        source, target = (side.mT.contiguous().mT for side in (source, target))
         pose = similarity(source, target, weights, scale=self.scale, nearest=nearest)
         return pose.to(self.source.dtype)
 

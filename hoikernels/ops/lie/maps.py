@@ -63,6 +63,18 @@ class RecordOp(Op):
         tensors = [getattr(self, name) for name in self.kinds]
         return gradients_like(tensors, mask, tensors[0])
 
+    def all_tangents(self, tangents: Tensors) -> list[Tensor]:
+        def of(name: str) -> Tensor:
+            primal = getattr(self, name)
+            if name in tangents:
+                return tangents[name].to(primal.dtype)
+            return primal.new_zeros(primal.shape[self.batch_dims(name) :]).expand(primal.shape)
+
+        return [of(name) for name in self.kinds]
+
+    def by_name(self, gradients: Any) -> Tensors:
+        return dict(zip(self.kinds, gradients if len(self.kinds) > 1 else [gradients], strict=True))
+
     def merged(self, size: int, varying: Collection[str]) -> Self | None:
         """The samples become the first dimension of the batch."""
         dims = {name: self.batch_dims(name) for name in self.kinds}
@@ -93,14 +105,14 @@ class LieMap(RecordOp):
         return self.values()[0].new_empty((*self.batch(), *self.record()))
 
     def backward(self, grad: Tensor, wanted: Collection[str], saved: Tensors) -> Tensors:
-        return self._by_name(self._derivatives["backward"](grad, *self.values(), self.mask(wanted)))
+        return self.by_name(self._derivatives["backward"](grad, *self.values(), self.mask(wanted)))
 
     def fused_jvp(self, tangents: Tensors) -> Tensor:
-        return self._derivatives["jvp"](*self.values(), *self._all_tangents(tangents))
+        return self._derivatives["jvp"](*self.values(), *self.all_tangents(tangents))
 
     def fused_hvp(self, grad: Tensor, tangents: Tensors, wanted: Collection[str]) -> Tensors:
-        along = self._all_tangents(tangents)
-        return self._by_name(
+        along = self.all_tangents(tangents)
+        return self.by_name(
             self._derivatives["hvp"](grad, *self.values(), *along, self.mask(wanted))
         )
 
@@ -128,18 +140,6 @@ class LieMap(RecordOp):
         if side := options.get("side"):
             options = {"side": side.removesuffix(" inverse"), "inverse": side.endswith(" inverse")}
         return plain(*self.values()[: len(self.kinds)], **options)
-
-    def _all_tangents(self, tangents: Tensors) -> list[Tensor]:
-        def of(name: str) -> Tensor:
-            primal = getattr(self, name)
-            if name in tangents:
-                return tangents[name].to(primal.dtype)
-            return primal.new_zeros(primal.shape[self.batch_dims(name) :]).expand(primal.shape)
-
-        return [of(name) for name in self.kinds]
-
-    def _by_name(self, gradients: Any) -> Tensors:
-        return dict(zip(self.kinds, gradients if len(self.kinds) > 1 else [gradients], strict=True))
 
 
 def _define(

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 import hoikernels as hk
 from hoikernels import reference
+from hoikernels.checks.trial import assert_match, second_order
 
 
 def moved(source, scale=1.0):
@@ -24,6 +25,25 @@ def test_a_similarity_is_recovered_and_points_without_weight_are_ignored(device)
     (gradient,) = torch.autograd.grad(found[0].sum() + found[1].sum(), source)
     assert gradient.isfinite().all() and not gradient[:, :2].any()
     assert hk.se3_align(source[:, 2:], target[:, 2:], 0 * weights[:, 2:])[0][:, :3].isnan().all()
+
+
+def test_second_derivatives_ignore_padding_and_lose_nothing_far_from_the_origin(device):
+    source, weights = torch.randn(3, 300, 3, device=device), torch.rand(3, 300, device=device)
+    source, target = source + 1e3, moved(source, 0.5)[1] + 0.1 * torch.randn_like(source) - 3e2
+    weights[:, 0], source[:, 0] = 0, torch.nan
+
+    def turn_and_scale(align):
+        def fit(*inputs):
+            pose, scale = align(*inputs, scale=True)
+            return pose[:, :3, :3] * scale[:, None, None]
+
+        return fit
+
+    inputs = source, target, weights
+    found = second_order(turn_and_scale(hk.se3_align), inputs)
+    exact = second_order(turn_and_scale(reference.se3_align), [x.double() for x in inputs])
+    assert_match(found[:3], exact[:3], 1e-3)
+    assert not found[1][:, 0].any() and found[3].isfinite().all()
 
 
 def test_a_mirror_image_gets_the_best_rotation_as_in_scipy(device):
@@ -66,6 +86,8 @@ def test_flat_sets_are_fitted_with_bounded_gradients(shape, scale, dtype, device
     assert_close(pose.det(), torch.ones_like(factor))
     gradients = torch.autograd.grad(pose.sum() + factor.sum(), [source, target])
     assert max(gradient.abs().max() for gradient in gradients) < 30
+    curvatures = second_order(lambda *both: hk.se3_align(*both, scale=scale)[0], [source, target])
+    assert max(curvature.abs().max() for curvature in curvatures) < 1000
 
 
 def test_repeated_points_give_no_turn_in_any_mode():
