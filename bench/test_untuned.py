@@ -265,7 +265,9 @@ def clouds(device, sets, points):
     size, svd = f"{sets:,} sets of {points:,}", torch_rotations.align
     yield beside(device, f"se3_align{{}}, {size}", make, ours, compiled="SVD", SVD=svd)
     title = f"second derivative of se3_align, {size}"
-    yield beside(device, title, make, penalty(ours), False, "SVD", SVD=penalty(svd))
+    # Compiled, the peer gives NaN for some of the many sets.
+    compiled = "SVD" if sets < 100 else None
+    yield beside(device, title, make, penalty(ours), False, compiled, SVD=penalty(svd))
 
 
 def alignments(device, count, frames, tokens):

@@ -41,11 +41,11 @@ struct Alignment {
              " points, got ", describe(given_weights));
   }
 
-  SetMaps<Step> maps(bool scale, bool wide) const {
-    const auto run = [this, scale, wide](MapCall& call, Step step) {
+  SetMaps<Step> maps(bool scale, bool along_tangents) const {
+    const auto run = [this, scale, along_tangents](MapCall& call, Step step) {
       const auto launch = [&](const RecordMap& map) {
         const AlignMap args{step, map};
-        wide ? dispatch(device, WideAlignMap{args}) : dispatch(device, args);
+        along_tangents ? dispatch(device, AlignTangent{args}) : dispatch(device, args);
       };
       return call.run(launch, {rounding_of(dtype), scale});
     };

@@ -52,8 +52,8 @@ struct AlignMap {
   const RecordMap& map;
 };
 
-// Its tangent, computed in float64. The tangents of its inputs follow them.
-struct WideAlignMap : AlignMap {};
+// Its tangent. The tangents of its inputs follow them.
+struct AlignTangent : AlignMap {};
 
 // One joint of a tree, in depth-first order. Joints with several children keep their pose in a
 // slot.
@@ -140,7 +140,7 @@ struct BonePairs {
 HK_KERNEL(LieMap)
 HK_KERNEL(WideLieMap)
 HK_KERNEL(AlignMap)
-HK_KERNEL(WideAlignMap)
+HK_KERNEL(AlignTangent)
 HK_KERNEL(ChainPass)
 HK_KERNEL(PlanSamples)
 HK_KERNEL(GatherSampleGrads)

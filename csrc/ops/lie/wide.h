@@ -1,8 +1,7 @@
-// Runs the wide maps, for both devices. Include the device's runner of those first.
+// Runs a WideLieMap, for both devices. Include the device's runner of wide maps first.
 #pragma once
 
 #include "core/broadcast/tangent.h"
-#include "ops/lie/align_steps.h"
 #include "ops/lie/choice.h"
 #include "ops/lie/mean.h"
 
@@ -18,12 +17,6 @@ void run(const Device& device, const WideLieMap& args) {
     with_formula<G>(args, [&](auto formula, auto moving) {
       run_wide_map<Tangent<decltype(formula), decltype(moving)>>(device, args.map);
     });
-  });
-}
-
-void run(const Device& device, const WideAlignMap& args) {
-  with_align_step(args.step, [&](auto formula, auto moving) {
-    run_wide_map<Tangent<decltype(formula), decltype(moving)>>(device, args.map);
   });
 }
 
