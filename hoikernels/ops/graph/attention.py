@@ -14,7 +14,7 @@ from hoikernels.ops.graph.edge import edge_concat, edge_sum
 from hoikernels.ops.graph.op import GraphOp, Index
 from hoikernels.ops.graph.scores import edge_dot, edge_softmax
 from hoikernels.ops.graph.structure import Graph, indices
-from hoikernels.ops.library import fake_of
+from hoikernels.ops.library import fake_of, kernels
 from hoikernels.ops.op import Op
 from hoikernels.ops.tensors import (
     contiguous_like,
@@ -28,6 +28,7 @@ from hoikernels.reference.aggregate import by_head
 
 _DIFFERENTIABLE = "query", "key", "value", "coefficients", "edge_keys", "edge_values", "bias"
 _OF_SENDERS = {"edge_keys": "key", "edge_values": "value"}
+_HAS_CPU_KERNELS = kernels.instruction_set() != "shim"  # which runs the CUDA ones on CPU tensors
 
 
 @fake_of("attend_backward")
@@ -138,7 +139,9 @@ class AttendDensely(Op, name="attend_densely"):
         others = call.table, call.coefficients, call.edge_keys, call.edge_values
         if any(other is not None for other in others) or call.value is None:
             return False
-        if not call.query.is_cpu or torch.compiler.is_exporting():  # which may move to a GPU
+        if not (_HAS_CPU_KERNELS and call.query.is_cpu):
+            return False
+        if torch.compiler.is_exporting():  # the program may move to a GPU
             return False
         if not (call.query.numel() and call.value.numel()):
             return False
