@@ -1,6 +1,6 @@
 """Functions, layers and estimators on a small and a large input, beside their strongest peers.
 
-No kernel was tuned on these sizes. Run it with `--threads 1` and with `--threads 2`.
+The other benchmarks use other sizes. Run it with `--threads 1` and with `--threads 2`.
 """
 
 import importlib
@@ -337,6 +337,16 @@ def estimators(count, frames, clusters):
         model.fit(X, np.arange(len(X)) % 2)
         return lambda: [model.predict(queries) + 1.0]
 
+    def matrix_votes(series):
+        X, queries = series.tensor_split([count * 19 // 20])
+        labels = torch.arange(len(X)) % 2
+
+        def predict():
+            nearest = hk.dtw_matrix(queries, X, radius=frames // 10).topk(3, largest=False)
+            return [labels[nearest.indices].mode().values + 1.0]
+
+        return predict
+
     def our_medoids(series):
         from hoikernels.estimators import DTWKMedoids
 
@@ -361,7 +371,11 @@ def estimators(count, frames, clusters):
         return hk.dtw_matrix(series).sqrt().numpy()
 
     size, loosely = f"{count:,} series, T={frames}", {"agree": no_better}
-    contenders = [Contender(OURS, our_votes, "sklearn"), Contender("aeon", aeon_votes, "aeon")]
+    contenders = [
+        Contender(OURS, our_votes, "sklearn"),
+        Contender("aeon", aeon_votes, "aeon"),
+        Contender("dtw_matrix + topk", matrix_votes),
+    ]
     yield Workload(f"DTWNeighborsClassifier.predict, {size}", "cpu", walks, contenders)
     contenders = [
         Contender(OURS, our_medoids, "sklearn", **loosely),
